@@ -1,0 +1,17 @@
+"""The failures that hwgen reports to its user, one per exit status."""
+
+
+class HwgenError(Exception):
+    """A failure whose message names the cause and a way forward."""
+
+    exit_status = 2
+
+
+class InputError(HwgenError):
+    """A model, data set or option that hwgen cannot use exactly, or a tool that it lacks."""
+
+
+class CheckError(HwgenError):
+    """The input was usable, but a check on the result failed: a mismatch, a hang, no fit."""
+
+    exit_status = 1

@@ -1,0 +1,79 @@
+"""Tensors, nodes and the immutable graph that holds them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from hwgen.graph.quantization import Quantization
+
+Shape = tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    """A value of one frame. Its shape keeps the source model's batch axis, set to 1.
+
+    A constant has `data`: codes where it has a `quantization`, else real values. An activation
+    with a `quantization` is the result of its node, rounded to that grid. `dtype` is the NumPy
+    type in the source model, which is what a user passes or gets back at the graph's edge.
+    """
+
+    name: str
+    shape: Shape
+    dtype: str = "float32"
+    data: np.ndarray | None = None
+    quantization: Quantization | None = None
+
+    @property
+    def real_data(self) -> np.ndarray:
+        """A constant's real values, whether or not it is quantized."""
+        assert self.data is not None, f"{self.name} is no constant"
+        if self.quantization is None:
+            return self.data
+        return self.quantization.dequantize(self.data, len(self.shape))
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """One use of a registered operator.
+
+    `name` is the user's name for the layer. `sources` lists every source layer that was merged
+    into this node. `attributes` holds JSON values only, with tuples for lists.
+    """
+
+    name: str
+    operator: str
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+    sources: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """An acyclic network with its nodes in an order in which they can run.
+
+    `metadata` holds JSON values about the whole model that passes carry along.
+    """
+
+    name: str
+    tensors: Mapping[str, Tensor]
+    nodes: tuple[Node, ...]
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def producers(self) -> Mapping[str, Node]:
+        return {name: node for node in self.nodes for name in node.outputs}
+
+    @cached_property
+    def consumers(self) -> Mapping[str, list[Node]]:
+        readers: dict[str, list[Node]] = {name: [] for name in self.tensors}
+        for node in self.nodes:
+            for name in dict.fromkeys(node.inputs):
+                readers[name].append(node)
+        return readers

@@ -1,0 +1,1 @@
+"""The network as exact integer arithmetic: the golden model that the RTL must equal."""

@@ -1,0 +1,57 @@
+"""A whole network as integer primitives, between a prologue and an epilogue on the host."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from hwgen.graph import Graph, Quantization, Shape
+from hwgen.integer.primitives import Primitive
+from hwgen.integer.range import Range
+
+
+@dataclass(frozen=True)
+class Value:
+    """An integer tensor of one frame. No input can take an element outside `range`."""
+
+    name: str
+    shape: Shape
+    range: Range
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Port:
+    """Where a value enters or leaves the hardware, its elements in row-major order.
+
+    `name` and `shape` are those of the model's input or output. The stream carries that tensor
+    transposed by `axes`, as codes of `quantization`; either is None where the host does more than
+    they can describe.
+    """
+
+    name: str
+    value: str
+    shape: Shape
+    axes: tuple[int, ...] | None
+    quantization: Quantization | None
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """`steps` are in running order, and each is needed by an output.
+
+    `prologue` takes the model's inputs to one tensor per input port, and `epilogue` takes one
+    tensor per output port to the model's outputs. `macs` and `weights` count the source model.
+    """
+
+    name: str
+    values: Mapping[str, Value]
+    steps: tuple[Primitive, ...]
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    prologue: Graph
+    epilogue: Graph
+    macs: int
+    weights: int

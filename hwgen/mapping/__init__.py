@@ -1,0 +1,1 @@
+"""From a `Program` to a `Design`: folding, streams, timing and buffers."""
