@@ -1,0 +1,90 @@
+"""The range proof: the least and greatest result of each step, over all possible inputs."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import singledispatch
+
+import numpy as np
+
+from hwgen.errors import InputError
+from hwgen.graph import Shape
+from hwgen.integer.primitives import Conv, Pool, Primitive, Reduce, Reduction, Rescale, Reshape
+from hwgen.integer.range import Range
+from hwgen.integer.rounding import magnitude, rescale
+from hwgen.integer.windows import reads_padding
+
+_WIDEST_SUM = 63
+
+
+@dataclass(frozen=True, eq=False)
+class Bounds:
+    """Limits on a tensor of `shape`. They broadcast against it, so channels can differ."""
+
+    shape: Shape
+    low: np.ndarray
+    high: np.ndarray
+
+    @classmethod
+    def uniform(cls, shape: Shape, limits: Range) -> "Bounds":
+        return cls(shape, np.array(limits.low, np.int64), np.array(limits.high, np.int64))
+
+    @property
+    def range(self) -> Range:
+        return Range(int(self.low.min()), int(self.high.max()))
+
+
+@singledispatch
+def prove(step: Primitive, shape: Shape, *inputs: Bounds) -> Bounds:
+    """Bounds on the output of `step`, which has `shape`."""
+    raise NotImplementedError(type(step).__name__)
+
+
+def _window_range(step: Conv | Pool, shape: Shape, source: Bounds) -> Range:
+    padded = reads_padding(step, source.shape, shape)
+    return source.range.including(step.fill) if padded else source.range
+
+
+def _require_fit(step: Primitive, terms: Range, gain: int, bias: int = 0) -> None:
+    bits = (max(-terms.low, terms.high) * gain + bias).bit_length() + 1
+    if bits > _WIDEST_SUM:
+        raise InputError(
+            f"The sums of layer {step.name!r} need {bits} bits, and hwgen computes with at most "
+            f"{_WIDEST_SUM}. Quantize its input or its weights to fewer bits."
+        )
+
+
+@prove.register
+def _conv(step: Conv, shape: Shape, source: Bounds) -> Bounds:
+    terms = _window_range(step, shape, source)
+    gain = magnitude(step.weights) * step.weights[0].size
+    _require_fit(step, terms, gain, magnitude(step.bias))
+    return Bounds(shape, *step.channel_bounds(terms.low, terms.high))
+
+
+def _reduced(step: Pool | Reduce, shape: Shape, terms: Range, count: int) -> Bounds:
+    gain = count if step.reduction is Reduction.SUM else 1
+    _require_fit(step, terms, gain)
+    return Bounds.uniform(shape, Range(terms.low * gain, terms.high * gain))
+
+
+@prove.register
+def _pool(step: Pool, shape: Shape, source: Bounds) -> Bounds:
+    return _reduced(step, shape, _window_range(step, shape, source), math.prod(step.kernel))
+
+
+@prove.register
+def _reduce(step: Reduce, shape: Shape, source: Bounds) -> Bounds:
+    return _reduced(step, shape, source.range, source.shape[1])
+
+
+@prove.register
+def _rescale(step: Rescale, shape: Shape, source: Bounds) -> Bounds:
+    # Every rounding rule is monotonic, so the extremes come from the input's extremes.
+    ends = rescale(step, source.low), rescale(step, source.high)
+    return Bounds(shape, np.minimum(*ends), np.maximum(*ends))
+
+
+@prove.register
+def _reshape(step: Reshape, shape: Shape, source: Bounds) -> Bounds:
+    same_channels = source.shape[-1:] == shape[-1:] and max(source.low.ndim, source.high.ndim) <= 1
+    return replace(source, shape=shape) if same_channels else Bounds.uniform(shape, source.range)

@@ -1,0 +1,181 @@
+"""Assembles a `Program` step by step, with each value's shape inferred and its range proved."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hwgen.graph import Graph, NameManager, Quantization, Shape, Tensor
+from hwgen.integer.bounds import Bounds, prove
+from hwgen.integer.primitives import (
+    Conv,
+    Pair,
+    Pool,
+    Primitive,
+    Reduce,
+    Reduction,
+    Rescale,
+    Reshape,
+    Rounding,
+    Windowed,
+)
+from hwgen.integer.program import Port, Program, Value
+from hwgen.integer.range import Range
+
+
+class ProgramBuilder:
+    """Each method adds one step and returns its output `Value`.
+
+    All of them take `name`, the layer, and optionally `output`, the value's name, and `sources`.
+    `conv` and `pool` also take the fields of `Windowed`.
+
+        builder = ProgramBuilder()
+        image = builder.input("image", (8, 8, 3), Range(-128, 127))
+        sums = builder.conv(image, weights, name="conv", padding=(1, 1))
+        program = builder.finish(builder.rescale(sums, name="conv", shift=9))
+    """
+
+    def __init__(self, name: str = "model") -> None:
+        self.name = name
+        self.values: dict[str, Value] = {}
+        self.steps: list[Primitive] = []
+        self._inputs: list[Value] = []
+        self._bounds: dict[str, Bounds] = {}
+        self._names = NameManager()
+
+    def input(self, name: str, shape: Shape, limits: Range) -> Value:
+        self._inputs.append(self._define(name, Bounds.uniform(shape, limits)))
+        return self._inputs[-1]
+
+    def add(self, step: Primitive, shape: Shape) -> Value:
+        """Add any primitive. Its output gets a number after its name if that is taken."""
+        value = self._define(step.output, prove(step, shape, *map(self._bounds.get, step.inputs)))
+        self.steps.append(replace(step, output=value.name))
+        return value
+
+    def conv(
+        self,
+        source: Value,
+        weights: np.ndarray,
+        bias: ArrayLike = 0,
+        *,
+        groups: int = 1,
+        padding_after: Pair | None = None,
+        **fields: Any,
+    ) -> Value:
+        """`padding_after` is below and to the right, and by default the same as `padding`."""
+        outputs, rows, columns, depth = weights.shape
+        if source.shape[2] != depth * groups or outputs % groups:
+            raise ValueError(f"{groups} groups of {weights.shape} do not fit {source.shape}")
+        step = Conv(
+            kernel=(rows, columns),
+            weights=weights.astype(np.int64),
+            bias=np.broadcast_to(bias, outputs).astype(np.int64),
+            groups=groups,
+            **_wired(source, fields),
+        )
+        return self.add(step, (*_positions(step, source, padding_after), outputs))
+
+    def pool(
+        self,
+        source: Value,
+        reduction: Reduction,
+        *,
+        padding_after: Pair | None = None,
+        **fields: Any,
+    ) -> Value:
+        step = Pool(reduction=reduction, **_wired(source, fields))
+        return self.add(step, (*_positions(step, source, padding_after), source.shape[2]))
+
+    def reduce(self, source: Value, reduction: Reduction, **fields: Any) -> Value:
+        outer, _, inner = source.shape
+        return self.add(Reduce(reduction=reduction, **_wired(source, fields)), (outer, 1, inner))
+
+    def rescale(
+        self,
+        source: Value,
+        *,
+        offset: ArrayLike = 0,
+        multiplier: ArrayLike = 1,
+        shift: ArrayLike = 0,
+        rounding: Rounding = Rounding.TWICE,
+        zero_point: int = 0,
+        low: int = -128,
+        high: int = 127,
+        **fields: Any,
+    ) -> Value:
+        step = Rescale(
+            offset=np.asarray(offset, np.int64),
+            multiplier=np.asarray(multiplier, np.int64),
+            shift=np.asarray(shift, np.int64),
+            rounding=rounding,
+            zero_point=zero_point,
+            low=low,
+            high=high,
+            **_wired(source, fields),
+        )
+        shapes = step.offset.shape, step.multiplier.shape, step.shift.shape
+        if np.broadcast_shapes(source.shape, *shapes) != source.shape or step.shift.min() < 0:
+            raise ValueError(f"the constants of {step.name!r} do not fit {source.shape}")
+        return self.add(step, source.shape)
+
+    def reshape(self, source: Value, shape: Shape, **fields: Any) -> Value:
+        """Adds nothing if `source` has that shape already."""
+        if math.prod(shape) != source.size:
+            raise ValueError(f"{source.shape} cannot become {shape}")
+        if shape == source.shape:
+            return source
+        return self.add(Reshape(**_wired(source, fields)), shape)
+
+    def finish(self, *outputs: Value) -> Program:
+        """A program whose model inputs and outputs are the plain integers at its ports."""
+        convs = [step for step in self.steps if isinstance(step, Conv)]
+        return Program(
+            name=self.name,
+            values=dict(self.values),
+            steps=tuple(self.steps),
+            inputs=tuple(map(_plain_port, self._inputs)),
+            outputs=tuple(map(_plain_port, outputs)),
+            prologue=_identity("prologue", self._inputs),
+            epilogue=_identity("epilogue", outputs),
+            macs=sum(self.values[conv.output].size * conv.weights[0].size for conv in convs),
+            weights=sum(conv.weights.size for conv in convs),
+        )
+
+    def _define(self, wanted: str, bounds: Bounds) -> Value:
+        name = self._names.claim(wanted)
+        self._bounds[name] = bounds
+        self.values[name] = Value(name, bounds.shape, bounds.range)
+        return self.values[name]
+
+
+def _wired(source: Value, fields: dict[str, Any]) -> dict[str, Any]:
+    return {"inputs": (source.name,), "output": fields["name"], **fields}
+
+
+def _positions(step: Windowed, source: Value, padding_after: Pair | None) -> Shape:
+    after = padding_after or step.padding
+    positions = []
+    for axis in (0, 1):
+        span = (step.kernel[axis] - 1) * step.dilation[axis] + 1
+        room = step.padding[axis] + source.shape[axis] + after[axis] - span
+        if room < 0:
+            raise ValueError(f"the window of {step.name!r} is larger than its padded input")
+        positions.append(room // step.stride[axis] + 1)
+    return tuple(positions)
+
+
+def _plain_port(value: Value) -> Port:
+    codes = Quantization(np.array(1.0), np.array(0), value.range.low, value.range.high)
+    return Port(value.name, value.name, value.shape, tuple(range(len(value.shape))), codes)
+
+
+def _identity(name: str, values: Sequence[Value]) -> Graph:
+    tensors = {
+        value.name: Tensor(value.name, value.shape, "int64", None, _plain_port(value).quantization)
+        for value in values
+    }
+    return Graph(name, tensors, (), tuple(tensors), tuple(tensors))

@@ -1,0 +1,120 @@
+"""The golden model: a `Program` computed exactly on whole tensors, many samples at once."""
+
+import math
+from collections.abc import Iterable, Mapping
+from functools import reduce, singledispatch
+
+import numpy as np
+
+from hwgen.errors import InputError
+from hwgen.graph import Shape
+from hwgen.integer.primitives import Conv, Pool, Primitive, Reduce, Reduction, Rescale, Reshape
+from hwgen.integer.program import Program, Value
+from hwgen.integer.rounding import magnitude, rescale
+from hwgen.integer.windows import taps
+
+# Samples run in batches whose largest tensor has about this many elements.
+_BATCH_ELEMENTS = 1 << 18
+_COMBINE: dict[Reduction, np.ufunc] = {Reduction.SUM: np.add, Reduction.MAX: np.maximum}
+
+
+def execute(
+    program: Program, codes: Mapping[str, np.ndarray], keep: Iterable[str] | None = None
+) -> dict[str, np.ndarray]:
+    """The values named in `keep`, by default those at the output ports.
+
+    `codes` has the value of each input port. All arrays are (samples, *shape).
+    """
+    names = [port.value for port in program.outputs] if keep is None else list(keep)
+    inputs = {p.value: _checked(program.values[p.value], codes[p.value]) for p in program.inputs}
+    samples = len(next(iter(inputs.values())))
+    results = {name: np.empty((samples, *program.values[name].shape), np.int64) for name in names}
+    last_reader = {name: step for step in program.steps for name in step.inputs}
+    size = batch_size(program)
+    for start in range(0, samples, size):
+        batch = slice(start, start + size)
+        live = {name: array[batch].astype(np.int64) for name, array in inputs.items()}
+        for step in program.steps:
+            shape = program.values[step.output].shape
+            live[step.output] = compute(step, shape, *(live[name] for name in step.inputs))
+            for name in set(step.inputs) - results.keys():
+                if last_reader[name] is step:
+                    del live[name]
+        for name, result in results.items():
+            result[batch] = live[name]
+    return results
+
+
+def batch_size(program: Program) -> int:
+    """How many samples to compute together, so that memory does not grow with the data."""
+    return max(1, _BATCH_ELEMENTS // max(value.size for value in program.values.values()))
+
+
+def _checked(value: Value, codes: np.ndarray) -> np.ndarray:
+    """Every proven width rests on the inputs' ranges, so nothing outside them may enter."""
+    if codes.shape[1:] != value.shape or codes.dtype.kind not in "iu":
+        raise InputError(
+            f"{value.name!r} takes integers of shape {value.shape} per sample, "
+            f"not {codes.dtype} of shape {codes.shape[1:]}."
+        )
+    if codes.size and not value.range.low <= int(codes.min()) <= codes.max() <= value.range.high:
+        raise InputError(
+            f"{value.name!r} takes codes from {value.range.low} to {value.range.high}, "
+            f"but the data goes from {codes.min()} to {codes.max()}."
+        )
+    return codes
+
+
+@singledispatch
+def compute(step: Primitive, shape: Shape, *inputs: np.ndarray) -> np.ndarray:
+    """The result of one step, whose output has `shape`, for a batch of samples."""
+    raise NotImplementedError(type(step).__name__)
+
+
+def _exact_type(bound: int) -> type[np.number]:
+    """The fastest type that holds every integer up to `bound`.
+
+    BLAS then rounds nothing, in whatever order it sums.
+    """
+    if bound <= 1 << 24:
+        return np.float32
+    return np.float64 if bound <= 1 << 53 else np.int64
+
+
+@compute.register
+def _conv(step: Conv, shape: Shape, maps: np.ndarray) -> np.ndarray:
+    outputs, _, _, depth = step.weights.shape
+    gain = int(np.abs(step.weights.astype(np.int64)).sum(axis=(1, 2, 3)).max())
+    dtype = _exact_type(gain * max(magnitude(maps), abs(step.fill)))
+    # One (groups, inputs, outputs) matrix per kernel position.
+    weights = step.weights.reshape(step.groups, outputs // step.groups, -1, depth)
+    weights = weights.transpose(2, 0, 3, 1).astype(dtype)
+    pixels = len(maps) * math.prod(shape[:2])
+    total = np.zeros((pixels, step.groups, outputs // step.groups), dtype)
+    for tap, matrices in zip(taps(step, maps.astype(dtype), shape), weights, strict=True):
+        grouped = tap.reshape(pixels, step.groups, depth)
+        if depth == 1:
+            total += grouped * matrices[:, 0]
+        else:
+            total += (grouped.swapaxes(0, 1) @ matrices).swapaxes(0, 1)
+    return total.astype(np.int64).reshape(len(maps), *shape) + step.bias
+
+
+@compute.register
+def _pool(step: Pool, shape: Shape, maps: np.ndarray) -> np.ndarray:
+    return reduce(_COMBINE[step.reduction], taps(step, maps, shape))
+
+
+@compute.register
+def _reduce(step: Reduce, shape: Shape, values: np.ndarray) -> np.ndarray:
+    return _COMBINE[step.reduction].reduce(values, axis=2, keepdims=True)
+
+
+@compute.register
+def _rescale(step: Rescale, shape: Shape, values: np.ndarray) -> np.ndarray:
+    return rescale(step, values)
+
+
+@compute.register
+def _reshape(step: Reshape, shape: Shape, values: np.ndarray) -> np.ndarray:
+    return values.reshape(len(values), *shape)
