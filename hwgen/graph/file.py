@@ -1,0 +1,32 @@
+"""Saves and loads a `Graph` as a .hwg file."""
+
+import tempfile
+from pathlib import Path
+
+from hwgen.errors import InputError
+from hwgen.graph.container import pack, read_section
+from hwgen.graph.graph import Graph, Node, Tensor
+from hwgen.graph.quantization import Quantization
+
+GRAPH_TYPES = (Graph, Node, Tensor, Quantization)
+
+
+def save_graph(graph: Graph, path: str | Path) -> None:
+    write_atomically(Path(path), pack({"graph": graph}))
+
+
+def load_graph(path: str | Path) -> Graph:
+    return read_section(path, "graph", GRAPH_TYPES)
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Whatever happens, `path` holds either what it held before or all of `content`."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # A file inside a temporary folder gets the usual permissions; a temporary file does not.
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".hwgen-") as folder:
+            draft = Path(folder, "draft")
+            draft.write_bytes(content)
+            draft.replace(path)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another path.") from error
