@@ -1,0 +1,45 @@
+"""Run a graph in floating point."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from hwgen.graph import Graph, Tensor
+from hwgen.ops.operator import OPERATORS
+
+
+def evaluate(
+    graph: Graph, feeds: Mapping[str, np.ndarray], keep: Iterable[str] | None = None
+) -> dict[str, np.ndarray]:
+    """The real values of the tensors in `keep`, by default the graph's outputs.
+
+    Arrays have the shape (samples, *tensor.shape). A tensor with a quantization is rounded to
+    its grid. Every other tensor is dropped after its last use.
+    """
+    wanted = dict.fromkeys(graph.outputs if keep is None else keep)
+    values = {}
+    for name in graph.inputs:
+        feed = np.asarray(feeds[name])
+        real = feed.astype(np.result_type(feed, np.float32), copy=False)
+        values[name] = on_grid(graph.tensors[name], real)
+
+    def read(name: str) -> np.ndarray:
+        return values[name] if name in values else graph.tensors[name].real_data[np.newaxis]
+
+    reads_left = Counter(name for node in graph.nodes for name in node.inputs)
+    for node in graph.nodes:
+        operator = OPERATORS.require(node.operator)
+        result = operator.compute([read(name) for name in node.inputs], node.attributes)
+        values[node.outputs[0]] = on_grid(graph.tensors[node.outputs[0]], result)
+        for name in node.inputs:
+            reads_left[name] -= 1
+            if not reads_left[name] and name not in wanted:
+                values.pop(name, None)
+    return {name: read(name) for name in wanted}
+
+
+def on_grid(tensor: Tensor, values: np.ndarray) -> np.ndarray:
+    """`values` rounded to the nearest that `tensor` can hold."""
+    grid, rank = tensor.quantization, len(tensor.shape)
+    return values if grid is None else grid.dequantize(grid.quantize(values, rank), rank)

@@ -1,0 +1,71 @@
+"""Operators with weights: `conv` and `dense`."""
+
+import math
+
+import numpy as np
+
+from hwgen.graph import Shape
+from hwgen.ops.operator import OPERATORS, Arrays, Attributes, Operator, Shapes, Traits
+from hwgen.ops.window import window_positions, window_taps
+
+
+def _check_channels(shapes: Shapes, groups: int) -> None:
+    source, weights, *bias = shapes
+    if groups < 1 or weights[0] % groups:
+        raise ValueError(f"its {weights[0]} output channels do not split into {groups} groups")
+    if source[-1] != weights[-1] * groups:
+        raise ValueError(
+            f"its weights take {weights[-1] * groups} channels, and its input has {source[-1]}"
+        )
+    if bias and bias[0] != weights[:1]:
+        raise ValueError(f"its bias has shape {bias[0]} for {weights[0]} output channels")
+
+
+def _with_bias(sums: np.ndarray, inputs: Arrays) -> np.ndarray:
+    return sums + inputs[2][0] if len(inputs) > 2 else sums
+
+
+def _macs(shapes: Shapes, result: Shape) -> int:
+    return math.prod(result) * math.prod(shapes[1][1:])
+
+
+def _conv_shape(shapes: Shapes, attributes: Attributes) -> Shape:
+    source, weights = shapes[:2]
+    positions = window_positions(source, weights[1:-1], attributes)
+    _check_channels(shapes, attributes["groups"])
+    return (source[0], *positions, weights[0])
+
+
+def _conv(inputs: Arrays, attributes: Attributes) -> np.ndarray:
+    values, weights, groups = inputs[0], inputs[1][0], attributes["groups"]
+    shape = (len(values), *_conv_shape([values.shape[1:], weights.shape], attributes))
+    per_group = len(weights) // groups
+    sums = np.zeros((math.prod(shape[:-1]), groups, per_group), np.result_type(values, weights))
+    for tap, met in window_taps(values, weights.shape[1:-1], attributes, 0):
+        rows = met.reshape(len(sums), groups, -1)
+        matrices = weights[:, *tap].reshape(groups, per_group, -1)
+        if rows.shape[-1] == 1:  # a matrix product over one channel is slow
+            sums += rows * matrices[..., 0]
+        else:
+            sums += (rows.swapaxes(0, 1) @ matrices.swapaxes(1, 2)).swapaxes(0, 1)
+    return _with_bias(sums.reshape(shape), inputs)
+
+
+def _dense_shape(shapes: Shapes, attributes: Attributes) -> Shape:
+    if not shapes[0] or len(shapes[1]) != 2:
+        raise ValueError(f"it needs rows and a matrix, and has shapes {shapes[0]} and {shapes[1]}")
+    _check_channels(shapes, 1)
+    return (*shapes[0][:-1], shapes[1][0])
+
+
+def _dense(inputs: Arrays, attributes: Attributes) -> np.ndarray:
+    return _with_bias(np.tensordot(inputs[0], inputs[1][0], (-1, -1)), inputs)
+
+
+OPERATORS.add(
+    "conv",
+    Operator(_conv_shape, _conv, Traits(weighted=True, pads_with_zeros=lambda same: same), _macs),
+)
+OPERATORS.add(
+    "dense", Operator(_dense_shape, _dense, Traits(weighted=True, mixes_last_axis=True), _macs)
+)

@@ -1,0 +1,81 @@
+"""The definition of an operator, and the registry that holds them."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from hwgen.graph import Graph, Node, Shape
+from hwgen.registry import Registry
+
+Attributes = Mapping[str, Any]
+Shapes = Sequence[Shape]
+Arrays = Sequence[np.ndarray]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Traits:
+    """The facts about an operator that passes and the quantizer ask for.
+
+    Attributes:
+        elementwise: Each result depends on the inputs at its own position, after broadcasting.
+        keeps_scale: Every result is one of the input's values, or zero, so it fits the same grid.
+        rearranges: The result is the input's values, each once, in another shape or order.
+        weighted: Input 1 holds weights, with the output channel first and the input channel
+            last. Input 2, if present, is a bias per output channel. Channels are the last axis.
+        mixes_last_axis: Each row along the last axis is computed from the same row of the input.
+        affine: With a constant second input, the operator scales or shifts the first.
+        clamps: The operator limits values to the attributes `low` and `high`.
+        axis_attributes: Attributes that list axes. The operator keeps the rank, and commutes with
+            a transpose once they are renumbered.
+        per_axis_attributes: Attributes with one entry per axis, which a transpose reorders.
+        pads_with_zeros: Given a node's attributes, those under which its `pads_before` and
+            `pads_after` read as zeros with the same result, or None if there are none.
+    """
+
+    elementwise: bool = False
+    keeps_scale: bool = False
+    rearranges: bool = False
+    weighted: bool = False
+    mixes_last_axis: bool = False
+    affine: Literal["scale", "shift"] | None = None
+    clamps: bool = False
+    axis_attributes: tuple[str, ...] = ()
+    per_axis_attributes: tuple[str, ...] = ()
+    pads_with_zeros: Callable[[Attributes], Attributes | None] | None = None
+
+
+@dataclass(frozen=True)
+class Operator:
+    """A function from tensors to one tensor.
+
+    Attributes:
+        shape: The result's shape. Raises `ValueError`, with the cause, if the inputs do not fit.
+        compute: The float meaning. Every array has an extra first axis for samples, whose length
+            is 1 for a constant.
+        macs: Multiply-accumulates per frame, from the shapes of the inputs and the result.
+    """
+
+    shape: Callable[[Shapes, Attributes], Shape]
+    compute: Callable[[Arrays, Attributes], np.ndarray]
+    traits: Traits = Traits()
+    macs: Callable[[Shapes, Shape], int] = lambda inputs, result: 0
+
+
+OPERATORS: Registry[Operator] = Registry("operator")
+
+
+def traits(node: Node) -> Traits:
+    return OPERATORS.require(node.operator).traits
+
+
+def node_macs(graph: Graph, node: Node) -> int:
+    shapes = [graph.tensors[name].shape for name in node.inputs]
+    return OPERATORS.require(node.operator).macs(shapes, graph.tensors[node.outputs[0]].shape)
+
+
+def node_weights(graph: Graph, node: Node) -> int:
+    """The number of weights that the node multiplies by. Biases do not count."""
+    return math.prod(graph.tensors[node.inputs[1]].shape) if traits(node).weighted else 0

@@ -1,0 +1,45 @@
+"""The sliding window that convolution and pooling share."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from hwgen.graph import Shape
+from hwgen.ops.operator import Attributes
+
+
+def window_positions(shape: Shape, kernel: Shape, attributes: Attributes) -> Shape:
+    """How many windows fit along each spatial axis of a channels-last `shape`."""
+    if len(shape) != len(kernel) + 2:
+        raise ValueError(f"a {len(kernel)}-D window does not fit an input of {len(shape)} axes")
+    positions = []
+    for size, taps, stride, dilation, before, after in zip(
+        shape[1:-1],
+        kernel,
+        *(attributes[key] for key in ("strides", "dilations", "pads_before", "pads_after")),
+        strict=True,
+    ):
+        if min(taps, stride, dilation) < 1 or min(before, after) < 0:
+            raise ValueError("kernel, strides and dilations must be positive, pads not negative")
+        span, padded = (taps - 1) * dilation + 1, before + size + after
+        if span > padded:
+            raise ValueError(f"its window spans {span} values, and the padded input has {padded}")
+        positions.append((padded - span) // stride + 1)
+    return tuple(positions)
+
+
+def window_taps(
+    values: np.ndarray, kernel: Shape, attributes: Attributes, fill: float
+) -> Iterator[tuple[Shape, np.ndarray]]:
+    """Each kernel position, with the input that it meets in every window."""
+    positions = window_positions(values.shape[1:], kernel, attributes)
+    pads = zip(attributes["pads_before"], attributes["pads_after"], strict=True)
+    padded = np.pad(values, [(0, 0), (0, 0), *pads, (0, 0)], constant_values=fill)
+    for tap in np.ndindex(*kernel):
+        index = [
+            slice(offset * dilation, offset * dilation + (count - 1) * stride + 1, stride)
+            for offset, dilation, count, stride in zip(
+                tap, attributes["dilations"], positions, attributes["strides"], strict=True
+            )
+        ]
+        yield tap, padded[:, :, *index]
