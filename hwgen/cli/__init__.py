@@ -1,0 +1,47 @@
+"""The `hwgen` command. Its modules import the compiler only when a command runs."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+import hwgen
+from hwgen.cli import build, emit, inspect, quantize, run, sim, terminal
+from hwgen.cli.options import with_option_groups
+from hwgen.errors import HwgenError
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        terminal.say(f"hwgen {hwgen.__version__}")
+        raise typer.Exit
+
+
+@app.callback(context_settings={"help_option_names": ["-h", "--help"]})
+@with_option_groups
+def _before_command(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", metavar="", callback=_show_version, is_eager=True, help="Show the version."
+        ),
+    ] = False,
+) -> None:
+    """Turn a trained neural network into a bit-exact streaming FPGA design."""
+
+
+for _command in (inspect.inspect, quantize.quantize, run.run, emit.emit, sim.sim, build.build):
+    app.command()(with_option_groups(_command))
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command and exit: 0 when done, 1 when a check failed, 2 for bad input."""
+    with terminal.attached():
+        try:
+            app(arguments, prog_name="hwgen")
+        except Exception as error:
+            terminal.report_failure(error)
+            status = error.exit_status if isinstance(error, HwgenError) else HwgenError.exit_status
+            raise SystemExit(status) from error

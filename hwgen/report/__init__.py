@@ -1,0 +1,1 @@
+"""What hwgen tells people about models, designs and results."""

@@ -1,0 +1,230 @@
+"""The commands as functions. docs/python-api.md describes them, and `hwgen.config` their options.
+
+Each raises `InputError` for input that it cannot use exactly, and `CheckError` for a failed check.
+"""
+
+import dataclasses
+import json
+import logging
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
+
+import numpy as np
+
+from hwgen import quant, simulation
+from hwgen.config import (
+    Data,
+    EmitOptions,
+    FilePath,
+    Options,
+    QuantizeOptions,
+    SimOptions,
+    design_goal,
+    resolve,
+)
+from hwgen.data import Dataset, load_dataset, sample_shape
+from hwgen.emit import emit_design
+from hwgen.errors import InputError
+from hwgen.frontends import load_model
+from hwgen.graph import Graph, identifier
+from hwgen.graph.file import save_graph
+from hwgen.integer import host
+from hwgen.integer.lowering import lower
+from hwgen.mapping.mapper import map_program
+from hwgen.ops.evaluate import evaluate
+from hwgen.passes import prepare
+from hwgen.progress import Progress, no_progress
+from hwgen.report.accuracy import top1_accuracy
+from hwgen.report.outputs import check_destination, save_outputs
+from hwgen.report.results import BuildResult, RunResult, Simulation
+from hwgen.report.summary import ModelSummary, summarize
+
+if TYPE_CHECKING:
+    import torch
+
+Model: TypeAlias = "FilePath | torch.nn.Module | Graph"
+
+_FLOAT_BATCH = 64
+_log = logging.getLogger(__name__)
+
+
+def inspect(
+    model: Model, *, example_input: Any = None, progress: Progress = no_progress
+) -> ModelSummary:
+    """The model's inputs, outputs and layers."""
+    graph = _load(model, {"example_input": example_input}, progress)
+    return summarize(graph, quantized=quant.is_quantized(graph))
+
+
+def quantize(
+    model: Model,
+    output: FilePath | None = None,
+    *,
+    progress: Progress = no_progress,
+    **options: Unpack[QuantizeOptions],
+) -> Graph:
+    """The quantized model, which the other functions take. `output` names a .hwg file for it."""
+    settings = resolve(options, QuantizeOptions)
+    if output is not None and Path(output).suffix.lower() != ".hwg":
+        raise InputError(
+            f"Name the quantized model FILE.hwg, not {output}: hwgen opens it by that."
+        )
+    check_destination(output, [settings.get("calibrate")])
+    graph, _ = _quantize(_load(model, settings, progress), settings, progress)
+    if output is not None:
+        save_graph(graph, Path(output))
+    return graph
+
+
+def run(
+    model: Model,
+    data: Data,
+    *,
+    save: FilePath | None = None,
+    progress: Progress = no_progress,
+    **options: Unpack[QuantizeOptions],
+) -> RunResult:
+    """Run the integer golden model. A float model is quantized first."""
+    settings = resolve(options, QuantizeOptions)
+    settings["data"] = data
+    check_destination(save, [model, *settings.values()])
+    graph = _load(model, settings, progress)
+    dataset = _dataset(data, graph)
+    graph, _ = _quantize(graph, settings, progress)
+    outputs = host.run(lower(graph), dataset, progress)
+    save_outputs(outputs, save)
+    return _scored(outputs, dataset)
+
+
+def run_float(
+    model: Model, data: Data, *, example_input: Any = None, progress: Progress = no_progress
+) -> RunResult:
+    """Run a float model as it is, to compare its quantized form with."""
+    graph = _load(model, {"example_input": example_input, "data": data}, progress)
+    if quant.is_quantized(graph):
+        raise InputError("This model is quantized. Use run, or give the float model it came from.")
+    dataset = _dataset(data, graph)
+    batches = []
+    for index, batch in enumerate(dataset.batches(_FLOAT_BATCH)):
+        progress("Running the float model", index * _FLOAT_BATCH, len(dataset))
+        batches.append(evaluate(graph, batch.inputs))
+    outputs = {}
+    for tensor in (graph.tensors[name] for name in graph.outputs):
+        values = np.concatenate([batch[tensor.name] for batch in batches], dtype=tensor.dtype)
+        outputs[tensor.name] = values.reshape(len(dataset), *sample_shape(tensor.shape))
+    return _scored(outputs, dataset)
+
+
+def emit_rtl(
+    model: Model,
+    directory: FilePath,
+    *,
+    progress: Progress = no_progress,
+    **options: Unpack[EmitOptions],
+) -> dict[str, Any]:
+    """Write the model's design to `directory`, and return the contents of its report.json."""
+    settings = resolve(options, EmitOptions)
+    return _emit(_load(model, settings, progress), Path(directory), settings, progress)
+
+
+def simulate(
+    directory: FilePath,
+    *,
+    save: FilePath | None = None,
+    progress: Progress = no_progress,
+    **options: Unpack[SimOptions],
+) -> Simulation:
+    """Simulate an emitted design. A mismatch with the golden model, or a hang, is `CheckError`."""
+    settings = resolve(options, SimOptions)
+    check_destination(save, settings.values())
+    return _simulate(Path(directory), settings, save, progress)
+
+
+def build(
+    model: Model,
+    directory: FilePath,
+    *,
+    save: FilePath | None = None,
+    progress: Progress = no_progress,
+    **options: Unpack[Options],
+) -> BuildResult:
+    """`emit_rtl`, then `simulate`."""
+    settings = resolve(options, Options)
+    check_destination(save, [model, *settings.values()])
+    graph = _load(model, settings, progress)
+    if "data" in settings:
+        # Data that does not fit should stop the build before anything is written.
+        settings["data"] = _dataset(settings["data"], graph)
+    _emit(graph, Path(directory), settings, progress)
+    result = _simulate(Path(directory), settings, save, progress)
+    report = json.loads(Path(directory, "report.json").read_bytes())
+    return BuildResult(report=report, simulation=result)
+
+
+def _load(model: Model, settings: Options, progress: Progress) -> Graph:
+    if isinstance(model, Graph):
+        return model
+    progress("Reading the model", 0, 0)
+    if isinstance(model, str | os.PathLike):
+        return prepare(load_model(Path(model)))
+    return prepare(load_model(model, _example_input(settings)))
+
+
+def _example_input(settings: Options) -> Any:
+    """A PyTorch module has no input shape of its own, but any sample at hand shows it."""
+    if settings.get("example_input") is not None:
+        return settings["example_input"]
+    for source in (settings.get("calibrate"), settings.get("data")):
+        samples: Any = source.get("x") if isinstance(source, Mapping) else source
+        if hasattr(samples, "shape"):
+            return np.asarray(samples[:1], dtype=np.float32)
+    return None
+
+
+def _dataset(source: Data, graph: Graph) -> Dataset:
+    return load_dataset(source, [graph.tensors[name] for name in graph.inputs])
+
+
+def _quantize(graph: Graph, settings: Options, progress: Progress) -> tuple[Graph, Dataset | None]:
+    """The quantized graph, and the calibration data if there is any."""
+    calibration = _dataset(settings["calibrate"], graph) if "calibrate" in settings else None
+    if quant.is_quantized(graph):
+        if unused := [key for key in ("calibrate", "target") if key in settings]:
+            _log.warning(
+                "The model is already quantized, so its scales do not follow %s.",
+                " or ".join(unused),
+            )
+        return graph, calibration
+    target = settings.get("target") or "int8"
+    return quant.quantize(graph, calibration, target=target, progress=progress), calibration
+
+
+def _emit(graph: Graph, directory: Path, settings: Options, progress: Progress) -> dict[str, Any]:
+    graph, calibration = _quantize(graph, settings, progress)
+    progress("Choosing each layer's folding", 0, 0)
+    design = map_program(lower(graph), design_goal(settings))
+    name = settings.get("name") or identifier(graph.name, "model")
+    return emit_design(design, graph, directory, name=name, vectors=calibration, progress=progress)
+
+
+def _simulate(
+    directory: Path, settings: Options, save: FilePath | None, progress: Progress
+) -> Simulation:
+    keywords: dict[str, Any] = {
+        key: value for key, value in settings.items() if key in SimOptions.__annotations__
+    }
+    result = simulation.simulate(directory, progress=progress, **keywords)
+    save_outputs(result.outputs, save)
+    measured = {
+        field.name: getattr(result, field.name)
+        for field in dataclasses.fields(Simulation)
+        if field.name != "accuracy"
+    }
+    return Simulation(**measured, accuracy=top1_accuracy(result.outputs, result.labels))
+
+
+def _scored(outputs: dict[str, np.ndarray], dataset: Dataset) -> RunResult:
+    accuracy = top1_accuracy(outputs, dataset.labels)
+    return RunResult(outputs=outputs, samples=len(dataset), accuracy=accuracy)

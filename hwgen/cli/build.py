@@ -1,0 +1,22 @@
+"""`hwgen build`."""
+
+import hwgen
+from hwgen.cli import options, terminal
+from hwgen.report import text
+
+
+def build(
+    model: options.Model,
+    output: options.OutputFolder,
+    emit_flags: options.EmitFlags,
+    sim_flags: options.SimFlags,
+    save: options.Save = None,
+) -> None:
+    """Emit a model's design, then simulate it."""
+    keywords = emit_flags.keywords() | sim_flags.keywords()
+    with terminal.progress_bar() as progress:
+        result = hwgen.build(model, output, save=save, progress=progress, **keywords)
+    terminal.say(*text.describe_design(result.report), f"Wrote {output}")
+    terminal.say(*text.describe_simulation(result.simulation))
+    if save:
+        terminal.say(f"Wrote {save}")

@@ -1,0 +1,119 @@
+"""Options that several commands share. A field added to a group appears in all of them."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from hwgen.cli import terminal
+
+
+def _option(panel: str, metavar: str, text: str, *names: str, **settings: Any) -> Any:
+    return typer.Option(
+        *names, metavar=metavar, help=text, rich_help_panel=panel, show_default=False, **settings
+    )
+
+
+_quantization = functools.partial(_option, "Quantization")
+_design = functools.partial(_option, "Design")
+_simulation = functools.partial(_option, "Simulation")
+_messages = functools.partial(_option, "Messages")
+
+Model = Annotated[Path, typer.Argument(metavar="MODEL", help="An .onnx, .pt2 or .hwg file.")]
+OutputFolder = Annotated[
+    Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write the design to.")
+]
+Save = Annotated[
+    Path | None, typer.Option(metavar="OUT.npz", help="Write one array per model output.")
+]
+
+
+class OptionGroup:
+    """Flags named like the keyword arguments of the Python API. None means not given."""
+
+    def keywords(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+
+@dataclass
+class QuantizeFlags(OptionGroup):
+    calibrate: Annotated[
+        Path | None, _quantization("DATA", "Typical inputs, to set a float model's ranges.")
+    ] = None
+    target: Annotated[str | None, _quantization("NAME", "The rules to follow. Default: int8.")] = (
+        None
+    )
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Options in TOML. Flags override them.")
+    ] = None
+
+
+@dataclass
+class EmitFlags(QuantizeFlags):
+    multipliers: Annotated[
+        int | None, _design("N", "The fastest design with at most N multipliers.")
+    ] = None
+    interval: Annotated[
+        int | None, _design("CYCLES", "The smallest design that takes a frame every CYCLES.")
+    ] = None
+    fps: Annotated[
+        float | None, _design("RATE", "The smallest design that takes RATE frames a second.")
+    ] = None
+    clock: Annotated[float | None, _design("MHZ", "The clock frequency. Default: 100.")] = None
+    name: Annotated[
+        str | None, _design("NAME", "The prefix of every module and memory file.", "--name")
+    ] = None
+
+
+@dataclass
+class SimFlags(OptionGroup):
+    data: Annotated[
+        Path | None, _simulation("DATA", "Inputs. Default: the design's stored vectors.", "--data")
+    ] = None
+    samples: Annotated[int | None, _simulation("N", "Use only the first N samples.")] = None
+    stalls: Annotated[
+        float | None, _simulation("FRACTION", "Pause every port on this share of cycles.")
+    ] = None
+    seed: Annotated[int | None, _simulation("N", "The seed of the random pauses.")] = None
+    waves: Annotated[bool | None, _simulation("", "Write an FST waveform.", "--waves")] = None
+
+
+@dataclass
+class _MessageFlags(OptionGroup):
+    verbose: Annotated[
+        int, _messages("", "Log each step; twice for detail.", "--verbose", "-v", count=True)
+    ] = 0
+    quiet: Annotated[bool, _messages("", "Print only errors.", "--quiet", "-q")] = False
+    debug: Annotated[bool, _messages("", "Log everything, with tracebacks.", "--debug")] = False
+
+
+def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show typer the fields of each `OptionGroup` parameter as options; add -v, -q and --debug."""
+    groups: dict[str, Any] = {}
+    parameters = []
+    for name, parameter in inspect.signature(command).parameters.items():
+        if dataclasses.is_dataclass(parameter.annotation):
+            groups[name] = parameter.annotation
+        else:
+            parameters.append(parameter)
+    for group in (*groups.values(), _MessageFlags):
+        parameters += inspect.signature(group).parameters.values()
+
+    @functools.wraps(command)
+    def call(**values: Any) -> None:
+        def take(group: Any) -> Any:
+            return group(**{f.name: values.pop(f.name) for f in dataclasses.fields(group)})
+
+        terminal.set_verbosity(**take(_MessageFlags).keywords())
+        filled = {name: take(group) for name, group in groups.items()}
+        command(**values, **filled)
+
+    keywords = [p.replace(kind=inspect.Parameter.KEYWORD_ONLY) for p in parameters]
+    call.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
+    call.__annotations__ = {p.name: p.annotation for p in parameters}
+    return call

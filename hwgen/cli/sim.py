@@ -1,0 +1,23 @@
+"""`hwgen sim`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import hwgen
+from hwgen.cli import options, terminal
+from hwgen.report import text
+
+
+def sim(
+    directory: Annotated[Path, typer.Argument(metavar="DIR", help="A folder that emit wrote.")],
+    flags: options.SimFlags,
+    save: options.Save = None,
+) -> None:
+    """Simulate a design and compare every output bit with the golden model."""
+    with terminal.progress_bar() as progress:
+        result = hwgen.simulate(directory, save=save, progress=progress, **flags.keywords())
+    terminal.say(*text.describe_simulation(result))
+    if save:
+        terminal.say(f"Wrote {save}")

@@ -1,0 +1,167 @@
+"""The options of every step, from a TOML file and from flags or keyword arguments.
+
+An option has the same name in all three. A new one is a line in one of the classes below.
+"""
+
+import dataclasses
+import difflib
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import pydantic
+from pydantic import Field, SkipValidation
+from typing_extensions import TypedDict  # pydantic refuses typing's before Python 3.12
+
+from hwgen.errors import InputError
+from hwgen.mapping.goal import Folding, Goal
+
+FilePath = str | os.PathLike[str]
+Data = Any
+"""A file's path, an array with samples first, or a mapping of such arrays by name."""
+
+Count = Annotated[int, Field(gt=0)]
+Rate = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+class LayerOptions(TypedDict, total=False):
+    """A `[layers."NAME"]` table. These keys are the fields of `Folding`."""
+
+    inputs: Count
+    outputs: Count
+    groups: Count
+    kernel_rows: Count
+    kernel_columns: Count
+
+
+class QuantizeOptions(TypedDict, total=False):
+    config: SkipValidation[FilePath | None]
+    example_input: Any
+    calibrate: Data
+    target: str | None
+
+
+class EmitOptions(QuantizeOptions, total=False):
+    name: str | None
+    clock: Rate | None
+    multipliers: Count | None
+    interval: Count | None
+    fps: Rate | None
+    layers: dict[str, LayerOptions] | None
+
+
+class SimOptions(TypedDict, total=False):
+    data: Data
+    samples: Count | None
+    stalls: Annotated[float, Field(ge=0, lt=1)] | None
+    seed: Annotated[int, Field(ge=0)] | None
+    waves: bool | None
+
+
+@pydantic.with_config(pydantic.ConfigDict(extra="forbid", arbitrary_types_allowed=True))
+class Options(EmitOptions, SimOptions, total=False):
+    """Everything that `build` takes. None is the same as leaving an option out."""
+
+
+_VALIDATOR = pydantic.TypeAdapter(Options)
+_GOALS = ("multipliers", "interval", "fps")
+_PATHS = ("calibrate", "data")
+_NOT_IN_FILES = ("config", "example_input")
+
+
+def resolve(given: Mapping[str, Any], accepted: Any) -> Options:
+    """The options of the file `given["config"]`, overridden by the others in `given`.
+
+    `accepted` is the class that lists what the caller's step takes. A file may hold the options
+    of every step, so that one file serves all commands.
+    """
+    for key in given:
+        if key not in accepted.__annotations__:
+            raise InputError(_unknown_key(key, list(accepted.__annotations__), "option"))
+    flags = _validate({key: value for key, value in given.items() if value is not None})
+    stored = _read_file(Path(flags["config"])) if "config" in flags else {}
+    if any(goal in flags for goal in _GOALS):
+        stored = {key: value for key, value in stored.items() if key not in _GOALS}
+    layers = stored.get("layers", {})
+    for name, settings in flags.get("layers", {}).items():
+        layers[name] = layers.get(name, {}) | settings
+    merged: Any = stored | flags | {"layers": layers}
+    return merged
+
+
+def design_goal(options: Options) -> Goal:
+    """What the options ask of the mapper."""
+    fields = {field.name for field in dataclasses.fields(Folding)}
+    layers: Mapping[str, Mapping[str, Any]] = options.get("layers") or {}
+    return Goal(
+        multipliers=options.get("multipliers"),
+        interval=options.get("interval"),
+        fps=options.get("fps"),
+        clock_mhz=options.get("clock") or Goal.clock_mhz,
+        foldings={
+            name: Folding(**factors)
+            for name, settings in layers.items()
+            if (factors := {key: settings[key] for key in fields & settings.keys()})
+        },
+    )
+
+
+def _read_file(path: Path) -> dict[str, Any]:
+    try:
+        stored = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read the configuration {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8, as TOML asks.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f"{path} is not valid TOML: {error}. Write one `key = value` per line, with text in "
+            "quotes and Windows paths in single quotes."
+        ) from error
+    for key in _NOT_IN_FILES:
+        if key in stored:
+            raise InputError(f"{path}: {key!r} cannot be set in a file. Remove that line.")
+    stored = _validate(stored, path)
+    for key in _PATHS:
+        if key in stored:
+            if not isinstance(stored[key], str):
+                raise InputError(f"{path}: {key} must be a file's path in quotes.")
+            stored[key] = path.parent / Path(stored[key]).expanduser()
+    return stored
+
+
+def _validate(values: dict[str, Any], file: Path | None = None) -> dict[str, Any]:
+    prefix = f"{file}: " if file else ""
+    try:
+        # TOML has types of its own, so `multipliers = true` in a file is a mistake and not 1.
+        checked: dict[str, Any] = dict(_VALIDATOR.validate_python(values, strict=bool(file)))
+    except pydantic.ValidationError as error:
+        faults = [prefix + _describe(fault) for fault in error.errors()]
+        raise InputError("\n".join(faults)) from error
+    goals = [goal for goal in _GOALS if goal in checked]
+    if len(goals) > 1:
+        raise InputError(
+            f"{prefix}{' and '.join(goals)} each set the design's speed. Give only one of them."
+        )
+    return checked
+
+
+def _describe(fault: Mapping[str, Any]) -> str:
+    *tables, key = (str(part) for part in fault["loc"])
+    place = f' in [{tables[0]}."{tables[1]}"]' if len(tables) > 1 else ""
+    if fault["type"] == "extra_forbidden" and tables and isinstance(fault["input"], dict):
+        return f'A layer name with dots needs quotes: write [layers."{tables[1]}.{key}"].'
+    if fault["type"] == "extra_forbidden":
+        known = (LayerOptions if tables else Options).__annotations__
+        return _unknown_key(key, [k for k in known if k not in _NOT_IN_FILES], "key", place)
+    if fault["type"] == "dict_type":
+        return f'{key} must be a table: write [layers."NAME"] and the layer\'s keys below it.'
+    return f"{key}{place} {fault['msg'].removeprefix('Input ')}, not {fault['input']!r}."
+
+
+def _unknown_key(key: str, known: list[str], kind: str, place: str = "") -> str:
+    nearest = difflib.get_close_matches(key.lower(), known, n=1)
+    advice = f"Did you mean {nearest[0]!r}?" if nearest else f"Known: {', '.join(known)}."
+    return f"There is no {kind} {key!r}{place}. {advice}"

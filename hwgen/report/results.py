@@ -1,0 +1,34 @@
+"""What running a model or its design returns."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RunResult:
+    """One array per model output, samples first, and top-1 accuracy from 0 to 1 given labels."""
+
+    outputs: dict[str, np.ndarray]
+    samples: int
+    accuracy: float | None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Simulation(RunResult):
+    """What came out of the RTL, and its measured timing. `seconds` leaves out the build."""
+
+    mismatches: int
+    interval_cycles: int | None
+    latency_cycles: int | None
+    cycles: int
+    seconds: float
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class BuildResult:
+    """`report` is the contents of the folder's report.json."""
+
+    report: dict[str, Any]
+    simulation: Simulation

@@ -1,0 +1,69 @@
+"""What `inspect` says about a model."""
+
+from dataclasses import dataclass
+
+from hwgen.graph import Graph, Node, Shape
+from hwgen.ops import node_macs, node_weights
+
+
+@dataclass(frozen=True, kw_only=True)
+class TensorSummary:
+    """An input or output of a model, with a batch of one."""
+
+    name: str
+    shape: Shape
+    dtype: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class LayerSummary:
+    """A layer as hwgen builds it: fused and channels last. `codes` is its quantized range."""
+
+    name: str
+    operator: str
+    shape: Shape
+    weights: int
+    macs: int
+    codes: tuple[int, int] | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelSummary:
+    """`macs` (per frame) and `weights` count the source model."""
+
+    name: str
+    inputs: tuple[TensorSummary, ...]
+    outputs: tuple[TensorSummary, ...]
+    layers: tuple[LayerSummary, ...]
+    macs: int
+    weights: int
+    quantized: bool
+
+
+def summarize(graph: Graph, *, quantized: bool) -> ModelSummary:
+    def edge(names: tuple[str, ...]) -> tuple[TensorSummary, ...]:
+        tensors = (graph.tensors[name] for name in names)
+        return tuple(TensorSummary(name=t.name, shape=t.shape, dtype=t.dtype) for t in tensors)
+
+    return ModelSummary(
+        name=graph.name,
+        inputs=edge(graph.inputs),
+        outputs=edge(graph.outputs),
+        layers=tuple(_layer(graph, node) for node in graph.nodes),
+        macs=graph.metadata["macs"],
+        weights=graph.metadata["weights"],
+        quantized=quantized,
+    )
+
+
+def _layer(graph: Graph, node: Node) -> LayerSummary:
+    result = graph.tensors[node.outputs[0]]
+    grid = result.quantization
+    return LayerSummary(
+        name=node.name,
+        operator=node.operator,
+        shape=result.shape,
+        weights=node_weights(graph, node),
+        macs=node_macs(graph, node),
+        codes=None if grid is None else (grid.low, grid.high),
+    )

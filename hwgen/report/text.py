@@ -1,0 +1,114 @@
+"""Results as lines and tables for a terminal."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+if TYPE_CHECKING:
+    from hwgen.report.results import RunResult, Simulation
+    from hwgen.report.summary import ModelSummary
+
+Lines = Iterator[str | Table]
+
+
+def printable(text: str) -> str:
+    """`text` with its control characters spelled out, so that a name cannot steer a terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: ascii(match[0])[1:-1], text)
+
+
+def describe_model(model: "ModelSummary") -> Lines:
+    kind = "quantized" if model.quantized else "float"
+    yield f"{model.name}: {kind}, {model.weights:,} weights, {model.macs:,} MACs per frame"
+    for label, tensors in (("Input", model.inputs), ("Output", model.outputs)):
+        for tensor in tensors:
+            yield f"{label} {tensor.name}: {_shape(tensor.shape)} {tensor.dtype}"
+    yield _table(
+        {
+            "Layer": layer.name,
+            "Operator": layer.operator,
+            "Result": _shape(layer.shape),
+            "Codes": "{}..{}".format(*layer.codes) if layer.codes else "",
+            "Weights": layer.weights,
+            "MACs": layer.macs,
+        }
+        for layer in model.layers
+    )
+
+
+def describe_design(report: Mapping[str, Any]) -> Lines:
+    """`report` is the contents of report.json."""
+    design, area = report["design"], report["design"]["estimate"]
+    interval, latency = design["interval_cycles"], design["latency_cycles"]
+    yield _table(
+        {
+            "Layer": layer["name"],
+            "Multipliers": layer["multipliers"],
+            "MACs": layer["macs"],
+            "Cycles": layer["cycles"],
+        }
+        for layer in design["layers"]
+    )
+    if multipliers := design["multipliers"]:
+        use = report["model"]["macs"] / (multipliers * interval)
+        yield f"Multipliers: {multipliers:,}, {use:.1%} used"
+    clock = design["clock_mhz"]
+    yield (
+        f"Predicted: interval {interval:,} cycles, latency {latency:,} cycles "
+        f"({clock * 1e6 / interval:,.1f} frames/s and {latency / clock:,.2f} us at {clock:g} MHz)"
+    )
+    yield (
+        f"Estimated: {area['logic_cells']:,.0f} logic cells, {area['flip_flops']:,.0f} flip-flops, "
+        f"{area['dsp']:,.0f} DSP blocks, {area['bram']:,.0f} block RAMs"
+    )
+
+
+def describe_run(result: "RunResult") -> Lines:
+    for name, array in result.outputs.items():
+        yield f"Output {name}: {_shape(array.shape)} {array.dtype}"
+    yield from _accuracy(result)
+
+
+def describe_simulation(result: "Simulation") -> Lines:
+    yield (
+        f"Simulated {result.samples:,} sample{'s' * (result.samples != 1)}: "
+        f"{result.mismatches:,} mismatches ({result.cycles:,} cycles in {result.seconds:.1f} s)"
+    )
+    timing = {"interval": result.interval_cycles, "latency": result.latency_cycles}
+    if measured := [f"{name} {cycles:,.0f} cycles" for name, cycles in timing.items() if cycles]:
+        yield f"Measured: {', '.join(measured)}"
+    yield from _accuracy(result)
+
+
+def _accuracy(result: "RunResult") -> Lines:
+    if result.accuracy is not None:
+        right = round(result.accuracy * result.samples)
+        yield f"Accuracy: {result.accuracy:.2%} ({right:,} of {result.samples:,})"
+
+
+def _shape(shape: Sequence[int]) -> str:
+    return "x".join(map(str, shape)) or "scalar"
+
+
+def _table(records: Iterable[Mapping[str, str | int]]) -> Table:
+    """Numbers align right, zeros stay blank, and a column with nothing in it is left out."""
+    rows = list(records)
+    headings = [heading for row in rows[:1] for heading in row if any(r[heading] for r in rows)]
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for heading in headings:
+        if isinstance(rows[0][heading], str):
+            table.add_column(heading, overflow="fold")
+        else:
+            table.add_column(heading, justify="right", no_wrap=True)
+    for row in rows:
+        table.add_row(*(_cell(row[heading]) for heading in headings))
+    return table
+
+
+def _cell(value: str | int) -> Text:
+    if isinstance(value, str):
+        return Text(printable(value))
+    return Text(f"{value:,}" if value else "")

@@ -1,0 +1,21 @@
+import numpy as np
+import pytest
+
+from hwgen.report.accuracy import top1_accuracy
+
+SCORES = np.eye(3)[[0, 1, 2, 2]]
+
+
+@pytest.mark.parametrize("shape", [(4, 3), (4, 3, 1, 1), (4, 1, 3)])
+def test_accuracy_is_the_share_of_right_classes(shape):
+    assert top1_accuracy({"y": SCORES.reshape(shape)}, np.array([0, 1, 2, 0])) == 0.75
+
+
+def test_labels_counted_from_one_have_no_accuracy(caplog):
+    assert top1_accuracy({"y": SCORES}, np.array([1, 2, 3, 3])) is None
+    assert "from 1 to 3" in caplog.text
+
+
+@pytest.mark.parametrize("shape", [(4,), (4, 1), (4, 2, 3)])
+def test_outputs_that_are_no_class_scores_have_no_accuracy(shape):
+    assert top1_accuracy({"y": np.zeros(shape)}, np.zeros(4, int)) is None
