@@ -1,1 +1,1 @@
-"""The testbench that is copied into every emitted folder. It never imports hwgen."""
+"""The cocotb testbench. Each emitted folder has a copy, which needs only cocotb and NumPy."""

@@ -1,0 +1,95 @@
+"""What describes the folder: its README, its Makefile and report.json."""
+
+import json
+import math
+from dataclasses import asdict
+from typing import Any
+
+from hwgen.emit.names import Files, model_file, rom_file, stage_module, top_module
+from hwgen.emit.templates import render
+from hwgen.emit.writer import FILE_LIST
+from hwgen.mapping.area import Area
+from hwgen.mapping.design import AxisPort, Design, Stage
+from hwgen.sim.plan import BUILD_FOLDER
+
+
+def document_files(design: Design, name: str) -> Files:
+    readme = render(
+        "README.md",
+        name,
+        design=design,
+        ports=design.inputs + design.outputs,
+        roms=[rom for stage in design.stages for rom in stage.roms],
+        build_folder=BUILD_FOLDER,
+        file_list=FILE_LIST,
+    )
+    # NumPy's scalars are the only values that json does not know.
+    report = json.dumps(_report(design, name), indent=2, default=lambda scalar: scalar.item())
+    return {
+        "README.md": readme,
+        "Makefile": render("Makefile", name, build_folder=BUILD_FOLDER),
+        "report.json": f"{report}\n".encode(),
+    }
+
+
+def _report(design: Design, name: str) -> dict[str, Any]:
+    program = design.program
+    return {
+        "model": {
+            "name": program.name,
+            "file": model_file(name),
+            "macs": program.macs,
+            "weights": program.weights,
+        },
+        "design": {
+            "name": name,
+            "top": top_module(name),
+            "clock_mhz": design.clock_mhz,
+            "multipliers": design.multipliers,
+            "macs_executed": design.macs_executed,
+            "interval_cycles": design.interval,
+            "latency_cycles": design.latency,
+            "estimate": _estimate(design.area),
+            "inputs": [_port(port) for port in design.inputs],
+            "outputs": [_port(port) for port in design.outputs],
+            "layers": [_stage(stage, name) for stage in design.stages],
+        },
+    }
+
+
+def _estimate(area: Area) -> dict[str, int]:
+    return {resource: math.ceil(amount) for resource, amount in asdict(area).items()}
+
+
+def _port(port: AxisPort) -> dict[str, Any]:
+    grid = port.port.quantization
+    return {
+        "name": port.port.name,
+        "prefix": port.prefix,
+        "shape": port.port.shape,
+        "axes": port.port.axes,
+        "beats": port.layout.beats,
+        "lanes": port.layout.lanes,
+        "lane_bits": port.lane_bits,
+        "signed": port.range.signed,
+        "scale": None if grid is None else grid.scale.tolist(),
+        "zero_point": None if grid is None else grid.zero_point.tolist(),
+    }
+
+
+def _stage(stage: Stage, name: str) -> dict[str, Any]:
+    return {
+        "name": stage.name,
+        "layer": stage.layer,
+        "sources": stage.sources,
+        "kind": stage.kind,
+        "summary": stage.summary,
+        "transports": stage.transports,
+        "instance": f"u_{stage.name}",
+        "module": stage_module(name, stage),
+        "memories": [f"mem/{rom_file(name, rom)}" for rom in stage.roms],
+        "multipliers": stage.multipliers,
+        "macs": stage.macs,
+        "cycles": stage.cycles,
+        "estimate": _estimate(stage.area),
+    }

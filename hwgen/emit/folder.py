@@ -1,0 +1,45 @@
+"""Runs the passes that make a folder's files, and then writes them."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from hwgen.data import Dataset
+from hwgen.emit.documents import document_files
+from hwgen.emit.internal_rtl import internal_rtl_files
+from hwgen.emit.memories import memory_files
+from hwgen.emit.names import check_name, model_file
+from hwgen.emit.testbench import testbench_files
+from hwgen.emit.top_level import top_level_files
+from hwgen.emit.writer import write_folder
+from hwgen.graph import Graph
+from hwgen.integer.file import program_bytes
+from hwgen.mapping.design import Design
+from hwgen.progress import Progress, no_progress
+
+
+def emit_design(
+    design: Design,
+    graph: Graph,
+    directory: Path,
+    *,
+    name: str,
+    vectors: Dataset | None = None,
+    progress: Progress = no_progress,
+) -> dict[str, Any]:
+    """Writes the design of the quantized `graph`, and returns the contents of report.json."""
+    check_name(name)
+    hardware = {
+        **top_level_files(design, name),
+        **internal_rtl_files(design, name, progress),
+        **memory_files(design, name),
+    }
+    files = {
+        **hardware,
+        "rtl/files.f": "".join(f"{p}\n" for p in sorted(hardware) if p.endswith(".v")).encode(),
+        model_file(name): program_bytes(graph, design.program),
+        **testbench_files(design, name, hardware, vectors, progress),
+        **document_files(design, name),
+    }
+    write_folder(Path(directory), files)
+    return json.loads(files["report.json"])

@@ -1,0 +1,97 @@
+"""The folder's testbench: the HDL harness, a copy of the cocotb code, and golden vectors."""
+
+import io
+from collections.abc import Iterable
+from importlib import resources
+from typing import Any
+
+import numpy as np
+
+from hwgen.data import Dataset
+from hwgen.emit.names import Files, model_file
+from hwgen.emit.templates import render
+from hwgen.emit.vectors import Codes, golden_vectors, synthetic_frames
+from hwgen.integer.host import encode_inputs
+from hwgen.mapping.design import AxisPort, Design, Stream
+from hwgen.progress import Progress
+from hwgen.sim.plan import CHECKSUM_FACTOR, PLAN_FILE, VECTORS_FILE, Plan, Probe
+
+_STORED_CYCLES = 1_000_000
+_FEWEST_STORED, _MOST_STORED = 4, 32
+_BATCH_CYCLES = 2**20
+_SMALLEST_BATCH, _LARGEST_BATCH = 64, 4096
+
+
+def testbench_files(
+    design: Design, name: str, hardware: Iterable[str], data: Dataset | None, progress: Progress
+) -> Files:
+    """`hardware` lists the paths of the design's Verilog and memory files."""
+    harness = f"{name}_harness"
+    top, parts = f"tb/{harness}.sv", f"tb/{harness}_parts.sv"
+    plan = Plan(
+        harness=harness,
+        model=model_file(name),
+        sources=[*sorted(path for path in hardware if path.endswith(".v")), parts, top],
+        memories=sorted(path for path in hardware if path.endswith(".mem")),
+        probes=_probes(design),
+        interval=design.interval,
+        latency=design.latency,
+        batch_frames=min(max(_BATCH_CYCLES // design.interval, _SMALLEST_BATCH), _LARGEST_BATCH),
+    )
+    vectors = golden_vectors(design.program, plan, _stored_frames(design, data), progress)
+    archive = io.BytesIO()
+    arrays: dict[str, Any] = vectors.arrays()
+    np.savez(archive, **arrays)
+    code = [file for file in resources.files("hwgen.sim").iterdir() if file.name.endswith(".py")]
+    return {
+        **{f"tb/{file.name}": file.read_bytes() for file in code},
+        top: render("harness.sv", name, plan=plan, logs=("frames", "values", "faults", "states")),
+        parts: render("harness_parts.sv", name, plan=plan, checksum_factor=CHECKSUM_FACTOR),
+        PLAN_FILE: plan.to_json().encode(),
+        VECTORS_FILE: archive.getvalue(),
+        "tb/requirements.txt": b"cocotb>=2.1,<3\nnumpy>=1.24\n",
+    }
+
+
+def _stored_frames(design: Design, data: Dataset | None) -> Codes:
+    """The user's first samples, up to half of all, and then random and extreme frames."""
+    program = design.program
+    count = min(max(_STORED_CYCLES // design.interval, _FEWEST_STORED), _MOST_STORED)
+    if data is None:
+        return synthetic_frames(program, count, 0, extremes=True)
+    real = data.head(count // 2)
+    given = encode_inputs(program, real.inputs)
+    made = synthetic_frames(program, count - len(real), 0, extremes=True)
+    return {name: np.concatenate([given[name], made[name]]) for name in made}
+
+
+def _probes(design: Design) -> list[Probe]:
+    stages = {stage.name: stage for stage in design.stages}
+    readers = {stream: stage.name for stage in design.stages for stream in stage.inputs.values()}
+
+    def probe(link: AxisPort | Stream, role: str, layer: str, ends: tuple[str, str]) -> Probe:
+        if isinstance(link, AxisPort):
+            name, value, bits = link.prefix, link.port.value, link.lane_bits
+        else:
+            name, value, bits = link.name, link.value, link.range.bits
+        shape = list(map(int, design.program.values[value].shape))
+        row, lanes = int(link.layout.row), int(link.layout.lanes)
+        return Probe(
+            name, role, value, layer, *ends, shape, row, lanes, bits, bool(link.range.signed)
+        )
+
+    return [
+        *(
+            probe(port, "input", port.port.name, ("the testbench", f"u_{port.stage}"))
+            for port in design.inputs
+        ),
+        *(
+            probe(design.streams[s], "inner", stage.layer, (f"u_{stage.name}", f"u_{readers[s]}"))
+            for stage in design.stages
+            for s in stage.outputs.values()
+        ),
+        *(
+            probe(port, "output", stages[port.stage].layer, (f"u_{port.stage}", "the testbench"))
+            for port in design.outputs
+        ),
+    ]

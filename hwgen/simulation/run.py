@@ -1,0 +1,132 @@
+"""Gives a folder's testbench its tools and its vectors, and turns its outcome into a result."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import fields
+from pathlib import Path
+
+import numpy as np
+
+from hwgen.data import Dataset, load_dataset
+from hwgen.emit.vectors import golden_vectors, synthetic_frames
+from hwgen.errors import CheckError, InputError
+from hwgen.integer.file import load_program
+from hwgen.integer.golden import execute
+from hwgen.integer.host import decode_outputs, encode_inputs, model_inputs
+from hwgen.integer.program import Program
+from hwgen.progress import Progress, no_progress
+from hwgen.sim.builder import build
+from hwgen.sim.plan import VECTORS_FILE, BenchError, Plan, Vectors
+from hwgen.sim.runner import Runner, check_options, record
+from hwgen.simulation.result import SimResult
+from hwgen.toolchain import simulation_environment
+
+log = logging.getLogger(__name__)
+
+
+def simulate(
+    directory: str | Path,
+    *,
+    data: str | Path | np.ndarray | Mapping[str, np.ndarray] | Dataset | None = None,
+    samples: int | None = None,
+    stalls: float = 0.0,
+    waves: bool = False,
+    seed: int = 0,
+    progress: Progress = no_progress,
+) -> SimResult:
+    """Simulates `data`, or the stored vectors, and records the outcome in report.json.
+
+    Raises `CheckError` if any stream differs from the golden model, or the design hangs.
+    """
+    folder = Path(directory).resolve()
+    try:
+        check_options(samples, stalls)
+        plan = Plan.load(folder)
+        program = load_program(folder / plan.model)
+        if data is None:
+            labels, vectors = None, _stored_vectors(folder, plan, program, samples, seed, progress)
+        else:
+            dataset = load_dataset(data, model_inputs(program))
+            if samples is not None:
+                if samples > len(dataset):
+                    log.warning("The data has only %d samples; simulating those", len(dataset))
+                dataset = dataset.head(samples)
+            inputs = encode_inputs(program, dataset.inputs)
+            labels, vectors = dataset.labels, golden_vectors(program, plan, inputs, progress)
+
+        def expected(index: int, sample: int) -> np.ndarray:
+            frame = {i: vectors.codes[i][sample : sample + 1] for i in plan.indices("input")}
+            codes, value = _by_value(plan, frame), plan.probes[index].value
+            return {**codes, **execute(program, codes, [value])}[value]
+
+        record(folder, None)
+        progress("Building the simulator", 0, 0)
+        simulator, environment = _build(folder, plan, waves)
+        progress("Simulating", 0, len(vectors))
+        outcome = Runner(folder, plan, simulator, vectors, environment).run(
+            stalls=stalls,
+            seed=seed,
+            waves=waves,
+            expected=expected,
+            progress=lambda done: progress("Simulating", done, len(vectors)),
+        )
+        record(folder, outcome.summary)
+    except BenchError as error:
+        raise InputError(str(error)) from error
+    except OSError as error:
+        raise InputError(f"Cannot simulate in {folder}: {error}") from error
+
+    summary = outcome.summary
+    if not summary["passed"]:
+        raise CheckError(_failure(folder, summary))
+    figures = {
+        field.name: summary[field.name] for field in fields(SimResult) if field.name in summary
+    }
+    outputs = decode_outputs(program, _by_value(plan, outcome.outputs))
+    return SimResult(**figures, outputs=outputs, labels=labels)
+
+
+def _stored_vectors(
+    folder: Path, plan: Plan, program: Program, samples: int | None, seed: int, progress: Progress
+) -> Vectors:
+    """The first `samples` of them, with random frames added if there are too few."""
+    stored = Vectors.load(folder / VECTORS_FILE)
+    if samples is None or samples <= len(stored):
+        return stored.take(np.arange(len(stored))[:samples])
+    more = synthetic_frames(program, samples - len(stored), seed + 1, extremes=False)
+    return Vectors.join([stored, golden_vectors(program, plan, more, progress)])
+
+
+def _by_value(plan: Plan, codes: Mapping[int, np.ndarray]) -> dict[str, np.ndarray]:
+    probes = plan.probes
+    return {
+        probes[i].value: c.reshape(-1, *probes[i].shape).astype(np.int64) for i, c in codes.items()
+    }
+
+
+def _build(folder: Path, plan: Plan, waves: bool) -> tuple[Path, dict[str, str]]:
+    environment = simulation_environment()
+    try:
+        return build(folder, plan, environment, waves=waves), environment
+    except BenchError as error:
+        if not any(header in str(error) for header in ("lz4.h", "zlib.h")):
+            raise
+    log.warning("The Verilator on PATH lacks the libraries for FST files; using hwgen's own")
+    environment = simulation_environment(pinned=True)
+    return build(folder, plan, environment, waves=waves), environment
+
+
+def _failure(folder: Path, summary: Mapping[str, object]) -> str:
+    lines = [str(summary["failure"])]
+    if summary["mismatches"] or summary["inner_mismatches"]:
+        lines.append(
+            f"In {summary['samples']} samples there are {summary['mismatches']} mismatches at the "
+            f"outputs, and {summary['inner_mismatches']} frames of inner streams differ."
+        )
+    if summary["waves"]:
+        lines.append(f"The waves are in {folder / str(summary['waves'])}.")
+    else:
+        lines.append(
+            "If rtl/ or mem/ was edited, emit the design again. --waves shows the signals."
+        )
+    return "\n".join(lines)

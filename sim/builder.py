@@ -1,0 +1,91 @@
+"""Compiles a folder's Verilog into a cocotb simulator, unless that has been done."""
+
+import hashlib
+import os
+import shlex
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+import cocotb
+from cocotb_tools import config
+
+from .plan import BUILD_FOLDER, BenchError, Plan
+
+# Only the harness's few control signals are public: each public signal slows every cycle.
+_VERILATOR_FLAGS = (
+    "--cc --exe --vpi --timing --timescale 1ns/1ns --prefix Vtop -o simulator -O3 "
+    "--x-assign fast --x-initial fast -Wno-fatal -Wno-lint -Wno-style"
+).split()
+# Verilator's rules refuse a folder with a space in its path, which relative paths make harmless.
+_MAKE_FLAGS = ["CURDIR=.", "OPT_FAST=-O1", "OPT_GLOBAL=-O2"]
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def log_tail(text: str, lines: int = 15) -> str:
+    return "\n".join("  " + line for line in text.strip().splitlines()[-lines:])
+
+
+def build(folder: Path, plan: Plan, environment: Mapping[str, str], *, waves: bool) -> Path:
+    """The simulator of the sources as they are now. It reads mem/ each time that it starts."""
+    for name in plan.sources + plan.memories:
+        if not (folder / name).is_file():
+            raise BenchError(f"{folder / name} is missing. Emit the design again.")
+    sources = {name: (folder / name).read_bytes() for name in plan.sources}
+    verilator = Path(shutil.which("verilator", path=environment["PATH"]) or "verilator").resolve()
+    flags = [*_VERILATOR_FLAGS, "--top-module", plan.harness, *["--trace-fst"] * waves]
+    tools = (verilator, verilator.stat().st_mtime, cocotb.__version__, config.libs_dir)
+    digest = hashlib.sha256(repr((sources, flags, _MAKE_FLAGS, tools)).encode()).hexdigest()[:16]
+    variant = "tracing" if waves else "plain"
+    simulator = folder / BUILD_FOLDER / f"simulator-{variant}-{digest}"
+    if os.access(simulator, os.X_OK):
+        return simulator
+
+    simulator.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=simulator.parent, prefix="compile-") as scratch:
+        work = Path(scratch)
+        # The compiled bytes are the hashed ones, even if a file is saved meanwhile.
+        names = [Path(name).name for name in sources]
+        for name, text in zip(names, sources.values(), strict=True):
+            (work / name).write_bytes(text)
+        shutil.copy(config.share_dir / "lib" / "verilator" / "verilator.cpp", work / "main.cpp")
+        environment = {**environment, **_compiler_flags(verilator), "MAKEFLAGS": ""}
+        _run([str(verilator), *flags, "-Mdir", "obj", "main.cpp", *names], work, environment)
+        _run(
+            ["make", "-s", f"-j{cores()}", "-f", "Vtop.mk", *_MAKE_FLAGS], work / "obj", environment
+        )
+        for old in simulator.parent.glob(f"simulator-{variant}-*"):
+            if old != simulator:
+                old.unlink(missing_ok=True)
+        (work / "obj" / "simulator").replace(simulator)
+    return simulator
+
+
+def _compiler_flags(verilator: Path) -> dict[str, str]:
+    libraries, includes = [config.libs_dir], []
+    prefix = verilator.parent.parent
+    if (prefix / "conda-meta").is_dir():  # its compiler does not look there by itself
+        libraries.append(prefix / "lib")
+        includes.append(f"-I{prefix / 'include'}")
+    search = [flag for path in libraries for flag in (f"-L{path}", f"-Wl,-rpath,{path}")]
+    return {
+        "USER_CPPFLAGS": shlex.join(includes),
+        "USER_LDFLAGS": shlex.join(search).replace("$", "$$"),
+        "USER_LDLIBS": "-lcocotbvpi_verilator",
+    }
+
+
+def _run(command: list[str], work: Path, environment: Mapping[str, str]) -> None:
+    result = subprocess.run(
+        command, cwd=work, env=environment, capture_output=True, text=True, errors="replace"
+    )
+    if result.returncode:
+        raise BenchError(
+            f"The simulator did not build. {Path(command[0]).name} says:\n"
+            f"{log_tail(result.stderr or result.stdout)}"
+        )

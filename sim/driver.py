@@ -1,0 +1,87 @@
+"""The cocotb test. Python acts once per batch; the harness runs every cycle in between."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import cocotb
+import numpy as np
+from cocotb.triggers import First, Timer
+
+from .job import CAPTURE_FILE, FINDINGS_FILE, JOB_FILE, PROGRESS_FILE, VECTORS_FILE, Job
+from .plan import Plan, Vectors
+from .scoreboard import Scoreboard, stimulus
+
+_CLOCK_NS = 10
+_START_CYCLES = 32
+_PROGRESS_CYCLES = 50_000
+_FEWEST_TIMED_FRAMES = 4
+_LONGER_TIMED_RUNS = (16, 64)
+
+
+class Bench:
+    def __init__(self, harness: Any, work: Path) -> None:
+        self.harness, self.work = harness, work
+        self.plan = Plan.load(Path())
+        self.job = Job(**json.loads((work / JOB_FILE).read_bytes()))
+        self.vectors = Vectors.load(work / VECTORS_FILE)
+        self.board = Scoreboard(self.plan, work, self.job.first_sample, stalled=self.job.stalls > 0)
+        self.requests = 0
+        self.capture: dict[str, Any] = {}
+
+    async def run(self) -> None:
+        plan, job, found = self.plan, self.job, self.board.findings
+        harness = self.harness
+        harness.seed.value = job.seed % 2**32
+        harness.stall_threshold.value = int(job.stalls * 2**32)
+        harness.patience.value = int((2 * (plan.latency + plan.interval) + 1000) / (1 - job.stalls))
+        harness.dump_probe.value = job.dump_probe % 2**32
+        harness.dump_frame.value = job.dump_frame % 2**32
+        await Timer(_START_CYCLES * _CLOCK_NS, "ns")
+
+        for start in range(0, job.samples, plan.batch_frames):
+            fresh = min(plan.batch_frames, job.samples - start)
+            frames = max(fresh, _FEWEST_TIMED_FRAMES) if job.measures and not start else fresh
+            if not await self.batch(start, frames, fresh, last=start + fresh == job.samples):
+                return
+        for frames in _LONGER_TIMED_RUNS:
+            wanted = job.measures and not job.stalls and not found.steady and frames > job.samples
+            if wanted and not await self.batch(0, frames, 0, last=True):
+                return
+        self.capture = {str(i): np.concatenate(parts) for i, parts in self.board.captured.items()}
+
+    async def batch(self, start: int, frames: int, fresh: int, *, last: bool) -> bool:
+        """Sends frames back to back into the empty pipeline, and says whether to go on."""
+        samples = (start + np.arange(frames)) % self.job.samples
+        batch = self.vectors.take(samples)
+        for index in self.plan.indices("input"):
+            text = stimulus(self.plan.probes[index], batch.codes[index])
+            (self.work / f"stimulus_{index}.hex").write_text(text)
+        harness = self.harness
+        self.requests += 1
+        harness.frames.value = frames
+        # After the last frame, wait as long as a beat that should not exist could take to come.
+        harness.linger.value = int((self.plan.latency + 64) / (1 - self.job.stalls)) * last
+        harness.request.value = self.requests
+        while int(harness.answer.value) != self.requests:
+            await First(harness.answer.value_change, Timer(_PROGRESS_CYCLES * _CLOCK_NS, "ns"))
+            done = min(int(harness.frames_out.value), self.job.samples)
+            with (self.work / PROGRESS_FILE).open("ab") as progress:
+                progress.truncate(done)  # a size can be read at any time, unlike contents
+        if 0 <= self.job.dump_frame < self.board.frames + frames:
+            self.capture = {"dump": self.board.values(self.job.dump_probe)}
+            return False
+        self.board.score(batch, samples, fresh)
+        return self.board.findings.fault is None
+
+
+@cocotb.test()
+async def equals_golden_model(harness: Any) -> None:
+    bench = Bench(harness, Path(str(cocotb.plusargs["work"])))
+    await bench.run()
+    found = bench.board.findings
+    np.savez(bench.work / CAPTURE_FILE, **bench.capture)
+    (bench.work / FINDINGS_FILE).write_text(json.dumps(asdict(found)))
+    assert found.fault is None, found.fault
+    assert found.first_difference is None, "the design differs from the golden model"

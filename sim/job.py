@@ -1,0 +1,40 @@
+"""What one simulator process is asked to do, and what it finds. Both travel as JSON."""
+
+from dataclasses import dataclass
+
+JOB_FILE = "job.json"
+FINDINGS_FILE = "findings.json"
+PROGRESS_FILE = "progress.txt"
+VECTORS_FILE = "vectors.npz"
+CAPTURE_FILE = "capture.npz"
+
+
+@dataclass(frozen=True)
+class Job:
+    """Runs the samples from `first_sample` on. The same job always runs the same cycles.
+
+    A job that `measures` adds frames until the interval is steady. With a `dump_probe`, it ends
+    as soon as it has captured that probe's values in its frame number `dump_frame`.
+    """
+
+    first_sample: int
+    samples: int
+    stalls: float
+    seed: int
+    measures: bool
+    dump_probe: int = -1
+    dump_frame: int = -1
+
+
+@dataclass
+class Findings:
+    """`first_difference` is [frame, sample, probe]; a `fault` is a hang or a broken handshake."""
+
+    mismatches: int = 0
+    inner_mismatches: int = 0
+    first_difference: list[int] | None = None
+    fault: str | None = None
+    interval: float | None = None
+    latency: int | None = None
+    steady: bool = False
+    cycles: int = 0

@@ -1,0 +1,214 @@
+"""Shares samples among simulator processes, and gathers what they find."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import find_libpython
+import numpy as np
+from cocotb_tools import config
+
+from .builder import cores, log_tail
+from .job import CAPTURE_FILE, FINDINGS_FILE, JOB_FILE, PROGRESS_FILE, VECTORS_FILE, Findings, Job
+from .plan import BUILD_FOLDER, BenchError, Plan, Vectors
+
+WAVES_FILE = f"{BUILD_FOLDER}/waves.fst"
+# Less work than this does not repay the start of another process.
+_CYCLES_PER_PROCESS = 250_000
+_SAMPLES_PER_PROCESS = 4
+
+Expected = Callable[[int, int], np.ndarray | None]
+"""The values that a probe should carry for a sample, given their indices, if they are known."""
+Arrays = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`summary` is report.json's `sim`. `outputs` are by probe index, and empty after a fault."""
+
+    summary: dict[str, Any]
+    outputs: dict[int, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Runner:
+    folder: Path
+    plan: Plan
+    simulator: Path
+    vectors: Vectors
+    environment: Mapping[str, str]
+
+    def run(
+        self,
+        *,
+        stalls: float,
+        seed: int,
+        waves: bool,
+        expected: Expected = lambda index, sample: None,
+        progress: Callable[[int], None] = lambda done: None,
+    ) -> Outcome:
+        samples = len(self.vectors)
+        worthwhile = min(
+            samples * self.plan.interval // _CYCLES_PER_PROCESS, samples // _SAMPLES_PER_PROCESS
+        )
+        shares = np.array_split(np.arange(samples), 1 if waves else min(cores(), worthwhile) or 1)
+        jobs = [
+            Job(int(share[0]), len(share), stalls, seed + 7919 * number, measures=number == 0)
+            for number, share in enumerate(shares)
+        ]
+        start = time.perf_counter()
+        findings, captures = zip(*self._execute(jobs, progress, waves=waves), strict=True)
+        seconds = time.perf_counter() - start
+
+        faults = [found.fault for found in findings if found.fault]
+        differences = [
+            self._explain(job, *found.first_difference, expected=expected)
+            for job, found in [
+                p for p in zip(jobs, findings, strict=True) if p[1].first_difference
+            ][:1]
+        ]
+        summary = {
+            "passed": not faults and not differences,
+            "samples": samples,
+            "mismatches": sum(found.mismatches for found in findings),
+            "inner_mismatches": sum(found.inner_mismatches for found in findings),
+            "interval_cycles": findings[0].interval,
+            "latency_cycles": findings[0].latency,
+            "steady": findings[0].steady,
+            "stalls": stalls,
+            "seed": seed,
+            "cycles": sum(found.cycles for found in findings),
+            "seconds": round(seconds, 3),
+            "processes": len(jobs),
+            "failure": " ".join(differences + faults[:1]) or None,
+            "waves": WAVES_FILE if waves else None,
+        }
+        ports = [] if faults else self.plan.indices("output")
+        return Outcome(summary, {i: np.concatenate([c[str(i)] for c in captures]) for i in ports})
+
+    def _explain(self, job: Job, frame: int, sample: int, index: int, *, expected: Expected) -> str:
+        """Replays the job cycle for cycle, so that a fault that depends on timing shows again."""
+        probe = self.plan.probes[index]
+        heading = f"Layer {probe.layer!r} is the first to differ, in sample {sample}"
+        source = f"stream {probe.name}, from {probe.producer}"
+        codes = self.vectors.codes
+        wanted = codes[index][sample] if index in codes else expected(index, sample)
+        if wanted is None:
+            return f"{heading} ({source}). `hwgen sim` also gives the position and the values."
+        replay = replace(job, dump_probe=index, dump_frame=frame)
+        [(_, capture)] = self._execute([replay], lambda done: None, waves=False)
+        wanted = wanted.ravel()
+        # A port captures every frame of the batch, and the replay ends with the one in question.
+        whole = len(capture["dump"]) // probe.size * probe.size
+        actual = capture["dump"][whole - probe.size : whole]
+        wrong = np.flatnonzero(actual != wanted)
+        if not len(wrong):
+            return f"{heading} ({source}): its values are right, but not its stored checksum."
+        position = tuple(map(int, np.unravel_index(wrong[0], probe.shape)))
+        return (
+            f"{heading} at position {position}: expected {wanted[wrong[0]]}, actual "
+            f"{actual[wrong[0]]} ({len(wrong)} of {probe.size} values differ on {source})."
+        )
+
+    def _execute(
+        self, jobs: list[Job], progress: Callable[[int], None], *, waves: bool
+    ) -> list[tuple[Findings, Arrays]]:
+        with ExitStack() as stack:
+            scratch = tempfile.TemporaryDirectory(dir=self.simulator.parent, prefix="run-")
+            root = Path(stack.enter_context(scratch))
+            # A copy imports quickly, and under one name wherever this package lives.
+            ignored = shutil.ignore_patterns("__pycache__", "*.npz")
+            shutil.copytree(Path(__file__).parent, root / "bench", ignore=ignored)
+            works = [root / str(number) for number in range(len(jobs))]
+            processes = []
+            for job, work in zip(jobs, works, strict=True):
+                processes.append(stack.enter_context(self._start(job, work, waves)))
+                stack.callback(processes[-1].kill)
+            for process in processes:
+                while process.poll() is None:
+                    with suppress(subprocess.TimeoutExpired):
+                        process.wait(0.2)
+                    progress(sum((work / PROGRESS_FILE).stat().st_size for work in works))
+            return [self._collect(work) for work in works]
+
+    def _start(self, job: Job, work: Path, waves: bool) -> subprocess.Popen[bytes]:
+        work.mkdir()
+        (work / JOB_FILE).write_text(json.dumps(asdict(job)))
+        (work / PROGRESS_FILE).touch()
+        arrays: dict[str, Any] = self.vectors.take(
+            job.first_sample + np.arange(job.samples)
+        ).arrays()
+        np.savez(work / VECTORS_FILE, **arrays)
+        relative = work.relative_to(self.folder)
+        inherited = {k: v for k, v in self.environment.items() if not k.startswith("COCOTB_")}
+        environment = {
+            **inherited,
+            **_python_embedding(),
+            "PYTHONPATH": os.pathsep.join([str(relative.parent), *map(os.path.abspath, sys.path)]),
+            "COCOTB_TOPLEVEL": self.plan.harness,
+            "COCOTB_TEST_MODULES": "bench.driver",
+            "COCOTB_RESULTS_FILE": str(relative / "results.xml"),
+            "COCOTB_TRUST_INERTIAL_WRITES": "1",
+            "COCOTB_REWRITE_ASSERTION_FILES": "",
+            "OMP_NUM_THREADS": "1",
+        }
+        tracing = ["--trace", "--trace-file", WAVES_FILE] * waves
+        with (work / "log.txt").open("wb") as log:
+            return subprocess.Popen(
+                [self.simulator, f"+work={relative}", *tracing],
+                cwd=self.folder,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
+
+    def _collect(self, work: Path) -> tuple[Findings, Arrays]:
+        if not (work / FINDINGS_FILE).is_file():
+            log = (work / "log.txt").read_text(errors="replace")
+            raise BenchError(f"The simulator stopped early:\n{log_tail(log)}")
+        with np.load(work / CAPTURE_FILE) as capture:
+            return Findings(**json.loads((work / FINDINGS_FILE).read_bytes())), dict(capture)
+
+
+def _python_embedding() -> dict[str, str]:
+    library = os.environ.get("LIBPYTHON_LOC") or find_libpython.find_libpython()
+    if not library:
+        raise BenchError(
+            "cocotb needs Python's shared library, which this Python lacks. Install it, as with "
+            "`apt install libpython3-dev`, or use a Python built with --enable-shared."
+        )
+    users = f"{library};{config.pygpi_entry_point()}"
+    return {"GPI_USERS": users, "PYGPI_PYTHON_BIN": sys.executable}
+
+
+def record(folder: Path, summary: dict[str, Any] | None) -> None:
+    """Sets the `sim` section of report.json, or removes it so that no old result stands."""
+    path = folder / "report.json"
+    try:
+        report = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise BenchError(f"Cannot read {path} ({error}). Emit the design again.") from error
+    report.pop("sim", None)
+    if summary is not None:
+        report["sim"] = summary
+    staged = folder / BUILD_FOLDER / f"report-{os.getpid()}.json"
+    staged.parent.mkdir(parents=True, exist_ok=True)
+    staged.write_text(json.dumps(report, indent=2) + "\n")
+    shutil.move(staged, path)
+
+
+def check_options(samples: int | None, stalls: float) -> None:
+    if samples is not None and samples < 1:
+        raise BenchError(f"The number of samples must be at least 1, not {samples}.")
+    if not 0 <= stalls < 1:
+        raise BenchError(f"Stalls must be a fraction from 0 to below 1, such as 0.3, not {stalls}.")
