@@ -88,7 +88,8 @@ def _fitted(array: np.ndarray, tensor: Tensor, what: str) -> np.ndarray:
     if array.ndim == 0 or array.shape[1:] not in (expected, tensor.shape):
         raise InputError(
             f"{what} has shape {array.shape}, but the model's input {tensor.name!r} needs "
-            f"({', '.join(['samples', *map(str, expected)])}). {_shape_advice(array.shape, expected)}"
+            f"({', '.join(['samples', *map(str, expected)])}). "
+            + _shape_advice(array.shape, expected)
         )
     return _converted(array, tensor, what).reshape(len(array), *tensor.shape)
 

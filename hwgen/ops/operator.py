@@ -21,7 +21,7 @@ class Traits:
 
     Attributes:
         elementwise: Each result depends on the inputs at its own position, after broadcasting.
-        keeps_scale: Every result is one of the input's values, or zero, so it fits the same grid.
+        keeps_scale: Results lie within the input's range, or are zero, and stay on its grid.
         rearranges: The result is the input's values, each once, in another shape or order.
         weighted: Input 1 holds weights, with the output channel first and the input channel
             last. Input 2, if present, is a bias per output channel. Channels are the last axis.

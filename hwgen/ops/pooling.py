@@ -60,7 +60,10 @@ def _reduction(function: Callable[..., np.ndarray], *, keeps_scale: bool) -> Ope
 
 OPERATORS.add("max_pool", Operator(_pool_shape, _max_pool, Traits(keeps_scale=True)))
 OPERATORS.add(
-    "average_pool", Operator(_pool_shape, _average_pool, Traits(pads_with_zeros=_counting_padding))
+    "average_pool",
+    Operator(
+        _pool_shape, _average_pool, Traits(keeps_scale=True, pads_with_zeros=_counting_padding)
+    ),
 )
 OPERATORS.add("mean", _reduction(np.mean, keeps_scale=False))
 OPERATORS.add("reduce_max", _reduction(np.max, keeps_scale=True))

@@ -1,0 +1,68 @@
+"""The host's part of a `Program`: from a user's arrays to the codes at the ports, and back."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from hwgen.data import Dataset, sample_shape
+from hwgen.graph import Quantization, Tensor
+from hwgen.integer.golden import batch_size, execute
+from hwgen.integer.program import Program
+from hwgen.ops.evaluate import evaluate
+from hwgen.progress import Progress, no_progress
+
+
+def model_inputs(program: Program) -> list[Tensor]:
+    return [program.prologue.tensors[name] for name in program.prologue.inputs]
+
+
+def encode_inputs(program: Program, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The codes of each input port's value, from arrays named as the model's inputs."""
+    feeds = {}
+    for tensor in model_inputs(program):
+        array = inputs[tensor.name].reshape(-1, *tensor.shape)
+        grid = _stored_as_codes(tensor)
+        feeds[tensor.name] = array if grid is None else grid.dequantize(array, len(tensor.shape))
+    real = evaluate(program.prologue, feeds)
+    codes = {}
+    for port, name in zip(program.inputs, program.prologue.outputs, strict=True):
+        tensor = program.prologue.tensors[name]
+        assert tensor.quantization is not None
+        rounded = tensor.quantization.quantize(real[name], len(tensor.shape))
+        codes[port.value] = rounded.reshape(-1, *program.values[port.value].shape)
+    return codes
+
+
+def decode_outputs(program: Program, codes: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The model's outputs, in its order, layout and types, from the output ports' values."""
+    feeds = {}
+    for port, name in zip(program.outputs, program.epilogue.inputs, strict=True):
+        tensor = program.epilogue.tensors[name]
+        assert tensor.quantization is not None
+        shaped = codes[port.value].reshape(-1, *tensor.shape)
+        feeds[name] = tensor.quantization.dequantize(shaped, len(tensor.shape))
+    outputs = {}
+    for name, real in evaluate(program.epilogue, feeds).items():
+        tensor = program.epilogue.tensors[name]
+        grid = _stored_as_codes(tensor)
+        array = real if grid is None else grid.quantize(real, len(tensor.shape))
+        outputs[name] = array.astype(tensor.dtype).reshape(-1, *sample_shape(tensor.shape))
+    return outputs
+
+
+def run(
+    program: Program, dataset: Dataset, progress: Progress = no_progress
+) -> dict[str, np.ndarray]:
+    """The model's outputs for every sample, from the golden model."""
+    parts, done = [], 0
+    for batch in dataset.batches(batch_size(program)):
+        codes = execute(program, encode_inputs(program, batch.inputs))
+        parts.append(decode_outputs(program, codes))
+        done += len(batch)
+        progress("Running the golden model", done, len(dataset))
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def _stored_as_codes(tensor: Tensor) -> Quantization | None:
+    """The user of a model with integer inputs or outputs deals in codes, not in real values."""
+    return tensor.quantization if np.issubdtype(tensor.dtype, np.integer) else None

@@ -1,0 +1,7 @@
+"""From a quantized `Graph` to a `Program`, with one small rule per operator."""
+
+from hwgen.integer.lowering import linear, pooling, rearrange  # noqa: F401  (they register)
+from hwgen.integer.lowering.context import LOWERINGS, Lowering, Operand
+from hwgen.integer.lowering.driver import lower
+
+__all__ = ["LOWERINGS", "Lowering", "Operand", "lower"]

@@ -1,0 +1,171 @@
+"""Rounds an operand to an annotated tensor: all that was pending becomes one `Rescale`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hwgen.graph import Graph, Node, Tensor
+from hwgen.integer.lowering.context import Lowering, Operand, refit, refusal
+from hwgen.integer.lowering.multipliers import fixed_point, reciprocal
+from hwgen.integer.primitives import Rounding
+from hwgen.integer.program import Value
+from hwgen.ops import traits
+
+# In steps of the result: the most that an added constant may be off by.
+_TOLERANCE = 1 / 32
+_MOST_FRACTION_BITS = 24
+
+
+@dataclass(frozen=True, eq=False)
+class _Line:
+    """`clip(gain * (value / divisor - zero_point) + bias, low, high)` in real numbers."""
+
+    gain: np.ndarray
+    bias: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+
+def is_link(graph: Graph, node: Node) -> bool:
+    """Whether the node is a function of each value of its first input alone."""
+    source, *others = (graph.tensors[name] for name in node.inputs)
+    return (
+        traits(node).elementwise
+        and all(other.data is not None for other in others)
+        and np.prod(source.shape) == np.prod(graph.tensors[node.outputs[0]].shape)
+    )
+
+
+def settle(lowering: Lowering, operand: Operand, node: Node) -> Operand:
+    """`operand`, the result of `node`, as codes of the annotation on that result."""
+    tensor = lowering.graph.tensors[node.outputs[0]]
+    assert tensor.quantization is not None
+    target = Operand.of_codes(operand.value, tensor.quantization, tensor.shape)
+    line = _fold(lowering.graph, operand)
+    low, high = (_limit(bound, target, tensor, node) for bound in (line.low, line.high))
+    if target.zero_point.ndim:
+        raise refusal(node, "its result has a zero point per channel", "Use a single zero point.")
+    nodes = operand.pending or (node,)
+    fields: dict[str, Any] = {
+        "name": nodes[0].name,
+        "sources": tuple(dict.fromkeys(source for each in nodes for source in each.sources)),
+        "output": tensor.name,
+        "low": low,
+        "high": high,
+    }
+    same_grid = (
+        (line.gain == target.scale).all()
+        and (operand.zero_point == target.zero_point).all()
+        and not line.bias.any()
+    )
+    if same_grid:
+        value = _divide(lowering, operand, fields)
+    else:
+        fields["zero_point"] = int(target.zero_point)
+        factor = line.gain / target.scale / operand.divisor
+        value = _scale(lowering, operand, factor, line.bias / target.scale, fields)
+    return Operand(value, target.scale, target.zero_point)
+
+
+def _fold(graph: Graph, operand: Operand) -> _Line:
+    gain, bias, low, high = operand.scale, operand.bias, np.array(-np.inf), np.array(np.inf)
+    for node in operand.chain:
+        facts = traits(node)
+        if facts.clamps:
+            limits = node.attributes["low"], node.attributes["high"]
+            low, high = np.clip(low, *limits), np.clip(high, *limits)
+            continue
+        if not facts.affine:
+            raise refusal(node, "it is no scaling, shift or clip", "Use ReLU, ReLU6 or a clip.")
+        real = graph.tensors[node.inputs[1]].real_data.astype(np.float64)
+        constant = refit(real, graph.tensors[node.outputs[0]].shape, operand.value.shape)
+        if facts.affine == "shift":
+            bias, low, high = bias + constant, low + constant, high + constant
+        else:
+            gain, bias = gain * constant, bias * constant
+            # What is multiplied by zero needs no limits.
+            ends = [
+                np.where(constant == 0, open_end, end * np.where(constant == 0, 1, constant))
+                for end, open_end in ((low, -np.inf), (high, np.inf))
+            ]
+            low, high = np.minimum(*ends), np.maximum(*ends)
+    return _Line(gain, bias, low, high)
+
+
+def _limit(bound: np.ndarray, target: Operand, tensor: Tensor, node: Node) -> int:
+    """The code of a clip's limit, found in float32 and rounded away from zero as TFLite does."""
+    assert tensor.quantization is not None
+    with np.errstate(over="ignore"):
+        steps = (bound.astype(np.float32) / target.scale.astype(np.float32)).astype(np.float64)
+    codes = np.trunc(steps + np.copysign(0.5, steps)) + target.zero_point
+    codes = np.clip(codes, tensor.quantization.low, tensor.quantization.high)
+    if codes.min() != codes.max():
+        raise refusal(
+            node,
+            "the limits of the clip before it differ between channels",
+            "Quantize the result of the clip, or start from the float model.",
+        )
+    return int(codes.min())
+
+
+def _divide(lowering: Lowering, operand: Operand, fields: dict[str, Any]) -> Value:
+    """Stay on the same grid: divide a sum of codes exactly, and clamp."""
+    limits = operand.value.range
+    inside = fields["low"] <= limits.low and limits.high <= fields["high"]
+    if inside and (operand.divisor == 1).all():
+        return operand.value
+    multiplier, shift = reciprocal(operand.divisor, max(-limits.low, limits.high))
+    return lowering.builder.rescale(
+        operand.value, multiplier=multiplier, shift=shift, rounding=Rounding.HALF_AWAY, **fields
+    )
+
+
+def _scale(
+    lowering: Lowering,
+    operand: Operand,
+    factor: np.ndarray,
+    bias: np.ndarray,
+    fields: dict[str, Any],
+) -> Value:
+    """`factor * (value - divisor * zero_point) + bias`, in steps of the result."""
+    value, zero = operand.value, operand.divisor * operand.zero_point
+    largest = max(-value.range.low, value.range.high, 1) + np.abs(zero).max()
+    # The bias enters before the factor, so a factor of about zero would need an endless offset.
+    # Such a result is constant, and a factor just too small to change it gives the same.
+    constant = (np.abs(factor) * largest < _TOLERANCE) & (bias != 0)
+    factor = np.where(constant, 1 / (4 * largest), factor)
+    bias = np.where(constant, np.rint(bias), bias)
+    # A bias that saturates the result for every input need be no larger than that takes.
+    decisive = np.abs(factor) * largest + 1 + abs(fields["zero_point"])
+    decisive = decisive + max(abs(fields["low"]), abs(fields["high"]))
+    offset = np.clip(bias, -decisive, decisive) / np.where(factor == 0, 1, factor) - zero
+
+    bits = _fraction_bits(offset, factor)
+    if bits:
+        value = lowering.builder.rescale(
+            value,
+            multiplier=1 << bits,
+            rounding=Rounding.FLOOR,
+            low=value.range.low << bits,
+            high=value.range.high << bits,
+            name=fields["name"],
+            sources=fields["sources"],
+            output=f"{fields['output']}.widened",
+        )
+    multiplier, shift = fixed_point(factor / 2**bits)
+    constants = {"offset": np.rint(offset * 2**bits), "multiplier": multiplier, "shift": shift}
+    fitted = {key: refit(array, value.shape, value.shape) for key, array in constants.items()}
+    return lowering.builder.rescale(value, rounding=lowering.rounding, **(fields | fitted))
+
+
+def _fraction_bits(offset: np.ndarray, factor: np.ndarray) -> int:
+    """How far to shift the input left for a whole offset to be near enough to `offset`.
+
+    Accumulators are fine enough as they are. Narrow codes with a constant added often are not.
+    """
+    for bits in range(_MOST_FRACTION_BITS):
+        error = np.rint(offset * 2**bits) / 2**bits - offset
+        if np.abs(error * factor).max() <= _TOLERANCE:
+            return bits
+    return _MOST_FRACTION_BITS

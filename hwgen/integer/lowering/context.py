@@ -1,0 +1,98 @@
+"""What a lowering rule works with: integer values that know which real numbers they stand for."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from hwgen.errors import InputError
+from hwgen.graph import Graph, Node, Quantization, Shape
+from hwgen.integer.builder import ProgramBuilder
+from hwgen.integer.primitives import Rounding
+from hwgen.integer.program import Value
+from hwgen.registry import Registry
+
+
+@dataclass(frozen=True, eq=False)
+class Operand:
+    """A graph tensor: `scale * (value / divisor - zero_point) + bias`, passed through `chain`.
+
+    `value` has the tensor's elements in row-major order, in a shape of its own, against which the
+    arrays broadcast. `chain` holds the elementwise nodes that wait for the next annotated tensor.
+    `layer` is the node that made sums which are not rounded to such a tensor yet.
+    """
+
+    value: Value
+    scale: np.ndarray
+    zero_point: np.ndarray
+    divisor: np.ndarray = field(default_factory=lambda: np.array(1))
+    bias: np.ndarray = field(default_factory=lambda: np.array(0.0))
+    chain: tuple[Node, ...] = ()
+    layer: Node | None = None
+
+    @classmethod
+    def of_codes(cls, value: Value, grid: Quantization, shape: Shape) -> "Operand":
+        """A tensor of `shape` whose codes on `grid` are `value`."""
+        scale, zero_point = (refit(x, shape, value.shape) for x in grid.parameters(len(shape)))
+        return cls(value, scale.astype(np.float64), zero_point.astype(np.int64))
+
+    @property
+    def pending(self) -> tuple[Node, ...]:
+        """The nodes whose results are not rounded yet."""
+        return (self.layer, *self.chain) if self.layer else self.chain
+
+
+class Lowering:
+    """The program so far, and the operand for each tensor that it computes."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.builder = ProgramBuilder(graph.name)
+        self.rounding = Rounding(graph.metadata.get("rounding", Rounding.HALF_EVEN))
+        self.operands: dict[str, Operand] = {}
+
+    def source_shape(self, node: Node) -> Shape:
+        return self.graph.tensors[node.inputs[0]].shape
+
+    def codes(self, node: Node, shape: Shape) -> Operand:
+        """The node's first input in `shape`, as codes with a single scale and zero point."""
+        operand = self.operands[node.inputs[0]]
+        if operand.pending or operand.scale.ndim or operand.zero_point.ndim:
+            raise refusal(
+                node,
+                f"its input {node.inputs[0]!r} is not quantized with a single scale",
+                "Quantize that tensor in the source model, or start from the float model.",
+            )
+        value = self.builder.reshape(operand.value, shape, **step_fields(node, node.inputs[0]))
+        return replace(operand, value=value)
+
+
+LOWERINGS: Registry[Callable[[Lowering, Node], Operand]] = Registry("lowering")
+"""Per operator, the function that adds a node's steps and returns its unrounded result."""
+
+
+def step_fields(node: Node, output: str) -> dict[str, Any]:
+    """The names of a step that belongs to `node`."""
+    return {"name": node.name, "output": output, "sources": node.sources}
+
+
+def sums_name(node: Node) -> str:
+    """The name of an accumulator. The tensor's own name goes to the rounded result."""
+    return f"{node.outputs[0]}.sums"
+
+
+def refusal(node: Node, cause: str, advice: str) -> InputError:
+    return InputError(f"Layer {node.name!r} ({node.operator}) has no hardware: {cause}. {advice}")
+
+
+def refit(constant: np.ndarray, shape: Shape, target: Shape) -> np.ndarray:
+    """A constant that broadcasts to `shape`, as the smallest one that does so to `target`."""
+    fitted = np.broadcast_to(constant, shape).reshape(target)
+    for axis in range(fitted.ndim):
+        first = fitted.take([0], axis)
+        if (fitted == first).all():
+            fitted = first
+    while fitted.shape[:1] == (1,):
+        fitted = fitted.reshape(fitted.shape[1:])
+    return fitted

@@ -1,0 +1,89 @@
+"""Walks a graph and applies each node's lowering rule."""
+
+import math
+from collections.abc import Collection
+from dataclasses import replace
+
+from hwgen.errors import InputError
+from hwgen.graph import Graph, Node, Tensor
+from hwgen.integer.lowering import edges
+from hwgen.integer.lowering.chain import is_link, settle
+from hwgen.integer.lowering.context import LOWERINGS, Lowering, Operand, refusal
+from hwgen.integer.program import Program
+from hwgen.integer.range import Range
+from hwgen.integer.simplify import crop_unused
+from hwgen.ops import node_macs, node_weights
+
+
+def lower(graph: Graph) -> Program:
+    """The integer program of a prepared and quantized graph."""
+    lowering = Lowering(graph)
+    operands = lowering.operands
+    entries = [edges.input_edge(graph, name) for name in graph.inputs]
+    for edge in entries:
+        operands[edge.inner.name] = _enter(lowering, edge.inner)
+    exits = [edges.output_edge(graph, name, operands) for name in graph.outputs]
+    for edge in exits:
+        if edge.inner.data is not None:
+            raise InputError(f"The output {edge.outer.name!r} is a constant. Remove it.")
+    for node in _nodes_between(graph, operands, [edge.inner.name for edge in exits]):
+        operands[node.outputs[0]] = _lower_node(lowering, node)
+
+    values = {name: operand.value.name for name, operand in operands.items()}
+    program = Program(
+        name=graph.name,
+        values=lowering.builder.values,
+        steps=tuple(lowering.builder.steps),
+        inputs=tuple(edges.input_port(graph, e, values[e.inner.name]) for e in entries),
+        outputs=tuple(edges.output_port(graph, e, values[e.inner.name]) for e in exits),
+        prologue=edges.prologue(graph, entries),
+        epilogue=edges.epilogue(graph, exits, operands),
+        macs=graph.metadata.get("macs", sum(node_macs(graph, n) for n in graph.nodes)),
+        weights=graph.metadata.get("weights", sum(node_weights(graph, n) for n in graph.nodes)),
+    )
+    return crop_unused(program)
+
+
+def _enter(lowering: Lowering, tensor: Tensor) -> Operand:
+    grid = tensor.quantization
+    if grid is None:
+        raise InputError(
+            f"The tensor {tensor.name!r} is not quantized. "
+            "Quantize the model first: hwgen quantize MODEL --calibrate DATA -o FILE.hwg"
+        )
+    *rows, columns, channels = (1, 1, *tensor.shape)
+    shape = (math.prod(rows), columns, channels)
+    value = lowering.builder.input(tensor.name, shape, Range(grid.low, grid.high))
+    return Operand.of_codes(value, grid, tensor.shape)
+
+
+def _nodes_between(graph: Graph, sources: Collection[str], results: Collection[str]) -> list[Node]:
+    needed, nodes = set(results), []
+    for node in reversed(graph.nodes):
+        if node.outputs[0] in needed and node.outputs[0] not in sources:
+            needed.update(node.inputs)
+            nodes.append(node)
+    return nodes[::-1]
+
+
+def _lower_node(lowering: Lowering, node: Node) -> Operand:
+    graph = lowering.graph
+    if node.inputs[0] not in lowering.operands:
+        raise refusal(node, "its first input is a constant", "Put the computed input first.")
+    if is_link(graph, node):
+        source = lowering.operands[node.inputs[0]]
+        result = replace(source, chain=(*source.chain, node))
+    elif node.operator in LOWERINGS:
+        result = LOWERINGS[node.operator](lowering, node)
+    else:
+        inputs = " and ".join(
+            f"a {'computed' if t.data is None else 'constant'} {t.shape} tensor"
+            for t in (graph.tensors[name] for name in node.inputs)
+        )
+        raise refusal(
+            node,
+            f"hwgen cannot build this operator on {inputs}",
+            "Export the model without this layer.",
+        )
+    annotated = graph.tensors[node.outputs[0]].quantization is not None
+    return settle(lowering, result, node) if annotated else result

@@ -1,0 +1,139 @@
+"""Divides a graph between the host and the hardware, and describes the ports between them."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import astuple, dataclass, replace
+
+import numpy as np
+
+from hwgen.graph import Graph, NameManager, Node, Quantization, Shape, Tensor
+from hwgen.integer.lowering.chain import is_link
+from hwgen.integer.lowering.context import Operand, refit
+from hwgen.integer.program import Port
+from hwgen.ops import OPERATORS, traits
+
+
+@dataclass(frozen=True, eq=False)
+class Edge:
+    """The host's `nodes`, in running order, between a model's input or output and `inner`."""
+
+    outer: Tensor
+    inner: Tensor
+    nodes: tuple[Node, ...]
+
+
+def input_edge(graph: Graph, name: str) -> Edge:
+    """The host computes up to the first annotation, and reorders the codes after it."""
+    inner, nodes = graph.tensors[name], []
+    while len(graph.consumers[inner.name]) == 1 and inner.name not in graph.outputs:
+        (node,) = graph.consumers[inner.name]
+        if not _suits_host(graph, node, inner):
+            break
+        nodes.append(node)
+        inner = graph.tensors[node.outputs[0]]
+    return Edge(graph.tensors[name], inner, tuple(nodes))
+
+
+def output_edge(graph: Graph, name: str, input_ports: Collection[str]) -> Edge:
+    """The host computes what follows the last annotation, and reorders the codes before it."""
+    inner, nodes = graph.tensors[name], []
+    while inner.name not in input_ports and (node := graph.producers.get(inner.name)):
+        if not _suits_host(graph, node, inner):
+            break
+        nodes.append(node)
+        inner = graph.tensors[node.inputs[0]]
+    return Edge(graph.tensors[name], inner, tuple(reversed(nodes)))
+
+
+def _suits_host(graph: Graph, node: Node, outer_side: Tensor) -> bool:
+    """Whether the host takes over `node`, whose tensor nearer to the edge is `outer_side`."""
+    if outer_side.quantization is None:
+        return traits(node).rearranges or is_link(graph, node)
+    source, result = (graph.tensors[names[0]].quantization for names in (node.inputs, node.outputs))
+    if source is None or result is None or not traits(node).rearranges:
+        return False
+    return all(map(np.array_equal, astuple(source), astuple(result)))
+
+
+def input_port(graph: Graph, edge: Edge, value: str) -> Port:
+    return _port(edge, value, _moved_indices(graph, edge.outer, edge.nodes))
+
+
+def output_port(graph: Graph, edge: Edge, value: str) -> Port:
+    return _port(edge, value, np.argsort(_moved_indices(graph, edge.inner, edge.nodes)))
+
+
+def _port(edge: Edge, value: str, order: np.ndarray) -> Port:
+    """`order` has the index in the model's tensor of each element of the stream."""
+    grid = edge.inner.quantization
+    computes = not all(traits(node).rearranges for node in edge.nodes)
+    if computes or (grid is not None and grid.axis is not None and edge.nodes):
+        grid = None
+    return Port(edge.outer.name, value, edge.outer.shape, _axes(edge.outer.shape, order), grid)
+
+
+def _moved_indices(graph: Graph, source: Tensor, nodes: Sequence[Node]) -> np.ndarray:
+    """For each element after `nodes`, its index in `source`."""
+    indices = np.arange(math.prod(source.shape))
+    for node in nodes:
+        if traits(node).rearranges:
+            shaped = indices.reshape(1, *graph.tensors[node.inputs[0]].shape)
+            indices = OPERATORS[node.operator].compute([shaped], node.attributes).ravel()
+    return indices
+
+
+def _axes(shape: Shape, order: np.ndarray) -> tuple[int, ...] | None:
+    """The transpose that puts a tensor's elements in `order`, if there is one."""
+    place = np.argsort(order).reshape(shape)
+    long_axes = [axis for axis, size in enumerate(shape) if size > 1]
+    slowest_first = iter(sorted(long_axes, key=lambda axis: -place.take(1, axis).flat[0]))
+    axes = tuple(next(slowest_first) if size > 1 else axis for axis, size in enumerate(shape))
+    return axes if (place.transpose(axes).ravel() == np.arange(place.size)).all() else None
+
+
+def prologue(graph: Graph, edges: Sequence[Edge]) -> Graph:
+    inputs, outputs = [edge.outer for edge in edges], [edge.inner for edge in edges]
+    return _host_graph("prologue", graph.tensors, _host_nodes(graph, edges), inputs, outputs)
+
+
+def epilogue(graph: Graph, edges: Sequence[Edge], operands: Mapping[str, Operand]) -> Graph:
+    """Where a port carries sums that have no annotation, the host also gives them their scale."""
+    tensors, names = dict(graph.tensors), NameManager(graph.tensors)
+    ports = {edge.inner.name: edge.inner for edge in edges}
+    nodes = []
+    for name, tensor in ports.items():
+        if tensor.quantization is not None:
+            continue
+        operand = operands[name]
+        limits = operand.value.range
+        plain = Quantization(np.array(1.0), np.array(0), limits.low, limits.high)
+        sums = ports[name] = replace(tensor, name=names.claim(name), quantization=plain)
+        scaled = replace(tensor, name=names.claim(name))
+        for operator, source, result, real in (
+            ("mul", sums, scaled, operand.scale / operand.divisor),
+            ("add", scaled, tensor, operand.bias - operand.scale * operand.zero_point),
+        ):
+            data = refit(real, operand.value.shape, tensor.shape)
+            constant = Tensor(names.claim(name), data.shape, "float64", data)
+            tensors |= {source.name: source, constant.name: constant}
+            nodes.append(
+                Node(constant.name, operator, (source.name, constant.name), (result.name,))
+            )
+    inputs, outputs = [ports[edge.inner.name] for edge in edges], [edge.outer for edge in edges]
+    return _host_graph("epilogue", tensors, nodes + _host_nodes(graph, edges), inputs, outputs)
+
+
+def _host_nodes(graph: Graph, edges: Sequence[Edge]) -> list[Node]:
+    return [node for node in graph.nodes if any(node in edge.nodes for edge in edges)]
+
+
+def _host_graph(
+    name: str,
+    tensors: Mapping[str, Tensor],
+    nodes: Sequence[Node],
+    inputs: Sequence[Tensor],
+    outputs: Sequence[Tensor],
+) -> Graph:
+    first, last = (tuple(tensor.name for tensor in side) for side in (inputs, outputs))
+    used = (*first, *(key for node in nodes for key in node.inputs + node.outputs))
+    return Graph(name, {key: tensors[key] for key in used}, tuple(nodes), first, last)

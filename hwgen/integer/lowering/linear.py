@@ -1,0 +1,78 @@
+"""Lowers `conv` and `dense`."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from hwgen.graph import Node, Shape
+from hwgen.integer.lowering.context import (
+    LOWERINGS,
+    Lowering,
+    Operand,
+    refusal,
+    step_fields,
+    sums_name,
+)
+from hwgen.integer.lowering.window import map_shape, pair, window_fields
+
+# Files store a bias's scale as the float32 nearest to input scale × weight scale.
+_SAME_SCALE = 1e-6
+
+
+@LOWERINGS.register("conv")
+def _conv(lowering: Lowering, node: Node) -> Operand:
+    source = lowering.codes(node, map_shape(node, lowering.source_shape(node)))
+    kernel = pair(lowering.graph.tensors[node.inputs[1]].shape[1:-1], 1)
+    groups = node.attributes["groups"]
+    return _weighted_sums(lowering, node, source, kernel, groups=groups, **window_fields(node))
+
+
+@LOWERINGS.register("dense")
+def _dense(lowering: Lowering, node: Node) -> Operand:
+    *rows, depth = lowering.source_shape(node)
+    return _weighted_sums(lowering, node, lowering.codes(node, (math.prod(rows), 1, depth)), (1, 1))
+
+
+def _weighted_sums(
+    lowering: Lowering, node: Node, source: Operand, kernel: Shape, **window: Any
+) -> Operand:
+    weights, weight_scale = _weights(lowering, node)
+    scale = source.scale * weight_scale
+    bias_codes, real_bias = _bias(lowering, node, scale)
+    sums = lowering.builder.conv(
+        source.value,
+        weights.reshape(len(weights), *kernel, -1),
+        bias_codes - source.zero_point * weights.sum(axis=1),
+        fill=int(source.zero_point),
+        **window,
+        **step_fields(node, sums_name(node)),
+    )
+    return Operand(sums, scale, np.array(0), bias=real_bias, layer=node)
+
+
+def _weights(lowering: Lowering, node: Node) -> tuple[np.ndarray, np.ndarray]:
+    """A row of codes per output channel, less their zero point, and the channels' scales."""
+    tensor = lowering.graph.tensors[node.inputs[1]]
+    grid = tensor.quantization
+    if tensor.data is None or grid is None or grid.axis not in (None, 0):
+        raise refusal(
+            node,
+            f"its weights {tensor.name!r} are not constants with a scale per output channel",
+            "Quantize them in the source model, or start from the float model.",
+        )
+    codes = tensor.data.astype(np.int64) - grid.parameters(len(tensor.shape))[1]
+    return codes.reshape(len(codes), -1), grid.scale.astype(np.float64)
+
+
+def _bias(lowering: Lowering, node: Node, scale: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The part of the bias that is on the accumulator's grid, and the real rest."""
+    if len(node.inputs) < 3:
+        return np.array(0), np.array(0.0)
+    tensor = lowering.graph.tensors[node.inputs[2]]
+    if tensor.data is None:
+        raise refusal(node, "its bias is computed", "Make the bias a constant.")
+    grid = tensor.quantization
+    if grid is not None and np.allclose(grid.scale, scale, rtol=_SAME_SCALE, atol=0):
+        return tensor.data.astype(np.int64) - grid.zero_point, np.array(0.0)
+    return np.array(0), tensor.real_data.astype(np.float64)

@@ -1,0 +1,32 @@
+"""Real factors as an integer multiplier and a right shift."""
+
+import itertools
+
+import numpy as np
+
+_MULTIPLIER_BITS = 31
+
+
+def fixed_point(factor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The 31-bit multiplier and the shift that TFLite's `QuantizeMultiplier` chooses."""
+    # Beyond this any input but zero saturates, and the shift would be negative.
+    fraction, exponent = np.frexp(np.minimum(np.abs(factor), 2.0 ** (_MULTIPLIER_BITS - 1)))
+    multiplier = np.floor(np.ldexp(fraction, _MULTIPLIER_BITS) + 0.5).astype(np.int64)
+    carry = multiplier >> _MULTIPLIER_BITS
+    multiplier, exponent = multiplier >> carry, exponent + carry
+    vanishes = exponent < -_MULTIPLIER_BITS
+    return (
+        np.where(vanishes, 0, multiplier * np.sign(factor).astype(np.int64)),
+        _MULTIPLIER_BITS - np.where(vanishes, 0, exponent),
+    )
+
+
+def reciprocal(divisor: np.ndarray, largest: int) -> tuple[np.ndarray, int]:
+    """The least multiplier and shift that, with `HALF_AWAY`, round `x / divisor` exactly.
+
+    The multiplier is rounded up, so ties still go away from zero. Any other quotient is at least
+    `1 / (2 * divisor)` short of a tie, and for `|x| <= largest` the excess stays below that.
+    """
+    excess = (int((-(1 << shift) % divisor).max()) for shift in itertools.count())
+    shift = next(shift for shift, most in enumerate(excess) if 2 * most * largest < 1 << shift)
+    return -(-(1 << shift) // divisor), shift
