@@ -70,6 +70,19 @@ class GraphEditor:
         for name in node.outputs:
             del self._producers[name]
 
+    def rename(self, old: str, new: str) -> None:
+        """Rename an inner tensor wherever it is mentioned. The caller makes sure `new` is free."""
+
+        def renamed(names: tuple[str, ...]) -> tuple[str, ...]:
+            return tuple(new if name == old else name for name in names)
+
+        self.tensors[new] = replace(self.tensors.pop(old), name=new)
+        if node := self.producer(old):
+            self.remove(node)
+            self.put(replace(node, outputs=renamed(node.outputs)))
+        for node in self.consumers(old):
+            self.put(replace(node, inputs=renamed(node.inputs)))
+
     def fuse(self, first: Node, second: Node, fused: Node) -> None:
         """Replace two nodes in a row by `fused`, which takes the outputs of the second."""
         self.remove(first)

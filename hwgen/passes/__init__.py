@@ -1,0 +1,13 @@
+"""Rewrites of a `Graph` that keep its meaning, and the pipeline that runs them."""
+
+from hwgen.passes import (  # noqa: F401  (they register)
+    channels_last,
+    fold_constants,
+    fuse_affine,
+    fuse_pads,
+    merge_clips,
+    remove_dead_nodes,
+)
+from hwgen.passes.pipeline import PASSES, STANDARD_PIPELINE, Pass, prepare, run_passes
+
+__all__ = ["PASSES", "STANDARD_PIPELINE", "Pass", "prepare", "run_passes"]

@@ -1,0 +1,54 @@
+"""Choose the frontend for a model."""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hwgen.errors import InputError
+from hwgen.frontends.onnx import load_onnx
+from hwgen.frontends.torch import import_module, load_pt2
+from hwgen.graph import Graph
+from hwgen.graph.file import load_graph
+from hwgen.ops import node_macs, node_weights
+from hwgen.registry import Registry
+
+if TYPE_CHECKING:
+    import torch
+
+FRONTENDS: Registry[Callable[[Path], Graph]] = Registry("model format")
+FRONTENDS.add(".onnx", load_onnx)
+FRONTENDS.add(".pt2", load_pt2)
+FRONTENDS.add(".hwg", load_graph)
+
+
+def load_model(source: "str | os.PathLike | torch.nn.Module", example_input: Any = None) -> Graph:
+    """One frame of a model file, or of a PyTorch module that is run on `example_input`."""
+    if isinstance(source, str | os.PathLike):
+        graph = _load_file(Path(source).expanduser())
+    else:
+        graph = import_module(source, example_input)
+    counts = {
+        "macs": sum(node_macs(graph, node) for node in graph.nodes),
+        "weights": sum(node_weights(graph, node) for node in graph.nodes),
+    }
+    # A stored graph has been through passes, and remembers the counts of its source.
+    return replace(graph, metadata={**counts, **graph.metadata})
+
+
+def _load_file(path: Path) -> Graph:
+    formats = ", ".join(FRONTENDS)
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name a model file ({formats}).")
+    if not path.exists():
+        raise InputError(f"There is no file {path}. Check the path of the model.")
+    if path.suffix.lower() not in FRONTENDS:
+        raise InputError(
+            f"{path} is not a model file that hwgen reads ({formats}). Export the model to ONNX; "
+            "from PyTorch, use torch.onnx.export or torch.export.save."
+        )
+    try:
+        return FRONTENDS[path.suffix.lower()](path)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error}.") from error

@@ -1,0 +1,144 @@
+"""Importers for elementwise operators."""
+
+import logging
+import math
+
+import numpy as np
+import onnx
+
+from hwgen.frontends.onnx.call import Call, importer
+
+_logger = logging.getLogger(__name__)
+# Exporters write the largest float where they mean no limit.
+_UNLIMITED = float(np.finfo(np.float32).max)
+
+
+def _combine(call: Call, operator: str, left: str, right: str) -> str:
+    if len(call.shape(left)) != len(call.shape(right)):
+        call.mixes_first_axis()
+    return call.add(operator, [left, right])
+
+
+@importer("Add", "Sum", "Mul")
+def _commutative(call: Call) -> str:
+    operator = "mul" if call.node.op_type == "Mul" else "add"
+    first, *others = sorted(range(len(call.inputs)), key=call.is_constant)
+    result = call.activation(first)
+    for index in others:
+        if call.is_constant(index):
+            result = call.add_affine(operator, result, call.real(index))
+        else:
+            result = _combine(call, operator, result, call.activation(index))
+    return result
+
+
+@importer("Neg")
+def _negate(call: Call) -> str:
+    return call.add_affine("mul", call.activation(0), np.array(-1.0))
+
+
+@importer("Sub")
+def _subtract(call: Call) -> str:
+    if call.is_constant(1):
+        return call.add_affine("add", call.activation(0), -call.real(1))
+    negated = call.add_affine("mul", call.activation(1), np.array(-1.0), "negate")
+    if call.is_constant(0):
+        return call.add_affine("add", negated, call.real(0))
+    return _combine(call, "add", call.activation(0), negated)
+
+
+@importer("Div")
+def _divide(call: Call) -> str:
+    if not call.is_constant(1):
+        raise ValueError("it divides by a computed tensor; hwgen divides by constants only")
+    return call.add_affine("mul", call.activation(0), 1 / call.real(1))
+
+
+@importer("BatchNormalization")
+def _batch_norm(call: Call) -> str:
+    if call.attribute("training_mode", 0):
+        raise ValueError("it was exported in training mode; call model.eval() and export again")
+    source = call.activation(0)
+    gamma, beta, mean, variance = (call.real(index) for index in range(1, 5))
+    scale = gamma / np.sqrt(variance + call.attribute("epsilon", 1e-5))
+    # Parameters start at axis 1. They cover later axes too under the old `spatial=0`.
+    shape = scale.shape + (1,) * (len(call.shape(source)) - 1 - scale.ndim)
+    scaled = call.add_affine("mul", source, scale.reshape(shape))
+    return call.add_affine("add", scaled, (beta - mean * scale).reshape(shape), "shift")
+
+
+def _clip(call: Call, source: str, low: float, high: float) -> str:
+    if not (low < math.inf and high > -math.inf):
+        raise ValueError(f"its limits, {low} and {high}, leave no finite value")
+    return call.add(
+        "clip",
+        [source],
+        low=min(low, high) if low > -_UNLIMITED else None,
+        high=high if high < _UNLIMITED else None,
+    )
+
+
+def _limit(call: Call, index: int) -> float:
+    values = np.unique(call.real(index))
+    if len(values) != 1:
+        raise ValueError("its limit differs between positions; hwgen takes one limit for all")
+    return float(values[0])
+
+
+@importer("Relu")
+def _relu(call: Call) -> str:
+    return _clip(call, call.activation(0), 0.0, math.inf)
+
+
+@importer("Clip")
+def _clip_between(call: Call) -> str:
+    low = _limit(call, 1) if call.has(1) else call.attribute("min", -math.inf)
+    high = _limit(call, 2) if call.has(2) else call.attribute("max", math.inf)
+    return _clip(call, call.activation(0), low, high)
+
+
+@importer("Min", "Max")
+def _extreme(call: Call) -> str:
+    first, *others = sorted(range(len(call.inputs)), key=call.is_constant)
+    source, limits = call.activation(first), [_limit(call, index) for index in others]
+    shapes = [call.tensor(index).shape for index in others]
+    if np.broadcast_shapes(call.shape(source), *shapes) != call.shape(source):
+        raise ValueError("its limit has a larger shape than its input; give it as a scalar")
+    if call.node.op_type == "Max":
+        return _clip(call, source, np.max(limits, initial=-math.inf).item(), math.inf)
+    return _clip(call, source, -math.inf, np.min(limits, initial=math.inf).item())
+
+
+@importer("Identity", value_inputs=(0,))
+def _identity(call: Call) -> str:
+    return call.tensor(0).name
+
+
+@importer("Dropout")
+def _dropout(call: Call) -> str:
+    if call.has(2) and call.constant(2).any():
+        _logger.warning("Dropout %r was exported in training mode, and is left out.", call.name)
+    return call.tensor(0).name
+
+
+def _cast_to(call: Call, dtype: np.dtype) -> str:
+    source = call.tensor(0)
+    if source.dtype == dtype.name:
+        return source.name
+    if call.is_constant(0):
+        return call.editor.add_constant(call.name, call.constant(0).astype(dtype))
+    if dtype.name not in ("float16", "float32", "float64"):
+        raise ValueError(f"it casts to {dtype.name}; hwgen takes casts to float only")
+    result = call.add("reshape", [source.name], shape=source.shape)
+    call.editor.update_tensor(result, dtype=dtype.name)
+    return result
+
+
+@importer("Cast")
+def _cast(call: Call) -> str:
+    return _cast_to(call, onnx.helper.tensor_dtype_to_np_dtype(call.attribute("to")))
+
+
+@importer("CastLike", value_inputs=(0,))
+def _cast_like(call: Call) -> str:
+    return _cast_to(call, np.dtype(call.tensor(1).dtype))

@@ -1,0 +1,167 @@
+"""Importers for convolutions, dense layers, pooling and reductions."""
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from hwgen.frontends.onnx.call import Call, importer
+from hwgen.graph import Shape
+from hwgen.ops.pooling import window_counts
+
+
+def _window(call: Call, kernel: Shape) -> dict[str, Any]:
+    """Strides, dilations and explicit pads, for the channels-first input 0."""
+    sizes, rank = call.tensor(0).shape[2:], len(kernel)
+    if rank not in (1, 2):
+        raise ValueError(f"its window has {rank} axes; hwgen takes 1-D and 2-D windows")
+    strides = call.attribute("strides", ()) or (1,) * rank
+    dilations = call.attribute("dilations", ()) or (1,) * rank
+    pads = call.attribute("pads", ()) or (0,) * (2 * rank)
+    if {len(sizes), len(strides), len(dilations), len(pads) / 2} != {rank} or min(strides) < 1:
+        raise ValueError(f"its window does not fit an input of shape {call.tensor(0).shape}")
+    before, after = pads[:rank], pads[rank:]
+    mode = call.attribute("auto_pad", "") or "NOTSET"
+    if mode in ("SAME_UPPER", "SAME_LOWER"):
+        totals = [
+            max(0, (size - 1) // stride * stride + (taps - 1) * dilation + 1 - size)
+            for size, taps, stride, dilation in zip(sizes, kernel, strides, dilations, strict=True)
+        ]
+        less, more = tuple(n // 2 for n in totals), tuple(n - n // 2 for n in totals)
+        before, after = (less, more) if mode == "SAME_UPPER" else (more, less)
+    elif mode == "VALID":
+        before = after = (0,) * rank
+    elif mode != "NOTSET":
+        raise ValueError(f"auto_pad={mode!r} is not an ONNX padding mode")
+    return {"strides": strides, "dilations": dilations, "pads_before": before, "pads_after": after}
+
+
+def _pool_window(call: Call) -> tuple[dict[str, Any], Shape]:
+    """A pool's window with `ceil_mode` turned into padding, and how much padding that added."""
+    kernel = call.attribute("kernel_shape")
+    window = {"kernel": kernel, **_window(call, kernel)}
+    overhang = [0] * len(kernel)
+    if call.attribute("ceil_mode", 0):
+        for axis, size in enumerate(call.tensor(0).shape[2:]):
+            span = (kernel[axis] - 1) * window["dilations"][axis] + 1
+            end = window["pads_before"][axis] + size
+            room = end + window["pads_after"][axis] - span
+            extra = -room % window["strides"][axis]
+            # A window that would start beyond the input is not made.
+            overhang[axis] = extra if room + extra < end else 0
+    window["pads_after"] = tuple(np.add(window["pads_after"], overhang).tolist())
+    return window, tuple(overhang)
+
+
+@importer("Conv")
+def _conv(call: Call) -> str:
+    weights = call.real(1)
+    window = _window(call, weights.shape[2:])
+    inputs = [
+        call.channels_last(call.activation(0)),
+        call.add_weights("weights", np.moveaxis(weights, 1, -1)),
+    ]
+    if call.has(2):
+        inputs.append(call.add_weights("bias", call.real(2)))
+    groups = call.attribute("group", 1)
+    return call.channels_first(call.add("conv", inputs, groups=groups, **window))
+
+
+@importer("MaxPool")
+def _max_pool(call: Call) -> str:
+    window, _ = _pool_window(call)
+    source = call.channels_last(call.activation(0))
+    return call.channels_first(call.add("max_pool", [source], **window))
+
+
+@importer("AveragePool")
+def _average_pool(call: Call) -> str:
+    window, overhang = _pool_window(call)
+    source = call.channels_last(call.activation(0))
+    stated_pads = np.add(window["pads_before"], window["pads_after"]) - overhang
+    counts_pads = bool(call.attribute("count_include_pad", 0) and stated_pads.any())
+    result = call.add("average_pool", [source], count_padding=counts_pads, **window)
+    if counts_pads and any(overhang):
+        # The divisor counts the stated padding but not the overhang, so the edge is scaled up.
+        padded = (1, *np.add(call.shape(source)[1:-1], stated_pads).tolist(), 1)
+        edge = {**window, "pads_before": (0,) * len(overhang), "pads_after": overhang}
+        factors = np.prod(window["kernel"]) / window_counts(padded, edge)
+        result = call.add_affine("mul", result, factors, "edge")
+    return call.channels_first(result)
+
+
+def _reduce(call: Call, operator: str, axes: Shape) -> str:
+    source = call.activation(0)
+    rank = len(call.shape(source))
+    if 0 in axes:
+        call.mixes_first_axis()
+        if call.batch.symbolic and call.shape(source)[0] == 1:
+            raise ValueError("it combines the samples of a batch; hardware sees one at a time")
+    if rank > 2 and axes == tuple(range(2, rank)):
+        pooled = call.add(operator, [call.channels_last(source)], axes=tuple(range(1, rank - 1)))
+        return call.channels_first(pooled)
+    return call.add(operator, [source], axes=axes)
+
+
+@importer("GlobalAveragePool", "GlobalMaxPool")
+def _global_pool(call: Call) -> str:
+    operator = "mean" if call.node.op_type == "GlobalAveragePool" else "reduce_max"
+    return _reduce(call, operator, tuple(range(2, len(call.tensor(0).shape))))
+
+
+@importer("ReduceMean", "ReduceMax")
+def _reduction(call: Call) -> str:
+    shape, listed = call.tensor(0).shape, call.setting("axes", 1, ())
+    if not listed and call.attribute("noop_with_empty_axes", 0):
+        return call.tensor(0).name
+    axes = tuple(sorted(normalize_axis_tuple(listed or range(len(shape)), len(shape))))
+    result = _reduce(call, "mean" if call.node.op_type == "ReduceMean" else "reduce_max", axes)
+    if call.attribute("keepdims", 1):
+        return result
+    kept = tuple(size for axis, size in enumerate(shape) if axis not in axes)
+    return call.add("reshape", [result], "squeeze", shape=kept)
+
+
+def _swap_last_axes(call: Call, source: str, role: str) -> str:
+    rank = len(call.shape(source))
+    if rank == 2:
+        call.mixes_first_axis()
+    return call.add("transpose", [source], role, perm=(*range(rank - 2), rank - 1, rank - 2))
+
+
+def _product(call: Call, transposed: tuple[bool, bool], gain: float, bias: np.ndarray) -> str:
+    """`gain * A @ B + bias`, where one of A and B is a constant matrix."""
+    if not (call.is_constant(0) or call.is_constant(1)):
+        raise ValueError("it multiplies two computed tensors; one must be constant weights")
+    # With weights on the left, A @ B is the transpose of B' @ A'.
+    mirrored = call.is_constant(0)
+    source, matrix = call.activation(int(mirrored)), call.real(int(not mirrored))
+    if matrix.ndim != 2:
+        raise ValueError(f"its weights have shape {matrix.shape}, and must be a matrix")
+    is_vector = len(call.shape(source)) == 1
+    if is_vector:
+        call.mixes_first_axis()
+    elif transposed[mirrored] != mirrored:
+        source = _swap_last_axes(call, source, "input")
+    weights = matrix if transposed[not mirrored] != mirrored else matrix.T
+    inputs = [source, call.add_weights("weights", gain * weights)]
+    if not mirrored and bias.any() and bias.size == bias.shape[-1]:
+        inputs.append(call.add_weights("bias", np.broadcast_to(bias.ravel(), len(weights))))
+    result = call.add("dense", inputs)
+    if mirrored and not is_vector:
+        result = _swap_last_axes(call, result, "output")
+    if bias.any() and len(inputs) == 2:
+        result = call.add_affine("add", result, bias, "bias")
+    return result
+
+
+@importer("Gemm")
+def _gemm(call: Call) -> str:
+    bias = call.attribute("beta", 1.0) * call.real(2) if call.has(2) else 0.0
+    transposed = bool(call.attribute("transA", 0)), bool(call.attribute("transB", 0))
+    return _product(call, transposed, call.attribute("alpha", 1.0), np.atleast_1d(bias))
+
+
+@importer("MatMul")
+def _matmul(call: Call) -> str:
+    return _product(call, (False, False), 1.0, np.zeros(1))

@@ -1,0 +1,197 @@
+"""Translate an ONNX model, node by node, and report everything in it that is in the way."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import onnx
+import onnx.inliner
+import onnx_ir
+
+from hwgen.errors import InputError
+from hwgen.frontends.onnx.call import IMPORTERS, Batch, Call, NoBatchAxis, operator_name
+from hwgen.frontends.onnx.constants import can_evaluate, evaluate_node
+from hwgen.frontends.onnx.inputs import find_batch, read_inputs
+from hwgen.frontends.onnx.names import layer_names
+from hwgen.graph import Graph, GraphEditor, NameManager, Tensor
+from hwgen.ops.builder import add_node
+
+_OLDEST_OPSET = 7
+_NAMES_SHOWN = 3
+
+
+def import_onnx(model: onnx.ModelProto, name: str) -> Graph:
+    """One frame of `model`, whose weights must be loaded."""
+    opsets = {entry.domain: entry.version for entry in model.opset_import}
+    opsets[""] = opsets.pop("ai.onnx", opsets.get("", _OLDEST_OPSET))
+    if opsets[""] < _OLDEST_OPSET:
+        raise InputError(
+            f"{name} uses ONNX opset {opsets['']}, and hwgen reads {_OLDEST_OPSET} and later. "
+            "Export it again, or upgrade it with onnx.version_converter."
+        )
+    try:
+        source = _flat_sorted_graph(model)
+        constants = _initializers(source)
+    except (ValueError, TypeError, RuntimeError, onnx.checker.ValidationError) as error:
+        raise InputError(f"{name} is not a valid ONNX model: {error}. Export it again.") from error
+    inputs = [value for value in source.input if value.name not in constants]
+    with np.errstate(all="ignore"):  # results that are not finite are refused by name
+        try:
+            return _Translation(name, source, opsets, find_batch(inputs)).run(inputs, constants)
+        except NoBatchAxis:
+            return _Translation(name, source, opsets, Batch()).run(inputs, constants)
+
+
+def _flat_sorted_graph(model: onnx.ModelProto) -> onnx.GraphProto:
+    if model.functions:
+        model = onnx.inliner.inline_local_functions(model)
+    graph = onnx_ir.from_proto(model.graph)
+    graph.sort()
+    return onnx_ir.to_proto(graph)
+
+
+def _initializers(graph: onnx.GraphProto) -> dict[str, np.ndarray]:
+    return {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
+
+
+def _reads(node: onnx.NodeProto) -> Iterator[str]:
+    """The values that a node reads, within its branches too."""
+    yield from filter(None, node.input)
+    for attribute in node.attribute:
+        for inner in attribute.g.node:
+            yield from _reads(inner)
+
+
+def _needed_nodes(graph: onnx.GraphProto) -> tuple[list[onnx.NodeProto], set[str]]:
+    """The nodes that the outputs depend on, and the values that are read."""
+    needed = {value.name for value in graph.output}
+    nodes = []
+    for node in reversed(graph.node):
+        if needed.intersection(node.output):
+            nodes.append(node)
+            needed.update(_reads(node))
+    return nodes[::-1], needed
+
+
+class _Translation:
+    """Goes on after a failure, without the values that are lost, to find the other failures."""
+
+    def __init__(
+        self, name: str, source: onnx.GraphProto, opsets: dict[str, int], batch: Batch
+    ) -> None:
+        self._source, self._opsets, self._batch = source, opsets, batch
+        self._editor = GraphEditor(name=name)
+        # The graph's edge keeps its names, so no other tensor may take them.
+        self._output_names = [value.name for value in source.output]
+        edge = [value.name for value in source.input] + self._output_names
+        self._editor.tensor_names = NameManager(edge)
+        self._values: dict[str, Tensor] = {}
+        self._lost: set[str] = set()
+        self._lost_constants: set[str] = set()
+        self._unsupported: defaultdict[str, list[str]] = defaultdict(list)
+        self._problems: list[str] = []
+
+    def run(self, inputs: Sequence[onnx.ValueInfoProto], constants: dict[str, np.ndarray]) -> Graph:
+        for tensor in read_inputs(inputs, self._batch):
+            self._values[tensor.name] = self._editor.tensors[tensor.name] = tensor
+            self._editor.inputs.append(tensor.name)
+        self._translate_graph(self._source, constants)
+        self._raise_problems()
+        for name in dict.fromkeys(self._output_names):
+            self._add_output(name)
+        return self._editor.finish()
+
+    def _bind_constant(self, name: str, data: np.ndarray) -> None:
+        self._values[name] = self._editor.tensors[self._editor.add_constant(name, data)]
+
+    def _translate_graph(self, graph: onnx.GraphProto, constants: dict[str, np.ndarray]) -> None:
+        for name, data in constants.items():
+            self._bind_constant(name, data)
+        nodes, needed = _needed_nodes(graph)
+        for node, name in zip(nodes, layer_names(nodes), strict=True):
+            try:
+                self._translate_node(node, name, needed)
+            except ValueError as error:
+                self._problems.append(f"{operator_name(node)} {name!r}: {error}.")
+            self._lost.update(value for value in node.output if value not in self._values)
+
+    def _is_constant(self, name: str) -> bool:
+        known = self._values.get(name)
+        return name in self._lost_constants or (known is not None and known.data is not None)
+
+    def _translate_node(self, node: onnx.NodeProto, name: str, needed: set[str]) -> None:
+        operator = operator_name(node)
+        importer = IMPORTERS.get(operator)
+        chosen = importer.value_inputs if importer else None
+        reads = [value for i, value in enumerate(node.input) if chosen is None or i in chosen]
+        is_constant = all(map(self._is_constant, filter(None, reads)))
+        is_branch = is_constant and operator == "If"
+        folds = is_constant and chosen is None and can_evaluate(node)
+        if not (importer or folds or is_branch):
+            self._unsupported[operator].append(name)
+            return
+        for value in filter(None, node.input):
+            if value in self._lost:
+                if is_constant:
+                    self._lost_constants.update(node.output)
+                return
+            if value not in self._values:
+                raise ValueError(f"it reads {value!r}, which nothing in the model defines")
+        inputs = [self._values.get(value) for value in node.input]
+        call = Call(self._editor, node, name, inputs, self._opsets[""], self._batch)
+        if is_branch:
+            self._take_branch(call)
+        elif folds:
+            for value, data in evaluate_node(call, self._opsets).items():
+                self._bind_constant(value, data)
+        elif importer:
+            if extra := needed.intersection(node.output[1:]):
+                raise ValueError(
+                    f"its further output {min(extra)!r} is used; hwgen gives the first"
+                )
+            self._bind_result(node.output[0], importer.translate(call), node)
+
+    def _bind_result(self, name: str, result: str, node: onnx.NodeProto) -> None:
+        """Give a new activation the name that it has in the model."""
+        is_alias = any(self._values[value].name == result for value in node.input if value)
+        if not is_alias and self._editor.producer(result):
+            wanted = name if name in self._output_names else self._editor.tensor_names.claim(name)
+            self._editor.rename(result, wanted)
+            result = wanted
+        self._values[name] = self._editor.tensors[result]
+
+    def _take_branch(self, call: Call) -> None:
+        branch = call.attribute("then_branch" if call.constant(0).item() else "else_branch")
+        self._translate_graph(branch, _initializers(branch))
+        for outer, inner in zip(call.node.output, branch.output, strict=True):
+            if inner.name in self._values:
+                self._values[outer] = self._values[inner.name]
+
+    def _add_output(self, name: str) -> None:
+        tensor = self._values.get(name)
+        if tensor is None or tensor.data is not None:
+            raise InputError(
+                f"The output {name!r} of {self._editor.name} does not depend on the values of any "
+                "input. Export the model without it."
+            )
+        if tensor.name != name:
+            copy = add_node(self._editor, "reshape", [tensor.name], name=name, shape=tensor.shape)
+            self._editor.rename(copy, name)
+            self._editor.tensors[name] = replace(tensor, name=name)
+        self._editor.outputs.append(name)
+
+    def _raise_problems(self) -> None:
+        lines = []
+        for operator, names in self._unsupported.items():
+            more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
+            shown = ", ".join(map(repr, names[:_NAMES_SHOWN]))
+            lines.append(f"{operator} is an unsupported operator (in {shown}{more}).")
+        message = "\n  ".join([f"Cannot import {self._editor.name}:", *lines, *self._problems])
+        if lines:
+            message += (
+                "\nReplace these operators, or export the model without them and run that part on "
+                f"the host. Supported: {', '.join(sorted(IMPORTERS))}."
+            )
+        if lines or self._problems:
+            raise InputError(message)

@@ -1,0 +1,148 @@
+"""PyTorch modules and exported programs, through PyTorch's ONNX exporter."""
+
+import io
+import json
+import logging
+import pickle
+import re
+import warnings
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr
+from importlib.util import find_spec
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from hwgen.errors import InputError
+from hwgen.frontends.onnx import import_onnx
+from hwgen.graph import Graph
+
+# What torch.export.save writes for plain tensors. Other entries are pickles or compiled code.
+_PLAIN_ENTRY = re.compile(
+    r"archive_format|archive_version|byteorder|\.data/\w+|extra/.*|models/[^/]+\.json"
+    r"|data/(weights/weight|constants/tensor)_\d+"
+)
+_TENSOR_INDEX = re.compile(r"data/(weights|constants)/[^/]+_config\.json")
+_EXAMPLE_INPUTS = re.compile(r"data/sample_inputs/[^/]+\.pt")
+
+
+def import_module(module: Any, example_input: Any) -> Graph:
+    """Import `module` as it runs in evaluation mode, and leave it as it was."""
+    torch = _require_torch()
+    name = type(module).__name__
+    if isinstance(module, torch.export.ExportedProgram):
+        return _export(module, (), "model")
+    if not isinstance(module, torch.nn.Module):
+        raise InputError(f"A {name} is no model. Pass a model file's path or a torch.nn.Module.")
+    if example_input is None:
+        raise InputError(
+            f"{name} does not say what shape its input has. Pass example_input, a batch that the "
+            "module can run on."
+        )
+    examples = example_input if isinstance(example_input, tuple | list) else [example_input]
+    modes = [(part, part.training) for part in module.modules()]
+    try:
+        module.eval()
+        return _export(module, tuple(_as_tensor(values, module) for values in examples), name)
+    finally:
+        for part, training in modes:
+            part.training = training
+
+
+def load_pt2(path: Path) -> Graph:
+    torch = _require_torch()
+    try:
+        with _quiet(), path.open("rb") as file:
+            _refuse_pickles(path)
+            program = torch.export.load(file)
+    except (InputError, OSError):
+        raise
+    except Exception as error:  # PyTorch has no one type for a file that it cannot read
+        raise InputError(
+            f"{path} is not a program that PyTorch {torch.__version__} can load "
+            f"({_root_cause(error)}). Write it with torch.export.save, or export to ONNX."
+        ) from error
+    return _export(program, (), path.stem)
+
+
+def _refuse_pickles(path: Path) -> None:
+    with zipfile.ZipFile(path) as archive:
+        for entry in archive.infolist():
+            name = entry.filename.partition("/")[2]
+            if not entry.is_dir() and not _is_plain(name, archive, entry):
+                raise InputError(
+                    f"{path} holds pickled objects or code ({entry.filename}), which hwgen does "
+                    "not load. Write it with torch.export.save from plain tensors, or export the "
+                    "model to ONNX."
+                )
+
+
+def _is_plain(name: str, archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bool:
+    if _TENSOR_INDEX.fullmatch(name):
+        tensors = json.loads(archive.read(entry))["config"].values()
+        return not any(tensor["use_pickle"] for tensor in tensors)
+    if _EXAMPLE_INPUTS.fullmatch(name):
+        # PyTorch turns to full unpickling for what its tensors-only reader refuses.
+        try:
+            if entry.file_size:
+                _require_torch().load(io.BytesIO(archive.read(entry)), weights_only=True)
+        except pickle.UnpicklingError:
+            return False
+        return True
+    return bool(_PLAIN_ENTRY.fullmatch(name))
+
+
+def _as_tensor(values: Any, module: Any) -> Any:
+    torch = _require_torch()
+    if not isinstance(values, np.ndarray):
+        return values
+    tensor = torch.from_numpy(values.copy())
+    like = next(module.parameters(), torch.empty(0))
+    return tensor.to(like) if tensor.is_floating_point() else tensor.to(like.device)
+
+
+def _export(model: Any, examples: tuple[Any, ...], name: str) -> Graph:
+    try:
+        with _quiet():
+            # Unoptimized, the graph keeps every module's name, batch norms included.
+            exported = _require_torch().onnx.export(
+                model, examples, dynamo=True, optimize=False, verbose=False
+            )
+    except Exception as error:  # the exporter runs the user's code, which can raise anything
+        raise InputError(
+            f"PyTorch cannot export {name}: {_root_cause(error)}. Check that the model runs on "
+            "its example input, and that its control flow does not depend on the input's values."
+        ) from error
+    return import_onnx(exported.model_proto, name)
+
+
+def _root_cause(error: BaseException) -> str:
+    while error.__cause__ is not None:
+        error = error.__cause__
+    return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+
+
+def _require_torch() -> ModuleType:
+    if not (find_spec("torch") and find_spec("onnxscript")):
+        raise InputError(
+            "PyTorch models need torch and onnxscript. Install hwgen with its 'torch' extra, or "
+            "pass an .onnx file."
+        )
+    import torch
+
+    return torch
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Silence the exporter's remarks on its own internals. Its failures arrive as exceptions."""
+    disabled = logging.root.manager.disable
+    logging.disable(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
+            yield
+    finally:
+        logging.disable(disabled)

@@ -1,0 +1,235 @@
+"""Move transposes and reshapes until they cancel, vanish into weights or reach the graph's edge.
+
+Frontends wrap each channels-last operator in two transposes. This pass holds every rearrangement
+back: a tensor is known as a view of a stored one. Nodes that do not mind the order work on the
+stored tensor, dense layers reorder their weights, and only what is left is made into nodes.
+
+Before: no dead nodes, and constants are folded. After: values change their order only next to a
+graph input or output, or where the model itself reorders them between two layers that mind.
+A rearrangement that rounds to a new grid stays where it is.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from hwgen.graph import Graph, GraphEditor, NameManager, Node, Tensor
+from hwgen.ops import OPERATORS, traits
+from hwgen.ops.builder import add_node
+from hwgen.passes.pipeline import PASSES
+from hwgen.passes.rearrangement import Rearrangement, Step, step_of
+
+
+@PASSES.register("channels_last")
+def channels_last(graph: Graph) -> Graph:
+    return _Rewriter(graph).run()
+
+
+class _View(NamedTuple):
+    """A tensor of the old graph: `change` applied to `stored`, a tensor of the new one."""
+
+    stored: str
+    change: Rearrangement
+
+
+def _per_axis(tensor: Tensor) -> bool:
+    return tensor.quantization is not None and tensor.quantization.axis is not None
+
+
+def _movable_step(graph: Graph, node: Node) -> Step | None:
+    source, result = graph.tensors[node.inputs[0]], graph.tensors[node.outputs[0]]
+    if source.data is not None or _per_axis(source):
+        return None
+    old, new = source.quantization, result.quantization
+    rounds = new is not None and (
+        old is None or not all(map(np.array_equal, vars(old).values(), vars(new).values()))
+    )
+    return None if rounds else step_of(node)
+
+
+def _ignores_order(graph: Graph, node: Node) -> bool:
+    tensors = [graph.tensors[name] for name in node.inputs + node.outputs]
+    return traits(node).elementwise and not any(map(_per_axis, tensors))
+
+
+def _wanted_orders(graph: Graph) -> dict[str, Rearrangement]:
+    """For each tensor, the order in which the first layer that minds would like it stored."""
+    wanted: dict[str, Rearrangement] = {}
+    for node in reversed(graph.nodes):
+        later, step = wanted.get(node.outputs[0]), _movable_step(graph, node)
+        for name in node.inputs:
+            unchanged = Rearrangement(graph.tensors[name].shape)
+            if step:
+                if later:
+                    wanted[name] = unchanged.then(step, *later.steps)
+            elif _ignores_order(graph, node):
+                if later and later.source == unchanged.source:
+                    wanted[name] = later
+            elif not (traits(node).mixes_last_axis and np.prod(unchanged.source[:-1]) == 1):
+                wanted[name] = unchanged
+    return wanted
+
+
+class _Rewriter:
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._wanted = _wanted_orders(graph)
+        self._editor = GraphEditor(replace(graph, nodes=()))
+        # What is made again may have its old name, so that a second run changes nothing.
+        moved = {node for node in graph.nodes if _movable_step(graph, node)}
+        freed = {node.outputs[0] for node in moved}.difference(graph.outputs)
+        self._editor.node_names = NameManager(node.name for node in set(graph.nodes) - moved)
+        self._editor.tensor_names = NameManager(graph.tensors.keys() - freed)
+        self._views: dict[str, _View] = {}
+        self._made: dict[tuple[str, Step], str] = {}
+
+    def run(self) -> Graph:
+        for name in self._graph.inputs:
+            wanted = self._wanted.get(name)
+            if wanted and wanted.steps and not _per_axis(self._graph.tensors[name]):
+                self._views[name] = _View(self._make(_View(name, wanted)), wanted.inverse())
+        for node in self._graph.nodes:
+            if step := _movable_step(self._graph, node):
+                stored, change = self._view(node.inputs[0])
+                self._views[node.outputs[0]] = _View(stored, change.then(step))
+            elif not (self._elementwise(node) or self._along_axes(node) or self._dense(node)):
+                self._put(node, [self._make(self._view(name)) for name in node.inputs])
+        self._name_outputs()
+        return self._editor.finish()
+
+    def _view(self, name: str) -> _View:
+        return self._views.get(name) or _View(name, Rearrangement(self._graph.tensors[name].shape))
+
+    def _make(self, view: _View) -> str:
+        """A tensor that holds `view`. Readers of the same view share its nodes."""
+        name = view.stored
+        for step in view.change.shortest().steps:
+            if (name, step) not in self._made:
+                self._made[name, step] = self._add_step(name, step)
+            name = self._made[name, step]
+        return name
+
+    def _add_step(self, source: str, step: Step) -> str:
+        producer = self._editor.producer(source)
+        name = f"{producer.name if producer else source}_{step.operator}"
+        result = add_node(
+            self._editor, step.operator, [source], name=name, sources=(), **step.attributes
+        )
+        self._editor.update_tensor(result, quantization=self._editor.tensors[source].quantization)
+        return result
+
+    def _put(self, node: Node, inputs: list[str], change: Rearrangement | None = None) -> None:
+        """Add `node`, whose result becomes the old one through `change`."""
+        old = self._graph.tensors[node.outputs[0]]
+        if change and change.steps:
+            name = old.name
+            if name in self._graph.outputs:
+                name = self._editor.tensor_names.claim(node.name)
+            self._editor.tensors[name] = replace(old, name=name, shape=change.source)
+            self._views[old.name] = _View(name, change)
+            node = replace(node, outputs=(name,))
+        self._editor.put(replace(node, inputs=tuple(inputs)))
+
+    def _elementwise(self, node: Node) -> bool:
+        if not _ignores_order(self._graph, node):
+            return False
+        shape = self._graph.tensors[node.outputs[0]].shape
+        tensors = [self._graph.tensors[name] for name in node.inputs]
+        changes = [self._view(tensor.name).change for tensor in tensors if tensor.data is None]
+        full = [change for change in changes if change.result == shape]
+        if not full:
+            return False
+        change = next((change for change in full if change.steps), full[0])
+        if not change.steps:
+            return False
+        # A smaller activation broadcasts along whole axes, which only a transpose keeps apart.
+        if len(full) < len(changes) and (
+            change.perm is None or any(len(other.result) != len(shape) for other in changes)
+        ):
+            return False
+        inputs = []
+        for tensor in tensors:
+            if tensor.data is None:
+                stored, own = self._view(tensor.name)
+                inputs.append(self._make(_View(stored, own.then(*change.inverse().steps))))
+            else:
+                inputs.append(self._like(tensor, change.undo_on_operand(tensor.data)))
+        self._put(node, inputs, change)
+        return True
+
+    def _along_axes(self, node: Node) -> bool:
+        facts = traits(node)
+        stored, change = self._view(node.inputs[0])
+        perm = change.perm
+        if not (facts.axis_attributes or facts.per_axis_attributes) or len(node.inputs) > 1:
+            return False
+        if perm is None or _per_axis(self._graph.tensors[node.outputs[0]]):
+            return False
+        attributes = dict(node.attributes)
+        for key in facts.axis_attributes:
+            attributes[key] = tuple(sorted(perm[axis] for axis in attributes[key]))
+        for key in facts.per_axis_attributes:
+            attributes[key] = tuple(attributes[key][axis] for axis in np.argsort(perm))
+        shape = OPERATORS[node.operator].shape([change.source], attributes)
+        self._put(replace(node, attributes=attributes), [stored], replace(change, source=shape))
+        return True
+
+    def _dense(self, node: Node) -> bool:
+        """Take the input as it is stored, and give the result as it is wanted."""
+        if not (traits(node).mixes_last_axis and traits(node).weighted):
+            return False
+        constants = [self._graph.tensors[name] for name in node.inputs[1:]]
+        if any(tensor.data is None for tensor in constants):
+            return False
+        view = self._view(node.inputs[0])
+        shape, weights = view.change.result, constants[0]
+        columns = view.change.order_within_rows(shape[-1])
+        if columns is not None and not view.change.keeps_order():
+            constants[0] = _take(weights, np.argsort(columns), axis=1)
+            view = _View(view.stored, Rearrangement(view.change.source, (Step("reshape", shape),)))
+
+        result = self._graph.tensors[node.outputs[0]]
+        wanted, change = self._wanted.get(result.name), None
+        if wanted and not wanted.keeps_order() and not _per_axis(result):
+            rows = wanted.order_within_rows(result.shape[-1])
+            if rows is not None:
+                constants = [_take(tensor, rows, axis=0) for tensor in constants]
+                as_wanted = Rearrangement(result.shape).then(Step("reshape", wanted.result))
+                change = as_wanted.then(*wanted.inverse().steps)
+        names = [
+            new.name if new is self._graph.tensors[old] else self._like(new, new.data)
+            for old, new in zip(node.inputs[1:], constants, strict=True)
+        ]
+        self._put(node, [self._make(view), *names], change)
+        return True
+
+    def _like(self, constant: Tensor, data: np.ndarray | None) -> str:
+        assert data is not None
+        name = self._editor.tensor_names.claim(constant.name)
+        self._editor.tensors[name] = replace(constant, name=name, shape=data.shape, data=data)
+        return name
+
+    def _name_outputs(self) -> None:
+        pending = [name for name in self._graph.outputs if name in self._views]
+        made = {name: self._make(self._views[name]) for name in pending}
+        renamed: dict[str, str] = {}
+        for name, result in made.items():
+            if name in self._graph.inputs:
+                continue
+            result = renamed.get(result, result)
+            held, output = self._editor.tensors[result], self._graph.tensors[name]
+            if result in self._graph.inputs + self._graph.outputs:
+                result = self._add_step(result, Step("reshape", held.shape))
+            renamed[result] = name
+            self._editor.rename(result, name)
+            self._editor.tensors[name] = replace(output, quantization=held.quantization)
+
+
+def _take(constant: Tensor, order: np.ndarray, axis: int) -> Tensor:
+    """`constant` reordered along `axis`, together with the scales that run along it."""
+    assert constant.data is not None
+    grid = constant.quantization
+    if grid is not None and grid.axis == axis:
+        grid = replace(grid, scale=grid.scale[order], zero_point=grid.zero_point[order])
+    return replace(constant, data=constant.data.take(order, axis), quantization=grid)

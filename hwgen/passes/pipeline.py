@@ -1,0 +1,36 @@
+"""The registry of passes, and the order in which they run."""
+
+import logging
+from collections.abc import Callable, Iterable
+
+from hwgen.graph import Graph
+from hwgen.registry import Registry
+
+_logger = logging.getLogger(__name__)
+
+Pass = Callable[[Graph], Graph]
+"""Keeps the meaning of the graph, the names, shapes and types at its edge, and every rounding."""
+
+PASSES: Registry[Pass] = Registry("pass")
+
+STANDARD_PIPELINE = (
+    "remove_dead_nodes",
+    "fold_constants",
+    "channels_last",
+    "fuse_pads",
+    "fuse_affine",
+    "merge_clips",
+)
+
+
+def run_passes(graph: Graph, names: Iterable[str]) -> Graph:
+    for name in names:
+        before = len(graph.nodes)
+        graph = PASSES.require(name)(graph)
+        _logger.debug("%s: from %d nodes to %d", name, before, len(graph.nodes))
+    return graph
+
+
+def prepare(graph: Graph) -> Graph:
+    """Bring a graph into the form that quantization and lowering expect."""
+    return run_passes(graph, STANDARD_PIPELINE)

@@ -1,0 +1,111 @@
+"""Chains of transposes and reshapes as values that can be composed, undone and compared."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from hwgen.graph import Node, Shape
+
+
+class Step(NamedTuple):
+    operator: Literal["transpose", "reshape"]
+    argument: Shape
+
+    @property
+    def attributes(self) -> dict[str, Shape]:
+        return {"perm" if self.operator == "transpose" else "shape": self.argument}
+
+    def apply(self, values: np.ndarray) -> np.ndarray:
+        if self.operator == "transpose":
+            return values.transpose(self.argument)
+        return values.reshape(self.argument)
+
+    def result(self, shape: Shape) -> Shape:
+        if self.operator == "transpose":
+            return tuple(shape[axis] for axis in self.argument)
+        return self.argument
+
+
+def step_of(node: Node) -> Step | None:
+    if node.operator == "transpose":
+        return Step("transpose", tuple(node.attributes["perm"]))
+    if node.operator == "reshape":
+        return Step("reshape", tuple(node.attributes["shape"]))
+    return None
+
+
+@dataclass(frozen=True)
+class Rearrangement:
+    """`steps`, applied to a tensor of shape `source`."""
+
+    source: Shape
+    steps: tuple[Step, ...] = ()
+
+    @property
+    def result(self) -> Shape:
+        return self.apply(np.broadcast_to(False, self.source)).shape
+
+    @property
+    def perm(self) -> Shape | None:
+        """The order of axes, if the whole is one transpose."""
+        if not self.steps:
+            return tuple(range(len(self.source)))
+        (operator, argument), *more = self.steps
+        return argument if operator == "transpose" and not more else None
+
+    def apply(self, values: np.ndarray) -> np.ndarray:
+        for step in self.steps:
+            values = step.apply(values)
+        return values
+
+    def then(self, *steps: Step) -> "Rearrangement":
+        """This followed by `steps`, with neighbours of one kind merged."""
+        whole = self
+        for step in steps:
+            if whole.steps and whole.steps[-1].operator == step.operator:
+                if step.operator == "transpose":
+                    step = Step("transpose", step.result(whole.steps[-1].argument))
+                whole = Rearrangement(self.source, whole.steps[:-1])
+            shape = whole.result
+            unchanged = tuple(range(len(shape))) if step.operator == "transpose" else shape
+            if step.argument != unchanged:
+                whole = Rearrangement(self.source, (*whole.steps, step))
+        return whole
+
+    def inverse(self) -> "Rearrangement":
+        shape, undo = self.source, []
+        for step in self.steps:
+            back = tuple(np.argsort(step.argument).tolist())
+            undo.append(Step(step.operator, back if step.operator == "transpose" else shape))
+            shape = step.result(shape)
+        return Rearrangement(shape, tuple(reversed(undo)))
+
+    def origins(self) -> np.ndarray:
+        """For each position of the result, the flat position in the source that it comes from."""
+        return self.apply(np.arange(math.prod(self.source)).reshape(self.source))
+
+    def keeps_order(self) -> bool:
+        return not self.steps or bool((np.diff(self.origins().ravel()) == 1).all())
+
+    def shortest(self) -> "Rearrangement":
+        """The same with at most a reshape, if no value changes its place."""
+        if self.keeps_order():
+            return Rearrangement(self.source).then(Step("reshape", self.result))
+        return self
+
+    def order_within_rows(self, length: int) -> np.ndarray | None:
+        """The origins within a run of `length` values, if all runs are only shuffled, and alike."""
+        rows = self.origins().reshape(-1, length)
+        rows = rows - length * np.arange(len(rows))[:, np.newaxis]
+        return rows[0] if (rows == rows[0]).all() and rows.max() < length else None
+
+    def undo_on_operand(self, values: np.ndarray) -> np.ndarray:
+        """For a constant that is broadcast against the result, its match for the source."""
+        values = self.inverse().apply(np.broadcast_to(values, self.result))
+        for axis in range(values.ndim):
+            first = values.take([0], axis)
+            if (values == first).all():
+                values = first
+        return values.copy()
