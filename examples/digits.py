@@ -80,7 +80,7 @@ def main() -> None:
     print(f"Integer accuracy: {golden.accuracy:.2%}")
     print(f"RTL accuracy:     {rtl.accuracy:.2%} ({rtl.mismatches} mismatches)")
     print(
-        f"{report['design']['multipliers']} multipliers, a digit every {rtl.interval_cycles} "
+        f"{report['design']['multipliers']} multipliers, a digit every {rtl.interval_cycles:.0f} "
         f"cycles, latency {rtl.latency_cycles} cycles"
     )
 

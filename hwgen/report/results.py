@@ -17,13 +17,19 @@ class RunResult:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Simulation(RunResult):
-    """What came out of the RTL, and its measured timing. `seconds` leaves out the build."""
+    """What came out of the RTL, and its measured timing. `seconds` leaves out the build.
+
+    Unless `steady`, the interval is only the mean that was seen, as in a run with stalls.
+    `waves` is the waveform's path within the design's folder.
+    """
 
     mismatches: int
-    interval_cycles: int | None
-    latency_cycles: int | None
+    interval_cycles: float
+    latency_cycles: int
+    steady: bool
     cycles: int
     seconds: float
+    waves: str | None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -49,6 +49,9 @@ def describe_design(report: Mapping[str, Any]) -> Lines:
             "Multipliers": layer["multipliers"],
             "MACs": layer["macs"],
             "Cycles": layer["cycles"],
+            "Logic cells": layer["estimate"]["logic_cells"],
+            "DSP": layer["estimate"]["dsp"],
+            "Block RAM": layer["estimate"]["bram"],
         }
         for layer in design["layers"]
     )
@@ -77,9 +80,12 @@ def describe_simulation(result: "Simulation") -> Lines:
         f"Simulated {result.samples:,} sample{'s' * (result.samples != 1)}: "
         f"{result.mismatches:,} mismatches ({result.cycles:,} cycles in {result.seconds:.1f} s)"
     )
-    timing = {"interval": result.interval_cycles, "latency": result.latency_cycles}
-    if measured := [f"{name} {cycles:,.0f} cycles" for name, cycles in timing.items() if cycles]:
-        yield f"Measured: {', '.join(measured)}"
+    yield (
+        f"Measured: {'' if result.steady else 'mean '}interval {result.interval_cycles:,.0f} "
+        f"cycles, latency {result.latency_cycles:,} cycles"
+    )
+    if result.waves:
+        yield f"Waveform: {result.waves} in the design's folder"
     yield from _accuracy(result)
 
 
