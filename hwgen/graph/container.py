@@ -87,5 +87,5 @@ def _decode(item: Any, arrays: Mapping[str, np.ndarray], types: Mapping[str, typ
         case {"$": "map", "items": dict(entries)}:
             return {key: _decode(entry, arrays, types) for key, entry in entries.items()}
         case {"$": kind, **members}:
-            return types[kind](**{k: _decode(entry, arrays, types) for k, entry in members.items()})
+            return types[kind](**{str(k): _decode(v, arrays, types) for k, v in members.items()})
     return item

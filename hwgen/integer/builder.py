@@ -52,7 +52,8 @@ class ProgramBuilder:
 
     def add(self, step: Primitive, shape: Shape) -> Value:
         """Add any primitive. Its output gets a number after its name if that is taken."""
-        value = self._define(step.output, prove(step, shape, *map(self._bounds.get, step.inputs)))
+        sources = (self._bounds[name] for name in step.inputs)
+        value = self._define(step.output, prove(step, shape, *sources))
         self.steps.append(replace(step, output=value.name))
         return value
 

@@ -51,4 +51,5 @@ def _needed_shapes(program: Program) -> dict[str, Shape]:
 
 
 def _cropped(constant: np.ndarray, shape: Shape) -> np.ndarray:
-    return constant[..., *map(slice, shape[len(shape) - constant.ndim :])]
+    extent = shape[len(shape) - constant.ndim :]
+    return np.asarray(constant[tuple(slice(size) for size in extent)])

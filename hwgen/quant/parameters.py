@@ -5,14 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from hwgen.graph import Quantization, Tensor
-from hwgen.integer.range import Range
-from hwgen.quant.targets import Target
+from hwgen.quant.targets import CodeType, Target
 
 _LEAST_SCALE = float(np.finfo(np.float32).tiny)
 _LEAST_BIAS_LIMIT = 1 << 20
 
 
-def activation_grid(low: float, high: float, codes: Range) -> Quantization:
+def activation_grid(low: float, high: float, codes: CodeType) -> Quantization:
     """The finest grid that spans `low` to `high` and holds zero exactly, as padding needs."""
     low, high = min(low, 0.0), max(high, 0.0)
     scale = np.float32(max((high - low or 1.0) / (codes.high - codes.low), _LEAST_SCALE))
@@ -42,7 +41,7 @@ def quantize_weights(
     return result
 
 
-def _symmetric(tensor: Tensor, scale: np.ndarray, codes: Range) -> Tensor:
+def _symmetric(tensor: Tensor, scale: np.ndarray, codes: CodeType) -> Tensor:
     grid = Quantization(scale, np.zeros(len(scale), np.int64), codes.low, codes.high, axis=0)
     data = grid.quantize(tensor.real_data.astype(np.float64), len(tensor.shape))
     return replace(tensor, data=data.astype(np.min_scalar_type(codes.low)), quantization=grid)

@@ -8,8 +8,8 @@ import numpy as np
 from hwgen.data import Dataset
 from hwgen.errors import InputError
 from hwgen.graph import Graph, NameManager, Node, Quantization, Tensor
-from hwgen.integer.lowering.chain import is_link
 from hwgen.ops import traits
+from hwgen.ops.links import is_link
 from hwgen.progress import Progress, no_progress
 from hwgen.quant.calibration import min_max
 from hwgen.quant.parameters import activation_grid, quantize_weights
@@ -58,7 +58,7 @@ def quantize(
         graph,
         tensors={name: tensor for name, tensor in tensors.items() if name in used},
         nodes=nodes,
-        metadata={**graph.metadata, "target": target, "rounding": rules.rounding.value},
+        metadata={**graph.metadata, "target": target, "rounding": rules.rounding},
     )
 
 

@@ -27,16 +27,6 @@ class _Line:
     high: np.ndarray
 
 
-def is_link(graph: Graph, node: Node) -> bool:
-    """Whether the node is a function of each value of its first input alone."""
-    source, *others = (graph.tensors[name] for name in node.inputs)
-    return (
-        traits(node).elementwise
-        and all(other.data is not None for other in others)
-        and np.prod(source.shape) == np.prod(graph.tensors[node.outputs[0]].shape)
-    )
-
-
 def settle(lowering: Lowering, operand: Operand, node: Node) -> Operand:
     """`operand`, the result of `node`, as codes of the annotation on that result."""
     tensor = lowering.graph.tensors[node.outputs[0]]
@@ -155,8 +145,8 @@ def _scale(
         )
     multiplier, shift = fixed_point(factor / 2**bits)
     constants = {"offset": np.rint(offset * 2**bits), "multiplier": multiplier, "shift": shift}
-    fitted = {key: refit(array, value.shape, value.shape) for key, array in constants.items()}
-    return lowering.builder.rescale(value, rounding=lowering.rounding, **(fields | fitted))
+    fields = fields | {key: refit(x, value.shape, value.shape) for key, x in constants.items()}
+    return lowering.builder.rescale(value, rounding=lowering.rounding, **fields)
 
 
 def _fraction_bits(offset: np.ndarray, factor: np.ndarray) -> int:

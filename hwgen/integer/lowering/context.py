@@ -64,7 +64,9 @@ class Lowering:
                 f"its input {node.inputs[0]!r} is not quantized with a single scale",
                 "Quantize that tensor in the source model, or start from the float model.",
             )
-        value = self.builder.reshape(operand.value, shape, **step_fields(node, node.inputs[0]))
+        value = self.builder.reshape(
+            operand.value, shape, **step_fields(node, f"{node.name}.input")
+        )
         return replace(operand, value=value)
 
 

@@ -7,12 +7,13 @@ from dataclasses import replace
 from hwgen.errors import InputError
 from hwgen.graph import Graph, Node, Tensor
 from hwgen.integer.lowering import edges
-from hwgen.integer.lowering.chain import is_link, settle
+from hwgen.integer.lowering.chain import settle
 from hwgen.integer.lowering.context import LOWERINGS, Lowering, Operand, refusal
 from hwgen.integer.program import Program
 from hwgen.integer.range import Range
 from hwgen.integer.simplify import crop_unused
 from hwgen.ops import node_macs, node_weights
+from hwgen.ops.links import is_link
 
 
 def lower(graph: Graph) -> Program:

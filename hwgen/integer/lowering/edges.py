@@ -7,10 +7,10 @@ from dataclasses import astuple, dataclass, replace
 import numpy as np
 
 from hwgen.graph import Graph, NameManager, Node, Quantization, Shape, Tensor
-from hwgen.integer.lowering.chain import is_link
 from hwgen.integer.lowering.context import Operand, refit
 from hwgen.integer.program import Port
 from hwgen.ops import OPERATORS, traits
+from hwgen.ops.links import is_link
 
 
 @dataclass(frozen=True, eq=False)

@@ -82,7 +82,7 @@ def _reduce(lowering: Lowering, node: Node, reduction: Reduction, axes: Collecti
         size = math.prod(n for _, n in run)
         if reduced:
             shape = (outer, size, value.size // (outer * size))
-            value = builder.reshape(value, shape, **step_fields(node, node.inputs[0]))
+            value = builder.reshape(value, shape, **step_fields(node, f"{node.name}.input"))
             fields = step_fields(node, _result_name(node, reduction))
             value = builder.reduce(value, reduction, **fields)
         else:

@@ -1,0 +1,16 @@
+"""The links of an elementwise chain, which can share one rounding."""
+
+import math
+
+from hwgen.graph import Graph, Node
+from hwgen.ops.operator import traits
+
+
+def is_link(graph: Graph, node: Node) -> bool:
+    """Whether the node is a function of each value of its first input alone."""
+    source, *others = (graph.tensors[name] for name in node.inputs)
+    return (
+        traits(node).elementwise
+        and all(other.data is not None for other in others)
+        and math.prod(source.shape) == math.prod(graph.tensors[node.outputs[0]].shape)
+    )
