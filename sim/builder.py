@@ -15,10 +15,10 @@ from cocotb_tools import config
 from .plan import BUILD_FOLDER, BenchError, Plan
 
 # Only the harness's few control signals are public: each public signal slows every cycle.
-_VERILATOR_FLAGS = (
+_VERILATOR_FLAGS = shlex.split(
     "--cc --exe --vpi --timing --timescale 1ns/1ns --prefix Vtop -o simulator -O3 "
     "--x-assign fast --x-initial fast -Wno-fatal -Wno-lint -Wno-style"
-).split()
+)
 # Verilator's rules refuse a folder with a space in its path, which relative paths make harmless.
 _MAKE_FLAGS = ["CURDIR=.", "OPT_FAST=-O1", "OPT_GLOBAL=-O2"]
 

@@ -70,12 +70,10 @@ class Runner:
         seconds = time.perf_counter() - start
 
         faults = [found.fault for found in findings if found.fault]
-        differences = [
-            self._explain(job, *found.first_difference, expected=expected)
-            for job, found in [
-                p for p in zip(jobs, findings, strict=True) if p[1].first_difference
-            ][:1]
-        ]
+        differences: list[str] = []
+        for job, found in zip(jobs, findings, strict=True):
+            if found.first_difference and not differences:
+                differences.append(self._explain(job, *found.first_difference, expected=expected))
         summary = {
             "passed": not faults and not differences,
             "samples": samples,

@@ -52,7 +52,8 @@ def _report(design: Design, name: str) -> dict[str, Any]:
             "estimate": _estimate(design.area),
             "inputs": [_port(port) for port in design.inputs],
             "outputs": [_port(port) for port in design.outputs],
-            "layers": [_stage(stage, name) for stage in design.stages],
+            "layers": _layers(design),
+            "stages": [_stage(stage, name) for stage in design.stages],
         },
     }
 
@@ -75,6 +76,24 @@ def _port(port: AxisPort) -> dict[str, Any]:
         "scale": None if grid is None else grid.scale.tolist(),
         "zero_point": None if grid is None else grid.zero_point.tolist(),
     }
+
+
+def _layers(design: Design) -> list[dict[str, Any]]:
+    """The stages summed up by the user's layers."""
+    layers: dict[str, list[Stage]] = {}
+    for stage in design.stages:
+        layers.setdefault(stage.layer, []).append(stage)
+    return [
+        {
+            "name": layer,
+            "stages": [stage.name for stage in stages],
+            "multipliers": sum(stage.multipliers for stage in stages),
+            "macs": sum(stage.macs for stage in stages),
+            "cycles": max(stage.cycles for stage in stages),
+            "estimate": _estimate(sum((stage.area for stage in stages), Area())),
+        }
+        for layer, stages in layers.items()
+    ]
 
 
 def _stage(stage: Stage, name: str) -> dict[str, Any]:

@@ -4,15 +4,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from hwgen.integer.golden import execute
+from hwgen.integer.golden import batch_size, execute
 from hwgen.integer.program import Program
 from hwgen.progress import Progress
 from hwgen.sim.plan import Plan, Vectors, checksums
 
 Codes = Mapping[str, np.ndarray]
 """(samples, *shape) integers by the name of a program's value."""
-
-_VALUES_AT_ONCE = 2**22
 
 
 def synthetic_frames(program: Program, count: int, seed: int, *, extremes: bool) -> Codes:
@@ -33,13 +31,13 @@ def synthetic_frames(program: Program, count: int, seed: int, *, extremes: bool)
 def golden_vectors(program: Program, plan: Plan, inputs: Codes, progress: Progress) -> Vectors:
     """Inner tensors are reduced to checksums a few frames at a time, so any number fits."""
     samples = len(next(iter(inputs.values())))
-    step = max(1, _VALUES_AT_ONCE // sum(value.size for value in program.values.values()))
+    step = batch_size(program)
     watched = list(dict.fromkeys(probe.value for probe in plan.probes))
     parts = []
     for start in range(0, samples, step):
         progress("Running the golden model", start, samples)
         chunk = {name: codes[start : start + step] for name, codes in inputs.items()}
-        values = {**chunk, **execute(program, chunk, watched)}
+        values = execute(program, chunk, watched)
         sums = {name: checksums(values[name]) for name in watched}
         ports = {
             index: values[probe.value]

@@ -57,7 +57,7 @@ def simulate(
         def expected(index: int, sample: int) -> np.ndarray:
             frame = {i: vectors.codes[i][sample : sample + 1] for i in plan.indices("input")}
             codes, value = _by_value(plan, frame), plan.probes[index].value
-            return {**codes, **execute(program, codes, [value])}[value]
+            return execute(program, codes, [value])[value]
 
         record(folder, None)
         progress("Building the simulator", 0, 0)
