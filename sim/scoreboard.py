@@ -111,7 +111,8 @@ class Scoreboard:
     def _hang(self, target: int) -> str | None:
         """Blocked streams lie before the stage that is stuck, and starved ones after it."""
         states = sorted(read_table(self.logs / "states.txt", 5).tolist())
-        blocked, starved = [], []
+        blocked: list[str] = []
+        starved: list[str] = []
         for index, frames, beat, valid, ready in states:
             if frames < target:
                 probe = self.plan.probes[index]

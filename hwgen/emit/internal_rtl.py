@@ -111,6 +111,6 @@ def _plain_names(verilog: str) -> str:
             if word == escaped or word[0].isdigit():  # such as a keyword
                 word = f"_{word}"
             plain[escaped] = names.claim(word)
-        return plain[escaped] + " "
+        return plain[escaped] + " " * verilog[match.end()].isalnum()
 
     return _STRING_OR_ESCAPED_NAME.sub(replace, verilog)

@@ -1,0 +1,63 @@
+import pytest
+
+from hwgen.errors import InputError
+from hwgen.toolchain import find_tool, install, simulation_environment
+
+
+def program(path, banner):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"#!/bin/sh\necho {banner}\n")
+    path.chmod(0o755)
+    return path
+
+
+@pytest.fixture(autouse=True)
+def installs(tmp_path, monkeypatch):
+    """An empty PATH and cache, and an installer that needs no network."""
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    monkeypatch.setenv("HWGEN_CACHE", str(tmp_path / "cache"))
+    calls = []
+
+    async def fake(packages, staging, prefix):
+        calls.append(packages)
+        program(staging / "bin/verilator", "Verilator 5.052")
+
+    monkeypatch.setattr(install, "_install", fake)
+    return calls
+
+
+def test_a_new_enough_tool_on_path_is_used(tmp_path, installs):
+    mine = program(tmp_path / "bin/verilator", "Verilator 5.040 2025-08-30")
+    assert find_tool("verilator") == mine
+    assert not installs
+
+
+def test_an_old_tool_is_passed_over_for_one_installed_once(tmp_path, installs, caplog):
+    program(tmp_path / "bin/verilator", "Verilator 5.006 2023-01-22")
+    found = find_tool("verilator")
+    assert found.is_file() and found.is_relative_to(tmp_path / "cache")
+    assert find_tool("verilator") == found and len(installs) == 1
+    assert "Installing verilator" in caplog.text
+
+
+def test_a_broken_download_leaves_nothing_and_gives_advice(tmp_path, monkeypatch):
+    async def broken(packages, staging, prefix):
+        program(staging / "bin/verilator", "half")
+        raise RuntimeError("connection reset")
+
+    monkeypatch.setattr(install, "_install", broken)
+    with pytest.raises(InputError, match=r"(?s)connection reset.*network.*5\.036 or later on PATH"):
+        find_tool("verilator")
+    assert not list(tmp_path.glob("cache/tools/verilator*"))
+
+
+def test_missing_build_tools_are_named(tmp_path):
+    program(tmp_path / "bin/verilator", "Verilator 5.040")
+    with pytest.raises(InputError, match="needs make"):
+        simulation_environment()
+    program(tmp_path / "bin/make", "")
+    with pytest.raises(InputError, match=r"C\+\+ compiler"):
+        simulation_environment()
+    program(tmp_path / "bin/g++", "")
+    program(tmp_path / "bin/ccache", "")
+    assert simulation_environment()["OBJCACHE"] == "ccache"
