@@ -17,13 +17,37 @@ import numpy as np
 from hwgen.graph import Graph, GraphEditor, NameManager, Node, Tensor
 from hwgen.ops import OPERATORS, traits
 from hwgen.ops.builder import add_node
+from hwgen.passes.orders import ignores_order, movable_step, per_axis, wanted_orders
 from hwgen.passes.pipeline import PASSES
 from hwgen.passes.rearrangement import Rearrangement, Step, step_of
 
 
 @PASSES.register("channels_last")
 def channels_last(graph: Graph) -> Graph:
-    return _Rewriter(graph).run()
+    # Where no order suits every reader, a rewrite only trades one transpose for another.
+    while _cost(rewritten := _Rewriter(graph).run()) < _cost(graph):
+        graph = rewritten
+    return graph
+
+
+def _cost(graph: Graph) -> tuple[int, int, int]:
+    """Inner transposes; all rearrangements; those that part an elementwise node from a layer."""
+    moves = [node for node in graph.nodes if step_of(node)]
+    at_input: set[str] = set(graph.inputs)
+    for node in moves:
+        if node.inputs[0] in at_input:
+            at_input.add(node.outputs[0])
+    at_output: set[Node] = set()
+    for node in reversed(moves):
+        if at_output.issuperset(graph.consumers[node.outputs[0]]):
+            at_output.add(node)
+    inner = [node for node in moves if node not in at_output and node.outputs[0] not in at_input]
+    readers = [reader for node in inner for reader in graph.consumers[node.outputs[0]]]
+    return (
+        sum(node.operator == "transpose" for node in inner),
+        len(moves),
+        sum(traits(reader).elementwise for reader in readers),
+    )
 
 
 class _View(NamedTuple):
@@ -33,51 +57,13 @@ class _View(NamedTuple):
     change: Rearrangement
 
 
-def _per_axis(tensor: Tensor) -> bool:
-    return tensor.quantization is not None and tensor.quantization.axis is not None
-
-
-def _movable_step(graph: Graph, node: Node) -> Step | None:
-    source, result = graph.tensors[node.inputs[0]], graph.tensors[node.outputs[0]]
-    if source.data is not None or _per_axis(source):
-        return None
-    old, new = source.quantization, result.quantization
-    rounds = new is not None and (
-        old is None or not all(map(np.array_equal, vars(old).values(), vars(new).values()))
-    )
-    return None if rounds else step_of(node)
-
-
-def _ignores_order(graph: Graph, node: Node) -> bool:
-    tensors = [graph.tensors[name] for name in node.inputs + node.outputs]
-    return traits(node).elementwise and not any(map(_per_axis, tensors))
-
-
-def _wanted_orders(graph: Graph) -> dict[str, Rearrangement]:
-    """For each tensor, the order in which the first layer that minds would like it stored."""
-    wanted: dict[str, Rearrangement] = {}
-    for node in reversed(graph.nodes):
-        later, step = wanted.get(node.outputs[0]), _movable_step(graph, node)
-        for name in node.inputs:
-            unchanged = Rearrangement(graph.tensors[name].shape)
-            if step:
-                if later:
-                    wanted[name] = unchanged.then(step, *later.steps)
-            elif _ignores_order(graph, node):
-                if later and later.source == unchanged.source:
-                    wanted[name] = later
-            elif not (traits(node).mixes_last_axis and np.prod(unchanged.source[:-1]) == 1):
-                wanted[name] = unchanged
-    return wanted
-
-
 class _Rewriter:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
-        self._wanted = _wanted_orders(graph)
+        self._wanted = wanted_orders(graph)
         self._editor = GraphEditor(replace(graph, nodes=()))
-        # What is made again may have its old name, so that a second run changes nothing.
-        moved = {node for node in graph.nodes if _movable_step(graph, node)}
+        # Rearrangements are made anew, and may take the names of the old ones.
+        moved = {node for node in graph.nodes if movable_step(graph, node)}
         freed = {node.outputs[0] for node in moved}.difference(graph.outputs)
         self._editor.node_names = NameManager(node.name for node in set(graph.nodes) - moved)
         self._editor.tensor_names = NameManager(graph.tensors.keys() - freed)
@@ -87,10 +73,10 @@ class _Rewriter:
     def run(self) -> Graph:
         for name in self._graph.inputs:
             wanted = self._wanted.get(name)
-            if wanted and wanted.steps and not _per_axis(self._graph.tensors[name]):
+            if wanted and wanted.steps and not per_axis(self._graph.tensors[name]):
                 self._views[name] = _View(self._make(_View(name, wanted)), wanted.inverse())
         for node in self._graph.nodes:
-            if step := _movable_step(self._graph, node):
+            if step := movable_step(self._graph, node):
                 stored, change = self._view(node.inputs[0])
                 self._views[node.outputs[0]] = _View(stored, change.then(step))
             elif not (self._elementwise(node) or self._along_axes(node) or self._dense(node)):
@@ -112,7 +98,8 @@ class _Rewriter:
 
     def _add_step(self, source: str, step: Step) -> str:
         producer = self._editor.producer(source)
-        name = f"{producer.name if producer else source}_{step.operator}"
+        layer = producer.sources[0] if producer and producer.sources else source
+        name = f"{layer}_{step.operator}"
         result = add_node(
             self._editor, step.operator, [source], name=name, sources=(), **step.attributes
         )
@@ -132,7 +119,7 @@ class _Rewriter:
         self._editor.put(replace(node, inputs=tuple(inputs)))
 
     def _elementwise(self, node: Node) -> bool:
-        if not _ignores_order(self._graph, node):
+        if not ignores_order(self._graph, node):
             return False
         shape = self._graph.tensors[node.outputs[0]].shape
         tensors = [self._graph.tensors[name] for name in node.inputs]
@@ -164,7 +151,7 @@ class _Rewriter:
         perm = change.perm
         if not (facts.axis_attributes or facts.per_axis_attributes) or len(node.inputs) > 1:
             return False
-        if perm is None or _per_axis(self._graph.tensors[node.outputs[0]]):
+        if perm is None or per_axis(self._graph.tensors[node.outputs[0]]):
             return False
         attributes = dict(node.attributes)
         for key in facts.axis_attributes:
@@ -191,7 +178,7 @@ class _Rewriter:
 
         result = self._graph.tensors[node.outputs[0]]
         wanted, change = self._wanted.get(result.name), None
-        if wanted and not wanted.keeps_order() and not _per_axis(result):
+        if wanted and not wanted.keeps_order() and not per_axis(result):
             rows = wanted.order_within_rows(result.shape[-1])
             if rows is not None:
                 constants = [_take(tensor, rows, axis=0) for tensor in constants]

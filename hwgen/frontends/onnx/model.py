@@ -46,7 +46,7 @@ def import_onnx(model: onnx.ModelProto, name: str) -> Graph:
 def _flat_sorted_graph(model: onnx.ModelProto) -> onnx.GraphProto:
     if model.functions:
         model = onnx.inliner.inline_local_functions(model)
-    graph = onnx_ir.from_proto(model.graph)
+    graph = onnx_ir.serde.deserialize_graph(model.graph)
     graph.sort()
     return onnx_ir.to_proto(graph)
 

@@ -15,14 +15,27 @@ def layer_names(nodes: Sequence[onnx.NodeProto]) -> list[str]:
     """
     places = [_place(node) for node in nodes]
     parents = {module[: dot.start()] for module, _ in places for dot in re.finditer(r"\.", module)}
-    return [
-        f"{module}.{own}" if module in parents else module or own or node.op_type.lower()
-        for node, (module, own) in zip(nodes, places, strict=True)
-    ]
+    layers = {places[i][0]: i for i, node in reversed(list(enumerate(nodes))) if _is_layer(node)}
+    names = []
+    for index, (module, own) in enumerate(places):
+        # What a module does ahead of its weights, such as padding, leaves the name to them.
+        if module and (module in parents or index < layers.get(module, 0)):
+            names.append(f"{module}.{own}")
+        else:
+            names.append(module or own or nodes[index].op_type.lower())
+    return names
+
+
+def _is_layer(node: onnx.NodeProto) -> bool:
+    return node.op_type in ("Conv", "Gemm", "MatMul")
 
 
 def _place(node: onnx.NodeProto) -> tuple[str, str]:
     """The path of the module that the node ran in, and the node's name within it."""
+    # A layer that the exporter merged with its batch norm has that scope, but its own weights.
+    is_generated = re.fullmatch(rf"(node_\w+|{re.escape(node.op_type)}_\d+)?", node.name)
+    if is_generated and _is_layer(node) and "".join(node.input[1:2]).endswith(".weight"):
+        return node.input[1].removesuffix(".weight"), node.op_type.lower()
     for entry in node.metadata_props:
         # A printed list: the path of each enclosing module, then the operation.
         if entry.key == _PYTORCH_SCOPES and (scopes := re.findall(r"'([^']*)'", entry.value)):
@@ -36,8 +49,4 @@ def _place(node: onnx.NodeProto) -> tuple[str, str]:
             if not inner.startswith(f"{scope}.")
         ]
         return ".".join(path), own
-    # Nodes that an exporter's optimizer made have no scope, but their weights keep one.
-    is_generated = re.fullmatch(rf"(node_\w+|{re.escape(node.op_type)}_\d+)?", node.name)
-    if is_generated and len(node.input) > 1 and node.input[1].endswith(".weight"):
-        return node.input[1].removesuffix(".weight"), node.op_type.lower()
     return "", node.name.removeprefix("node_")
