@@ -24,7 +24,7 @@ def movable_step(graph: Graph, node: Node) -> Step | None:
 
 def ignores_order(graph: Graph, node: Node) -> bool:
     tensors = [graph.tensors[name] for name in node.inputs + node.outputs]
-    return traits(node).elementwise and not any(map(_per_axis, tensors))
+    return traits(node).elementwise and not any(map(per_axis, tensors))
 
 
 def _minds_order(graph: Graph, node: Node) -> bool:
@@ -39,14 +39,14 @@ def _given_orders(graph: Graph) -> dict[str, Rearrangement]:
     for node in graph.nodes:
         result = graph.tensors[node.outputs[0]]
         earlier = [given[name] for name in node.inputs if name in given]
+        full = [change for change in earlier if change.result == result.shape]
         if step := movable_step(graph, node):
             if earlier:
                 given[result.name] = earlier[0].then(step)
         elif _minds_order(graph, node):
             given[result.name] = Rearrangement(result.shape)
-        elif traits(node).elementwise:
-            if full := [change for change in earlier if change.result == result.shape]:
-                given[result.name] = full[0]
+        elif traits(node).elementwise and full:
+            given[result.name] = full[0]
     return given
 
 
