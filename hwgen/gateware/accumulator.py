@@ -1,0 +1,97 @@
+"""The sum or maximum of each lane over several beats."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from amaranth import Cat, Const, Module, Shape, Signal
+from amaranth.lib import wiring
+from amaranth.lib.memory import Memory
+from amaranth.lib.wiring import In, Out
+
+from hwgen.gateware.loops import nested_loops, wrapping_counter
+from hwgen.gateware.memory import buffer_memory
+from hwgen.gateware.pool import maximum
+from hwgen.gateware.registers import delayed, named, pulse_chain, register
+from hwgen.gateware.streams import LEAD, flow_of, limits, split_lanes
+
+
+@dataclass(frozen=True, kw_only=True)
+class AccumulatorSpec:
+    """Beats come as (steps, interleave), and leave as (interleave). Sums wrap around in `shape`."""
+
+    shape: Shape
+    lanes: int
+    steps: int
+    interleave: int = 1
+    largest: bool = False
+    style: str = "auto"
+
+    latency = 0
+
+    def build(self) -> "Accumulator":
+        return Accumulator(self)
+
+
+class Accumulator(wiring.Component):
+    """Takes one beat per cycle, and gives a result with each beat of the last step.
+
+    Latency: 0. The result comes straight from the adders, so a `Serializer` should follow.
+    """
+
+    i: Any
+    o: Any
+
+    def __init__(self, spec: AccumulatorSpec) -> None:
+        self._spec = spec
+        flow = flow_of(spec.lanes * spec.shape.width)
+        super().__init__({"i": In(flow), "o": Out(flow)})
+
+    def elaborate(self, platform: Any) -> Module:
+        m, spec = Module(), self._spec
+        last_step, last_of_step = nested_loops(m, [spec.steps, spec.interleave], self.i.start)
+        m.d.comb += self.o.start.eq(self.i.start & last_step)
+        valid = pulse_chain(m, self.i.start, LEAD, "valid")[-1]
+
+        neutral = Const(limits(spec.shape)[0] if spec.largest else 0, spec.shape)
+        nothing = Const.cast(Cat([neutral] * spec.lanes))
+        so_far = Signal(len(nothing), init=nothing.value, reset_less=spec.interleave > 1)
+        lanes = zip(
+            split_lanes(so_far, spec.shape), split_lanes(self.i.payload, spec.shape), strict=True
+        )
+        m.d.comb += self.o.payload.eq(
+            Cat(
+                named(m, maximum(old, new) if spec.largest else old + new, f"total{n}", spec.shape)
+                for n, (old, new) in enumerate(lanes)
+            )
+        )
+
+        if spec.interleave == 1:
+            with m.If(pulse_chain(m, self.o.start, LEAD, "finished")[-1]):
+                m.d.sync += so_far.eq(nothing)
+            with m.Elif(valid):
+                m.d.sync += so_far.eq(self.o.payload)
+            return m
+
+        # With two totals, one is read again in the very cycle in which it is written.
+        collides = spec.interleave == LEAD
+        m.submodules.totals = totals = (
+            Memory(shape=len(nothing), depth=spec.interleave, init=[], attrs={"ram_style": "logic"})
+            if collides
+            else buffer_memory(width=len(nothing), words=spec.interleave, style=spec.style)
+        )
+        write = totals.write_port()
+        read = totals.read_port(transparent_for=[write] if collides else [])
+        slot = wrapping_counter(m, spec.interleave, self.i.start, "slot")
+        first_step = Signal(init=1)
+        with m.If(self.i.start & last_of_step):
+            m.d.sync += first_step.eq(last_step)
+        m.d.comb += [
+            read.addr.eq(slot),
+            write.addr.eq(delayed(m, slot, LEAD, "slot")),
+            write.data.eq(self.o.payload),
+            write.en.eq(valid),
+        ]
+        m.d.sync += so_far.eq(read.data)
+        with m.If(register(m, first_step, "forget")):
+            m.d.sync += so_far.eq(nothing)
+        return m

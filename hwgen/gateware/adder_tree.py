@@ -1,0 +1,60 @@
+"""A pipelined sum of shifted terms, each adder as narrow as its operands allow."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from amaranth import Cat, Const, Module, Shape
+
+from hwgen.gateware.registers import register
+from hwgen.gateware.streams import shape_for
+
+
+@dataclass(frozen=True)
+class Term:
+    """`value << shift`, where `value` lies from `low` to `high`. Planning leaves `value` out."""
+
+    low: int
+    high: int
+    shift: int = 0
+    value: Any = None
+
+    @property
+    def shape(self) -> Shape:
+        return shape_for(self.low, self.high)
+
+    def plus(self, other: "Term") -> "Term":
+        shift = min(self.shift, other.shift)
+        ours, theirs = self.shift - shift, other.shift - shift
+        return Term(
+            (self.low << ours) + (other.low << theirs),
+            (self.high << ours) + (other.high << theirs),
+            shift,
+        )
+
+
+def tree_levels(terms: int) -> int:
+    return (terms - 1).bit_length()
+
+
+def adder_tree(m: Module, terms: Sequence[Term], name: str) -> Term:
+    """The sum, `tree_levels` cycles later. Neighbours are added first."""
+    for level in range(tree_levels(len(terms))):
+        terms = [
+            _add(m, terms[first : first + 2], f"{name}_{level}_{first // 2}")
+            for first in range(0, len(terms), 2)
+        ]
+    return terms[0]
+
+
+def _add(m: Module, pair: Sequence[Term], name: str) -> Term:
+    if len(pair) == 1:
+        return replace(pair[0], value=register(m, pair[0].value, name, shape=pair[0].shape))
+    lower, upper = sorted(pair, key=lambda term: term.shift)
+    total, gap = lower.plus(upper), upper.shift - lower.shift
+    # The bits below the upper term pass by the adder.
+    passing = (lower.value | Const(0, gap))[:gap] if gap else Cat()
+    upper_sum = lower.value.shift_right(gap) + upper.value
+    joined = Cat(passing, upper_sum)
+    joined_value = joined.as_signed() if upper_sum.shape().signed else joined
+    return replace(total, value=register(m, joined_value, name, shape=total.shape))

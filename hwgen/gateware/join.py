@@ -1,0 +1,56 @@
+"""Streams taken beat by beat, with no buffer."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from amaranth import Cat, Module, Signal
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from hwgen.gateware.loops import nested_loops
+from hwgen.gateware.registers import delayed
+from hwgen.gateware.streams import LEAD, flow_of, stream_of
+
+
+@dataclass(frozen=True, kw_only=True)
+class JoinSpec:
+    """A beat of input n is `widths[n]` wide, and is used `repeats[n]` times in a row."""
+
+    widths: tuple[int, ...]
+    repeats: tuple[int, ...]
+
+    latency = 0
+
+    def build(self) -> "Join":
+        return Join(self)
+
+
+class Join(wiring.Component):
+    """Put a beat of every input `i0`, `i1`... side by side in a flow, the first lowest.
+
+    Fires in each cycle in which `permit` is high and all inputs are valid.
+    """
+
+    o: Any
+    permit: Signal
+    fire: Signal
+
+    def __init__(self, spec: JoinSpec) -> None:
+        self._spec = spec
+        inputs = {f"i{index}": In(stream_of(width)) for index, width in enumerate(spec.widths)}
+        super().__init__(
+            {**inputs, "o": Out(flow_of(sum(spec.widths))), "permit": In(1), "fire": Out(1)}
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        inputs = [getattr(self, f"i{index}") for index in range(len(self._spec.widths))]
+        m.d.comb += [
+            self.fire.eq(self.permit & Cat(source.valid for source in inputs).all()),
+            self.o.start.eq(self.fire),
+            self.o.payload.eq(delayed(m, Cat(source.payload for source in inputs), LEAD, "joined")),
+        ]
+        for index, (source, repeats) in enumerate(zip(inputs, self._spec.repeats, strict=True)):
+            (last_use,) = nested_loops(m, [repeats], self.fire, f"use{index}_")
+            m.d.comb += source.ready.eq(self.fire & last_use)
+        return m

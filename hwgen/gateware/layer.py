@@ -1,0 +1,103 @@
+"""The handshake shell around a chain of arithmetic cores."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from amaranth import Module, Mux, Signal
+from amaranth.lib import wiring
+from amaranth.lib.wiring import Out
+
+from hwgen.gateware.fifo import FIFO_LATENCY, Queue
+from hwgen.gateware.join import JoinSpec
+from hwgen.gateware.loops import nested_loops
+from hwgen.gateware.registers import pulse_chain
+from hwgen.gateware.rom import RomPort
+from hwgen.gateware.streams import LEAD, Core, stream_of
+from hwgen.gateware.window import WindowSpec
+
+
+@dataclass(frozen=True, kw_only=True)
+class Yield:
+    """Which of the head's firings lead to output beats.
+
+    Firings go as (folds, steps, interleave). Each one in the last step gives `beats`, or
+    `last_beats` in the last fold.
+    """
+
+    folds: int = 1
+    steps: int = 1
+    interleave: int = 1
+    beats: int = 1
+    last_beats: int = 1
+
+
+def layer_latency(head: WindowSpec | JoinSpec, cores: tuple[Core, ...]) -> int:
+    """Cycles from a firing of the head until the first beat that it yields is offered."""
+    return head.latency + sum(core.latency for core in cores) + LEAD + FIFO_LATENCY
+
+
+class Layer(wiring.Component):
+    """A head that takes streams `i0`..., cores that cannot stall, and a queue for stream `o0`.
+
+    The head fires at most every `pace` cycles, and only when the queue of `depth` beats has room
+    for what that firing yields. So a stall stops the head alone, and no enable or `ready` runs
+    through the arithmetic. The memory ports of the cores become ports of the layer.
+    """
+
+    o0: Any
+
+    def __init__(
+        self,
+        *,
+        head: WindowSpec | JoinSpec,
+        cores: tuple[Core, ...],
+        yields: Yield,
+        pace: int = 1,
+        depth: int,
+        style: str = "auto",
+    ) -> None:
+        self._yields, self._pace = yields, pace
+        self._chain: list[Any] = [head.build(), *(core.build() for core in cores)]
+        width = len(self._chain[-1].o.payload)
+        self._queue = Queue(width=width, depth=depth, burst=yields.beats, style=style)
+        self._exposed = {
+            name: part
+            for part in self._chain
+            for name, member in part.signature.members.items()
+            if member.is_signature and (isinstance(member.signature, RomPort) or name[1:].isdigit())
+        }
+        members = {name: part.signature.members[name] for name, part in self._exposed.items()}
+        super().__init__({**members, "o0": Out(stream_of(width))})
+
+    def elaborate(self, platform: Any) -> Module:
+        m, yields = Module(), self._yields
+        head, tail = self._chain[0], self._chain[-1]
+        for index, part in enumerate(self._chain):
+            m.submodules[f"{type(part).__name__.lower()}{index}"] = part
+            if index:
+                wiring.connect(m, self._chain[index - 1].o, part.i)
+        for name, part in self._exposed.items():
+            wiring.connect(m, wiring.flipped(getattr(self, name)), getattr(part, name))
+
+        m.submodules.queue = queue = self._queue
+        folds = 1 if yields.last_beats == yields.beats else yields.folds
+        last_fold, last_step, _ = nested_loops(
+            m, [folds, yields.steps, yields.interleave], head.fire
+        )
+        m.d.comb += [
+            head.permit.eq((queue.room | ~last_step) & self._rested(m, head.fire)),
+            queue.push.eq(pulse_chain(m, tail.o.start, LEAD, "push")[-1]),
+            queue.payload.eq(tail.o.payload),
+        ]
+        with m.If(head.fire & last_step):
+            m.d.comb += queue.claim.eq(Mux(last_fold, yields.last_beats, yields.beats))
+        wiring.connect(m, queue.o, wiring.flipped(self.o0))
+        return m
+
+    def _rested(self, m: Module, fire: Signal) -> Any:
+        if self._pace == 1:
+            return 1
+        resting = Signal()
+        (ending,) = nested_loops(m, [self._pace - 1], resting, "rest")
+        m.d.sync += resting.eq(fire | (resting & ~ending))
+        return ~resting

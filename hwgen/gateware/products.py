@@ -1,0 +1,156 @@
+"""Two ways to multiply a value by a stored constant: in DSP blocks, or in logic.
+
+Both turn one product into terms for an adder tree. `stored` gives what the memory holds for an
+array of constants, and `excess` by how much the terms' sum then passes the true product. The excess
+does not depend on the value, so whoever fills the memories takes it out of a bias.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from amaranth import Cat, Const, Module, Mux, Shape, unsigned
+
+from hwgen.gateware.adder_tree import Term
+from hwgen.gateware.registers import named, register
+from hwgen.gateware.streams import limits, split_lanes
+
+
+@dataclass(frozen=True)
+class BlockProduct:
+    """Registered `*` operators that each fit one DSP block of `block_bits` signed bits a side."""
+
+    source: Shape
+    constant: Shape
+    block_bits: int = 18
+
+    latency = 1
+
+    @property
+    def stored_bits(self) -> int:
+        return self.constant.width
+
+    def stored(self, constants: np.ndarray) -> np.ndarray:
+        return constants & ((1 << self.stored_bits) - 1)
+
+    def excess(self, constants: np.ndarray) -> np.ndarray:
+        return np.zeros_like(constants)
+
+    def outline(self) -> list[Term]:
+        terms = []
+        for value_low, value_shape in self._pieces(self.source):
+            for constant_low, constant_shape in self._pieces(self.constant):
+                corners = [a * b for a in limits(value_shape) for b in limits(constant_shape)]
+                terms.append(Term(min(corners), max(corners), value_low + constant_low))
+        return terms
+
+    def terms(self, m: Module, value: Any, stored: Any, name: str) -> list[Term]:
+        products = [
+            _piece(value, *value_piece) * _piece(stored, *constant_piece)
+            for value_piece in self._pieces(self.source)
+            for constant_piece in self._pieces(self.constant)
+        ]
+        return [
+            replace(term, value=register(m, product, f"{name}_{index}", shape=term.shape))
+            for index, (term, product) in enumerate(zip(self.outline(), products, strict=True))
+        ]
+
+    def _pieces(self, shape: Shape) -> list[tuple[int, Shape]]:
+        """The lowest bit and the shape of each piece; only the top one can have a sign."""
+        pieces, low = [], 0
+        while shape.width - low > self.block_bits - (not shape.signed):
+            pieces.append((low, unsigned(self.block_bits - 1)))
+            low += self.block_bits - 1
+        return [*pieces, (low, Shape(shape.width - low, shape.signed))]
+
+
+def _piece(value: Any, low: int, shape: Shape) -> Any:
+    return split_lanes(value[low : low + shape.width], shape)[0]
+
+
+@dataclass(frozen=True)
+class DigitProduct:
+    """A row of look-up tables per radix-4 digit of the constant, which is stored recoded.
+
+    `digits` lists, lowest position first, the digits from -2 to 2 that occur there, and the memory
+    holds indices into those lists. A row is zero, the value or its double, inverted for a negative
+    digit, with the value offset to be unsigned. For one-bit values and weights of ±1 that is XNOR.
+    """
+
+    source: Shape
+    digits: tuple[tuple[int, ...], ...]
+
+    latency = 0
+
+    @classmethod
+    def fitted(cls, source: Shape, constants: np.ndarray) -> "DigitProduct":
+        """The fewest digits that can form all of `constants`."""
+        distinct, positions = np.unique(constants), 1
+        while abs(recode(distinct, positions)[-1]).max() > 2:
+            positions += 1
+        digits = tuple(tuple(np.unique(row).tolist()) for row in recode(distinct, positions))
+        return cls(source, digits)
+
+    @property
+    def stored_bits(self) -> int:
+        return sum(_index_bits(choices) for choices in self.digits)
+
+    def stored(self, constants: np.ndarray) -> np.ndarray:
+        codes, low = np.zeros_like(constants), 0
+        for choices, row in zip(self.digits, recode(constants, len(self.digits)), strict=True):
+            codes |= np.searchsorted(choices, row.astype(np.int64)).astype(codes.dtype) << low
+            low += _index_bits(choices)
+        return codes
+
+    def excess(self, constants: np.ndarray) -> np.ndarray:
+        rows = recode(constants, len(self.digits))
+        inverted = sum(np.maximum(-row, 0) << (2 * position) for position, row in enumerate(rows))
+        return inverted * ((1 << self.source.width) - 1) - constants * limits(self.source)[0]
+
+    def outline(self) -> list[Term]:
+        largest = (1 << self.source.width) - 1
+        return [
+            Term(0, largest * max(map(abs, choices)), 2 * position)
+            for position, choices in enumerate(self.digits)
+            if choices != (0,)
+        ] or [Term(0, 0)]
+
+    def terms(self, m: Module, value: Any, stored: Any, name: str) -> list[Term]:
+        plain = Cat(value[:-1], ~value[-1]) if self.source.signed else value
+        terms, low = [], 0
+        for term in self.outline():
+            choices = self.digits[term.shift // 2]
+            rows = [_row(plain, digit) for digit in choices]
+            for bit in range(low, low + _index_bits(choices)):
+                rows = [
+                    Mux(stored[bit], rows[even + 1], rows[even])
+                    if even + 1 < len(rows)
+                    else rows[even]
+                    for even in range(0, len(rows), 2)
+                ]
+            low += _index_bits(choices)
+            row = named(m, rows[0], f"{name}_{term.shift // 2}", term.shape)
+            terms.append(replace(term, value=row))
+        return terms
+
+
+Product = BlockProduct | DigitProduct
+
+
+def recode(constants: np.ndarray, positions: int) -> list[np.ndarray]:
+    """Radix-4 digits from -1 to 2, lowest first. The last position takes whatever is left."""
+    rows = []
+    for _ in range(positions - 1):
+        rows.append(((constants + 1) & 3) - 1)
+        constants = (constants - rows[-1]) >> 2
+    return [*rows, constants]
+
+
+def _index_bits(choices: tuple[int, ...]) -> int:
+    return (len(choices) - 1).bit_length()
+
+
+def _row(value: Any, digit: int) -> Any:
+    if digit == 0:
+        return Const(0)
+    return (value if digit > 0 else ~value).shift_left(abs(digit) - 1)

@@ -1,0 +1,182 @@
+"""From accumulators to the output type."""
+
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+from amaranth import Cat, Const, Module, Mux, Shape, Signal, signed
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from hwgen.gateware.adder_tree import Term, adder_tree, tree_levels
+from hwgen.gateware.products import Product
+from hwgen.gateware.registers import named, pulse_chain, register
+from hwgen.gateware.rom import Field, RomPort, read_in_order, unpack_word
+from hwgen.gateware.streams import LEAD, flow_of, limits, shape_for, split_lanes
+
+
+@dataclass(frozen=True, kw_only=True)
+class RescaleSpec:
+    """`clip((x * multiplier + offset) >> shift, low, high)` for each of `lanes` values.
+
+    `x` is the input, inverted where `invert` is set, plus `bias`. It wraps around at `biased_bits`
+    and then saturates to the product's source. Where `x` is negative and there is a
+    `negative_offset`, that replaces `offset`. With `tie_parity`, a result that the shift divides
+    exactly is lowered to that parity, which turns rounding half up into half to even.
+
+    The multiplier is applied in `passes` pieces of `pass_bits`, lowest first; `multiplier` is the
+    stored form of all of them. Each of the `words` sets of constants serves `repeats` beats.
+    """
+
+    source: Shape
+    lanes: int
+    words: int = 1
+    repeats: int = 1
+    invert: Field = Field(0, 0)  # noqa: RUF009 (it is frozen)
+    bias: Field
+    biased_bits: int
+    product: Product
+    passes: int = 1
+    pass_bits: int = 0
+    multiplier: Field
+    offset: Field
+    negative_offset: Field | None = None
+    shift: int
+    tie_parity: int | None = None
+    low: int
+    high: int
+    result: Shape
+
+    @property
+    def bias_fields(self) -> list[Field]:
+        return [self.bias, self.invert]
+
+    @property
+    def scale_fields(self) -> list[Field]:
+        return [self.multiplier, self.offset, *filter(None, [self.negative_offset])]
+
+    @property
+    def product_latency(self) -> int:
+        return self.product.latency + tree_levels(len(self.product.outline()))
+
+    @property
+    def total_shape(self) -> Shape:
+        """Holds the running sum of the passes, each of which at least halves what came before."""
+        product = reduce(Term.plus, self.product.outline())
+        reach = max(-product.low, product.high) << (product.shift + (self.passes > 1))
+        reach += max(field.magnitude for field in self.scale_fields[1:])
+        return shape_for(-reach, reach)
+
+    @property
+    def latency(self) -> int:
+        return 2 + self.product_latency + self.passes + 2
+
+    def build(self) -> "Rescale":
+        return Rescale(self)
+
+
+class Rescale(wiring.Component):
+    """Add the bias, multiply, round and clamp.
+
+    Takes and gives one beat every `passes` cycles. Latency: 4 + the product's + `passes` cycles.
+    """
+
+    i: Any
+    o: Any
+    biases: Any
+    scales: Any
+
+    def __init__(self, spec: RescaleSpec) -> None:
+        self._spec = spec
+        members = {
+            "i": In(flow_of(spec.lanes * spec.source.width)),
+            "o": Out(flow_of(spec.lanes * spec.result.width)),
+        }
+        for port, fields in ("biases", spec.bias_fields), ("scales", spec.scale_fields):
+            if width := spec.lanes * sum(field.width for field in fields):
+                members[port] = Out(RomPort(words=spec.words, width=width))
+        super().__init__(members)
+
+    def elaborate(self, platform: Any) -> Module:
+        m, spec = Module(), self._spec
+        start = pulse_chain(m, self.i.start, spec.latency, "start")
+        m.d.comb += self.o.start.eq(start[-1])
+        biases = self._constants(m, "biases", spec.bias_fields, start[0])
+        scales = self._constants(m, "scales", spec.scale_fields, start[1])
+
+        results = []
+        for lane, value in enumerate(split_lanes(self.i.payload, spec.source)):
+            name = f"lane{lane}"
+            bias, invert = biases[lane]
+            extended = named(m, value, f"{name}_input", signed(spec.biased_bits))
+            biased = register(
+                m, Mux(invert, ~extended, extended) + bias, f"{name}_biased", shape=extended.shape()
+            )
+            total = self._multiply(m, biased, scales[lane], start[LEAD + 1 :], name)
+            results.append(self._round(m, total, name))
+        m.d.comb += self.o.payload.eq(Cat(results))
+        return m
+
+    def _constants(self, m: Module, port: str, fields: list[Field], start: Any) -> list[list[Any]]:
+        if port not in self.signature.members:
+            return unpack_word(None, fields, self._spec.lanes)
+        read_in_order(m, getattr(self, port), start, self._spec.words, self._spec.repeats)
+        return unpack_word(getattr(self, port).data, fields, self._spec.lanes)
+
+    def _multiply(self, m: Module, biased: Any, scale: list[Any], due: list[Any], name: str) -> Any:
+        """The whole of `x * multiplier + offset`. `due[n]` is high n cycles after `biased` is."""
+        spec = self._spec
+        serial, piece_bits = spec.passes > 1, spec.product.stored_bits
+        multiplier, offset, *negative_offset = scale
+        x = register(
+            m,
+            _saturate(biased, spec.product.source.width),
+            f"{name}_x",
+            shape=spec.product.source,
+            enable=due[0] if serial else 1,
+        )
+        pieces = Signal(max(1, spec.passes * piece_bits), name=f"{name}_pieces", reset_less=True)
+        if serial:
+            m.d.sync += pieces.eq(Mux(due[0], multiplier, pieces >> piece_bits))
+        else:
+            m.d.sync += pieces.eq(multiplier)
+        terms = spec.product.terms(m, x, pieces[:piece_bits], f"{name}_product")
+        product = adder_tree(m, sorted(terms, key=lambda term: term.shift), f"{name}_sum")
+        addend = product.value.shift_left(product.shift)
+
+        if negative_offset:
+            offset = Mux(biased < 0, negative_offset[0], offset)
+        # Beats are `passes` cycles apart, so each register can keep the offset for that long.
+        for wait in range(0, spec.product_latency + 1, spec.passes):
+            offset = register(m, offset, f"{name}_offset{wait}", enable=due[wait] if serial else 1)
+
+        total = Signal(spec.total_shape, name=f"{name}_total", reset_less=True)
+        if not serial:
+            m.d.sync += total.eq(offset + addend)
+            return total
+        finished = Signal((spec.passes - 1) * spec.pass_bits, name=f"{name}_low", reset_less=True)
+        low_bits = named(m, total, f"{name}_leaving", spec.pass_bits)
+        first_pass = due[1 + spec.product_latency]
+        m.d.sync += [
+            total.eq(Mux(first_pass, offset, total.shift_right(spec.pass_bits)) + addend),
+            finished.eq(Cat(finished[spec.pass_bits :], low_bits)),
+        ]
+        return Cat(finished, total).as_signed()
+
+    def _round(self, m: Module, total: Any, name: str) -> Any:
+        spec = self._spec
+        whole = register(m, total.shift_right(spec.shift), f"{name}_whole")
+        if spec.tie_parity is not None:
+            tie = register(m, total[: spec.shift] == 0, f"{name}_tie")
+            whole = whole - (tie & (whole[0] ^ spec.tie_parity))
+        low, high = Const(spec.low, spec.result), Const(spec.high, spec.result)
+        clamped = Mux(whole < spec.low, low, Mux(whole > spec.high, high, whole))
+        return register(m, clamped, f"{name}_result", shape=spec.result)
+
+
+def _saturate(value: Any, bits: int) -> Any:
+    if bits >= len(value):
+        return value
+    low, high = limits(signed(bits))
+    above = value[bits - 1 :]
+    return Mux(above.all() | ~above.any(), value, Mux(value[-1], low, high))

@@ -1,0 +1,82 @@
+"""Constants that a core reads from a memory outside it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from amaranth import Const, Module, Shape
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from hwgen.gateware.loops import nested_loops, wrapping_counter
+from hwgen.gateware.streams import shape_for
+
+
+class RomPort(wiring.Signature):
+    """`data` is the word at the `addr` of two cycles before: a flow's lead."""
+
+    def __init__(self, *, words: int, width: int) -> None:
+        super().__init__({"addr": Out(max(1, (words - 1).bit_length())), "data": In(width)})
+
+
+def read_in_order(m: Module, port: Any, start: Any, words: int, repeats: int = 1) -> None:
+    """Give each beat of a flow its word: the next one after every `repeats` beats, in a circle."""
+    (last_repeat,) = nested_loops(m, [repeats], start, "repeat")
+    m.d.comb += port.addr.eq(wrapping_counter(m, words, start & last_repeat, "word"))
+
+
+@dataclass(frozen=True)
+class Field:
+    """A number from `low << zeros` to `high << zeros`. With one value, it takes no memory."""
+
+    low: int
+    high: int
+    zeros: int = 0
+
+    @classmethod
+    def holding(cls, values: np.ndarray) -> "Field":
+        low, high, used = int(values.min()), int(values.max()), 0
+        for value in values.flat:
+            used |= int(value)
+        zeros = (used & -used).bit_length() - 1 if used else 0
+        return cls(low >> zeros, high >> zeros, zeros)
+
+    @property
+    def shape(self) -> Shape:
+        return shape_for(self.low, self.high)
+
+    @property
+    def width(self) -> int:
+        return 0 if self.low == self.high else self.shape.width
+
+    @property
+    def magnitude(self) -> int:
+        return max(-self.low, self.high) << self.zeros
+
+
+def unpack_word(word: Any, fields: Sequence[Field], lanes: int) -> list[list[Any]]:
+    """The fields of each lane of a word that `pack_words` made."""
+    position = 0
+    values: list[list[Any]] = [[] for _ in range(lanes)]
+    for lane in values:
+        for field in fields:
+            bits = word[position : position + field.width] if field.width else Const(field.low)
+            position += field.width
+            number = bits.as_signed() if field.shape.signed else bits
+            lane.append(number.shift_left(field.zeros))
+    return values
+
+
+def pack_words(fields: Sequence[Field], columns: Sequence[np.ndarray]) -> tuple[int, ...]:
+    """One word per row of the (words, lanes) `columns`: lane after lane, the first field lowest."""
+    planes = [
+        ((column >> (field.zeros + bit)) & 1).astype(np.uint8)
+        for field, column in zip(fields, columns, strict=True)
+        for bit in range(field.width)
+    ]
+    bits = np.stack(planes, axis=-1).reshape(len(columns[0]), -1)
+    return tuple(
+        int.from_bytes(row.tobytes(), "little")
+        for row in np.packbits(bits, axis=1, bitorder="little")
+    )

@@ -1,0 +1,133 @@
+"""The order in which a `Window` reads a frame, and what that order needs of its buffer."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+_UNREAD = 1 << 60
+
+
+@dataclass(frozen=True)
+class Coordinate:
+    """For each tap, its start plus the sum of every loop's index times that loop's stride."""
+
+    strides: tuple[int, ...]
+    starts: tuple[int, ...]
+
+    def travel(self, counts: tuple[int, ...]) -> np.ndarray:
+        """The sum for every index of the outer loops that `counts` gives, one axis for each."""
+        total = np.zeros((1,) * len(counts), np.int64)
+        for level, count in enumerate(counts):
+            if self.strides[level]:
+                axis = (-1,) + (1,) * (len(counts) - 1 - level)
+                total = total + (np.arange(count) * self.strides[level]).reshape(axis)
+        return total
+
+    def extent(self, counts: tuple[int, ...]) -> tuple[int, int]:
+        """The least and the greatest sum."""
+        spans = [stride * (count - 1) for stride, count in zip(self.strides, counts, strict=True)]
+        return sum(min(span, 0) for span in spans), sum(max(span, 0) for span in spans)
+
+    def steps(self, counts: tuple[int, ...]) -> tuple[list[int], int]:
+        """The change when each loop advances and those inside it restart, and when all restart."""
+        changes: list[int] = []
+        rewind = 0
+        for level in reversed(range(len(counts))):
+            changes.insert(0, self.strides[level] - rewind)
+            rewind += self.strides[level] * (counts[level] - 1)
+        return changes, -rewind
+
+
+@dataclass(frozen=True)
+class Bound(Coordinate):
+    """A tap reads padding wherever this coordinate is outside 0 to `limit - 1`."""
+
+    limit: int
+
+
+@dataclass(frozen=True)
+class Scan:
+    """Loops of `counts` over a frame of `beats`, in which each tap reads the beat at `address`."""
+
+    beats: int
+    counts: tuple[int, ...]
+    address: Coordinate
+    bounds: tuple[Bound, ...] = ()
+
+    @property
+    def taps(self) -> int:
+        return len(self.address.starts)
+
+    @property
+    def reads(self) -> int:
+        return math.prod(self.counts)
+
+
+@dataclass(frozen=True, eq=False)
+class Demand:
+    """When a scan needs each beat, and when it is done with it.
+
+    `first_use[b]` is the first read that waits for beat b, or the number of reads if none does.
+    The outer `release_loops` loops cut the reads into blocks. From block q on, nothing before beat
+    `kept[q]` is read again. `leap` is the most that the newest needed beat moves in one read.
+    """
+
+    first_use: np.ndarray
+    release_loops: int
+    kept: np.ndarray
+    leap: int
+
+
+@lru_cache(maxsize=256)
+def demand(scan: Scan) -> Demand:
+    newest, oldest = _addresses(scan)
+    frontier = np.maximum.accumulate(newest.ravel())
+    found = np.searchsorted(frontier, np.arange(scan.beats))
+    indices = np.unravel_index(np.minimum(found, len(frontier) - 1), newest.shape)
+    first_use = np.where(
+        found < len(frontier), np.ravel_multi_index(indices, scan.counts), scan.reads
+    )
+    leap = max(int(np.diff(frontier).max(initial=1)), int(frontier[0] + scan.beats - frontier[-1]))
+
+    # A loop that only repeats reads has one index here; nothing can be released inside it.
+    repeating = [n for n, count in enumerate(scan.counts) if newest.shape[n] != count]
+    candidates = [
+        (loops, kept)
+        for loops in range(min(repeating, default=len(scan.counts)) + 1)
+        if (kept := _kept(scan, oldest, loops)) is not None
+    ]
+    loops, kept = max(candidates, key=lambda candidate: candidate[1].mean())
+    return Demand(first_use, loops, kept, leap)
+
+
+def _addresses(scan: Scan) -> tuple[np.ndarray, np.ndarray]:
+    """The newest and the oldest beat of each read, over its taps that are not padding."""
+    address = scan.address.travel(scan.counts)
+    travels = [bound.travel(scan.counts) for bound in scan.bounds]
+    shape = np.broadcast_shapes(address.shape, *(travel.shape for travel in travels))
+    newest, oldest = np.full(shape, -1), np.full(shape, _UNREAD)
+    for tap, start in enumerate(scan.address.starts):
+        inside = np.True_
+        for bound, travel in zip(scan.bounds, travels, strict=True):
+            position = travel + bound.starts[tap]
+            inside = inside & (position >= 0) & (position < bound.limit)
+        np.maximum(newest, address + start, out=newest, where=inside)
+        np.minimum(oldest, address + start, out=oldest, where=inside)
+    # Even padding waits for a frame's first beat, or it would be sent for a frame that never comes.
+    if newest.flat[0] < 0:
+        newest.flat[0] = oldest.flat[0] = 0
+    return newest, oldest
+
+
+def _kept(scan: Scan, oldest: np.ndarray, loops: int) -> np.ndarray | None:
+    """The outer loops' address, lowered until no later read is below it, if it never falls."""
+    outer = scan.counts[:loops]
+    origin = np.broadcast_to(scan.address.travel(outer), outer).ravel()
+    if (np.diff(origin, append=origin[0] + scan.beats) < 0).any():
+        return None
+    by_block = oldest.reshape(len(origin), -1).min(axis=1)
+    with_next_frame = np.append(by_block, by_block.min() + scan.beats)
+    still_needed = np.minimum.accumulate(with_next_frame[::-1])[:0:-1]
+    return origin + (still_needed - origin).min()

@@ -1,0 +1,71 @@
+"""One wide beat as several narrow ones."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from amaranth import Module, Mux, Signal
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from hwgen.gateware.loops import nested_loops
+from hwgen.gateware.registers import pulse_chain
+from hwgen.gateware.streams import LEAD, flow_of
+
+
+@dataclass(frozen=True, kw_only=True)
+class SerializerSpec:
+    """Each input gives `beats` beats of `width` bits, `pace` cycles apart.
+
+    The last of every `folds` inputs gives only `last_beats`.
+    """
+
+    width: int
+    beats: int = 1
+    pace: int = 1
+    folds: int = 1
+    last_beats: int = 1
+
+    latency = 1
+
+    def build(self) -> "Serializer":
+        return Serializer(self)
+
+
+class Serializer(wiring.Component):
+    """Inputs must be `beats * pace` cycles apart. Beat k has a latency of `1 + k * pace`."""
+
+    i: Any
+    o: Any
+
+    def __init__(self, spec: SerializerSpec) -> None:
+        self._spec = spec
+        super().__init__({"i": In(flow_of(spec.beats * spec.width)), "o": Out(flow_of(spec.width))})
+
+    def elaborate(self, platform: Any) -> Module:
+        m, spec = Module(), self._spec
+        held = Signal(len(self.i.payload), reset_less=True)
+        m.d.comb += self.o.payload.eq(held[: spec.width])
+        if spec.beats == 1:
+            m.d.sync += [self.o.start.eq(self.i.start), held.eq(self.i.payload)]
+            return m
+
+        folds = 1 if spec.last_beats == spec.beats else spec.folds
+        (last_fold,) = nested_loops(m, [folds], self.i.start, "fold")
+        remaining = Signal(range(spec.beats))
+        due = Signal()
+        busy = remaining != 0
+        (waited,) = nested_loops(m, [spec.pace], busy, "wait")
+        m.d.comb += due.eq(busy & waited)
+        m.d.sync += self.o.start.eq(self.i.start | due)
+        with m.If(self.i.start):
+            m.d.sync += remaining.eq(Mux(last_fold, spec.last_beats - 1, spec.beats - 1))
+        with m.Elif(due):
+            m.d.sync += remaining.eq(remaining - 1)
+
+        load = pulse_chain(m, self.i.start, LEAD, "load")[-1]
+        shift = pulse_chain(m, due, LEAD, "shift")[-1]
+        with m.If(load):
+            m.d.sync += held.eq(self.i.payload)
+        with m.Elif(shift):
+            m.d.sync += held[: -spec.width].eq(held[spec.width :])
+        return m

@@ -1,0 +1,203 @@
+"""Line buffers, and the sliding window that reads them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from amaranth import Cat, Const, Module, Mux, Shape, Signal
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from hwgen.gateware.loops import nested_loops
+from hwgen.gateware.memory import buffer_memory
+from hwgen.gateware.registers import delayed, named, register
+from hwgen.gateware.scan import Bound, Coordinate, Scan, demand
+from hwgen.gateware.streams import LEAD, flow_of, shape_for, split_lanes, stream_of
+
+ARRIVAL_TO_READ = 2
+"""Cycles from a beat's arrival to the first read that can use it."""
+
+READ_TO_ROOM = 2
+"""Cycles from a read to the first arrival that can use the room that it freed."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class WindowSpec:
+    """Output lanes are (taps, lanes) of `result`, with `fill` where a tap reads padding.
+
+    `depth` is a power of two of beats, and must hold all that the scan keeps at one time.
+    """
+
+    scan: Scan
+    source: Shape
+    result: Shape
+    lanes: int
+    fill: int = 0
+    depth: int
+    style: str = "auto"
+
+    latency = 1
+
+    def build(self) -> "Window":
+        return Window(self)
+
+
+class Window(wiring.Component):
+    """Keep the newest beats of a stream in a ring, and read them in the order of a `Scan`.
+
+    That covers the windows of convolution and pooling, reading a window again for every fold of
+    outputs, and any reshuffle of whole beats. Each tap has its own copy of the ring.
+
+    Makes one read per cycle while `permit` is high and the beats have arrived, also across row and
+    frame ends, and says so on `fire`. `o.start` follows one cycle later. `i0.ready` is a register.
+    """
+
+    i0: Any
+    o: Any
+    permit: Signal
+    fire: Signal
+
+    def __init__(self, spec: WindowSpec) -> None:
+        if spec.depth < 2 or spec.depth & (spec.depth - 1):
+            raise ValueError(f"depth must be a power of two from 2 up, not {spec.depth}")
+        self._spec = spec
+        self._demand = demand(spec.scan)
+        # Beats are numbered through all frames, with enough bits to compare any two that can meet.
+        self._bits = (spec.depth + 2 * self._demand.leap).bit_length() + 1
+        super().__init__(
+            {
+                "i0": In(stream_of(spec.lanes * spec.source.width)),
+                "o": Out(flow_of(spec.scan.taps * spec.lanes * spec.result.width)),
+                "permit": In(1),
+                "fire": Out(1),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m, scan = Module(), self._spec.scan
+        advance = Signal()
+
+        def staged(value: Any, name: str, shape: Any = None) -> Signal:
+            return register(m, value, name, shape=shape, enable=advance)
+
+        # Reads pass three stages: padding is found, then the beat to wait for, then they wait.
+        filled = Signal(3)
+        with m.If(advance):
+            m.d.sync += filled.eq(Cat(1, filled))
+        last = nested_loops(m, scan.counts, advance)
+        origin = self._follow(m, scan.address, last, advance, Signal(self._bits), scan.beats)
+        starts_frame, starts_block = Signal(init=1), Signal(init=1)
+        with m.If(advance):
+            m.d.sync += [
+                starts_frame.eq(Cat(last).all()),
+                starts_block.eq(Cat(last[self._demand.release_loops :]).all()),
+            ]
+
+        origin_1 = staged(origin, "origin_1")
+        inside_1 = staged(self._inside(m, last, advance), "inside_1")
+        starts_frame_1 = staged(starts_frame, "starts_frame_1")
+
+        reach: Any = 0
+        for tap in sorted(range(scan.taps), key=scan.address.starts.__getitem__):
+            reach = Mux(inside_1[tap], scan.address.starts[tap], reach)
+        origin_2, inside_2 = staged(origin_1, "origin_2"), staged(inside_1, "inside_2")
+        needed_2 = staged(origin_1 + reach, "needed_2", self._bits)
+        waits_2 = staged(inside_1.any() | starts_frame_1, "waits_2")
+        starts_block_2 = staged(staged(starts_block, "starts_block_1"), "starts_block_2")
+
+        origin_3, inside_3 = staged(origin_2, "origin_3"), staged(inside_2, "inside_3")
+        needed_3 = staged(needed_2, "needed_3")
+
+        written = self._accept(m, origin_2, advance & filled[1] & starts_block_2)
+        arrived = Signal()
+        m.d.comb += [self.fire.eq(arrived & self.permit), advance.eq(self.fire | ~filled[2])]
+        with m.If(advance):
+            m.d.sync += arrived.eq(filled[1] & (~waits_2 | (needed_2 - written)[self._bits - 1]))
+        with m.Else():
+            m.d.sync += arrived.eq(arrived | (needed_3 - written)[self._bits - 1])
+
+        self._read(m, written, origin_3, inside_3)
+        return m
+
+    def _follow(
+        self,
+        m: Module,
+        coordinate: Coordinate,
+        last: list[Any],
+        advance: Signal,
+        position: Signal,
+        per_frame: int = 0,
+    ) -> Signal:
+        """Keep `position` at the coordinate's sum, with one adder."""
+        counts = self._spec.scan.counts
+        changes, rewind = coordinate.steps(counts)
+        wrap = (1 << len(position)) - 1
+        change: Any = (rewind + per_frame) & wrap
+        for level, count in enumerate(counts):
+            if count > 1:
+                change = Mux(last[level], change, changes[level] & wrap)
+        with m.If(advance):
+            m.d.sync += position.eq(position + change)
+        return position
+
+    def _inside(self, m: Module, last: list[Any], advance: Signal) -> Any:
+        """A bit per tap that is high unless it reads padding."""
+        scan = self._spec.scan
+        checks: list[list[Any]] = [[] for _ in range(scan.taps)]
+        for index, bound in enumerate(scan.bounds):
+            low, high = bound.extent(scan.counts)
+            position = Signal(shape_for(low, high), name=f"position{index}")
+            self._follow(m, bound, last, advance, position)
+            within = {
+                start: named(m, _within(bound, position, start, low, high), f"within{index}")
+                for start in sorted(set(bound.starts))
+            }
+            for tap_checks, start in zip(checks, bound.starts, strict=True):
+                tap_checks.append(within[start])
+        return Cat(Cat(tap_checks).all() for tap_checks in checks)
+
+    def _accept(self, m: Module, origin: Signal, release: Any) -> Signal:
+        """Take beats up to a ring's depth past the oldest one that is kept, and count them."""
+        room = (int(self._demand.kept[0]) + self._spec.depth) % (1 << self._bits)
+        written, limit = Signal(self._bits), Signal(self._bits, init=room)
+        with m.If(release):
+            m.d.sync += limit.eq(origin + room)
+        following = named(m, written + 1, "following", self._bits)
+        with m.If(self.i0.valid & self.i0.ready):
+            m.d.sync += [written.eq(following), self.i0.ready.eq(following != limit)]
+        with m.Else():
+            m.d.sync += self.i0.ready.eq(written != limit)
+        return written
+
+    def _read(self, m: Module, written: Signal, origin: Signal, inside: Signal) -> None:
+        spec = self._spec
+        m.d.sync += self.o.start.eq(self.fire)
+        inside = delayed(m, inside, LEAD, "inside_read")
+        lanes = []
+        for tap, start in enumerate(spec.scan.address.starts):
+            ring = buffer_memory(width=len(self.i0.payload), words=spec.depth, style=spec.style)
+            m.submodules[f"ring{tap}"] = ring
+            write, read = ring.write_port(), ring.read_port()
+            address = origin[: len(read.addr)] + start % spec.depth
+            m.d.comb += [
+                write.addr.eq(written),
+                write.data.eq(self.i0.payload),
+                write.en.eq(self.i0.valid & self.i0.ready),
+                read.addr.eq(register(m, address, f"address{tap}", shape=len(read.addr))),
+            ]
+            values = Cat(
+                named(m, value, f"stored{tap}", spec.result)
+                for value in split_lanes(read.data, spec.source)
+            )
+            padding = Cat([Const(spec.fill, spec.result)] * spec.lanes)
+            lanes.append(register(m, Mux(inside[tap], values, padding), f"tap{tap}"))
+        m.d.comb += self.o.payload.eq(Cat(lanes))
+
+
+def _within(bound: Bound, position: Signal, start: int, low: int, high: int) -> Any:
+    """Only the comparisons that can fail."""
+    checks = []
+    if low + start < 0:
+        checks.append(position >= -start)
+    if high + start >= bound.limit:
+        checks.append(position < bound.limit - start)
+    return Cat(checks).all()

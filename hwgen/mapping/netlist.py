@@ -1,0 +1,197 @@
+"""Planned layers joined into a design, with ports, forks, converters and FIFOs between them."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from hwgen.gateware.window import WindowSpec
+from hwgen.graph import NameManager, identifier
+from hwgen.integer.program import Port, Program
+from hwgen.mapping import parts, timing
+from hwgen.mapping.conversion import conversions, port_layout
+from hwgen.mapping.design import AxisPort, Design, Rom, Stage, Stream
+from hwgen.mapping.layout import Layout, ceil_div
+from hwgen.mapping.parts import Part
+from hwgen.mapping.plan import Plan, Unit
+from hwgen.mapping.technology import Technology
+
+
+@dataclass(frozen=True)
+class _Placed:
+    name: str
+    layer: str
+    sources: tuple[str, ...]
+    part: Part
+
+
+class Netlist:
+    """`plans` are in running order; `carriers` names the value whose stream carries each value."""
+
+    def __init__(
+        self, program: Program, plans: Mapping[Unit, Plan], carriers: Mapping[str, str]
+    ) -> None:
+        self._program, self._carriers = program, carriers
+        self._names = NameManager()
+        self._placed: list[_Placed] = []
+        self._streams: dict[str, Stream] = {}
+        self._queued: set[str] = set()
+        self._unread: dict[str, list[Stream]] = {}
+        self._wanted: dict[str, list[Layout | None]] = defaultdict(list)
+        for unit, plan in plans.items():
+            for value, layout in zip(unit.inputs, plan.inputs, strict=True):
+                self._wanted[carriers[value.name]].append(layout)
+        for port in program.outputs:
+            self._wanted[carriers[port.value]].append(None)
+
+        # Layers choose their names first, so that they keep them.
+        names = {unit: self._names.claim_identifier(unit.layer) for unit in plans}
+        prefixes = NameManager()
+        self._inputs = tuple(
+            self._add_input(port, _prefix("s_axis", port, program.inputs, prefixes))
+            for port in program.inputs
+        )
+        for unit, plan in plans.items():
+            self._add_layer(names[unit], unit, plan)
+        self._outputs = tuple(
+            self._add_output(port, _prefix("m_axis", port, program.outputs, prefixes))
+            for port in program.outputs
+        )
+        self._behaviours = [placed.part.behaviour for placed in self._placed]
+
+    @property
+    def interval(self) -> int:
+        return max(behaviour.cycles for behaviour in self._behaviours)
+
+    @property
+    def latency(self) -> int:
+        return timing.latency(self._behaviours)
+
+    def design(self, technology: Technology, clock_mhz: float) -> Design:
+        timed = timing.analyse(self._behaviours)
+        return Design(
+            program=self._program,
+            stages=tuple(
+                self._stage(placed, depths, technology)
+                for placed, depths in zip(self._placed, timed.depths, strict=True)
+            ),
+            streams=self._streams,
+            inputs=self._inputs,
+            outputs=self._outputs,
+            clock_mhz=clock_mhz,
+            interval=timed.interval,
+            latency=timed.latency,
+        )
+
+    def _add_input(self, port: Port, prefix: str) -> AxisPort:
+        value = self._program.values[port.value]
+        wanted = [layout for layout in self._wanted[value.name] if layout]
+        layout = min(
+            map(port_layout, wanted),
+            key=lambda layout: layout.beats,
+            default=Layout(value.size, value.size, value.shape[-1] if value.shape else 1),
+        )
+        stream = Stream(self._claim(port.name, "port"), value.name, layout, value.range)
+        lane_bits = _lane_bits(stream)
+        self._place(stream.name, port.name, parts.input_part(stream, lane_bits), stream)
+        self._share(stream, port.name)
+        return AxisPort(prefix, port, stream.name, layout, stream.range, lane_bits)
+
+    def _add_layer(self, name: str, unit: Unit, plan: Plan) -> None:
+        inputs = []
+        for value, layout in zip(unit.inputs, plan.inputs, strict=True):
+            stream = self._converted(self._take(value.name), layout, unit.layer)
+            buffers_itself = isinstance(plan.head, WindowSpec)
+            inputs.append(stream if buffers_itself else self._buffered(stream, unit.layer))
+        output = Stream(name, unit.output.name, plan.output, unit.output.range)
+        part = parts.layer_part(unit.kind, plan, inputs, name)
+        self._place(name, unit.layer, part, output, sources=unit.sources)
+        self._share(output, unit.layer)
+
+    def _add_output(self, port: Port, prefix: str) -> AxisPort:
+        stream = self._take(port.value)
+        layout = port_layout(stream.layout)
+        stream = self._converted(stream, layout, port.name)
+        name, lane_bits = self._claim(port.name, "port"), _lane_bits(stream)
+        self._place(name, port.name, parts.output_part(stream, lane_bits))
+        return AxisPort(prefix, port, name, layout, stream.range, lane_bits)
+
+    def _share(self, stream: Stream, layer: str) -> None:
+        """Give each reader of a value a stream of its own."""
+        readers = len(self._wanted[stream.value])
+        branches = [stream]
+        if readers != 1:
+            name = self._claim(layer, "fork")
+            branches = [replace(stream, name=self._claim(name, str(n))) for n in range(readers)]
+            part = parts.fork_part(stream, [branch.name for branch in branches])
+            self._place(name, layer, part, *branches)
+        self._unread[stream.value] = branches
+
+    def _take(self, value: str) -> Stream:
+        return self._unread[self._carriers[value]].pop(0)
+
+    def _converted(self, stream: Stream, layout: Layout, layer: str) -> Stream:
+        for conversion in conversions(stream.layout, layout):
+            source = self._buffered(stream, layer)
+            stream = replace(source, name=self._claim(layer, "lanes"), layout=conversion.result)
+            part = parts.converter_part(source, conversion, stream.name)
+            self._place(stream.name, layer, part, stream)
+        return stream
+
+    def _buffered(self, stream: Stream, layer: str) -> Stream:
+        """A reader that makes beats wait needs them to come out of a queue."""
+        if stream.name in self._queued:
+            return stream
+        buffered = replace(stream, name=self._claim(layer, "fifo"))
+        self._place(buffered.name, layer, parts.fifo_part(stream, buffered.name), buffered)
+        return buffered
+
+    def _claim(self, text: str, role: str) -> str:
+        return self._names.claim(f"{identifier(text)}_{role}")
+
+    def _place(
+        self, name: str, layer: str, part: Part, *outputs: Stream, sources: tuple[str, ...] = ()
+    ) -> None:
+        self._placed.append(_Placed(name, layer, sources, part))
+        self._streams.update({stream.name: stream for stream in outputs})
+        if part.behaviour.burst:
+            self._queued.update(part.behaviour.outputs)
+
+    def _stage(self, placed: _Placed, depths: timing.Depths, technology: Technology) -> Stage:
+        behaviour, plan = placed.part.behaviour, placed.part.plan
+        blueprint, area, summary = placed.part.build(depths, technology)
+        roms = tuple(
+            Rom(
+                name=self._claim(placed.name, rom.port),
+                port=rom.port,
+                width=rom.width,
+                words=rom.fill(),
+                style=technology.rom(rom.words, rom.width)[0],
+                contents=rom.contents,
+            )
+            for rom in (plan.roms if plan else ())
+        )
+        return Stage(
+            name=placed.name,
+            kind=placed.part.kind,
+            layer=placed.layer,
+            sources=placed.sources,
+            summary=summary,
+            transports=plan is None,
+            blueprint=blueprint,
+            inputs={f"i{n}": intake.stream for n, intake in enumerate(behaviour.intakes)},
+            outputs={f"o{n}": stream for n, stream in enumerate(behaviour.outputs)},
+            roms=roms,
+            cycles=behaviour.cycles,
+            multipliers=plan.multipliers if plan else 0,
+            macs=plan.macs if plan else 0,
+            area=area,
+        )
+
+
+def _lane_bits(stream: Stream) -> int:
+    """One, two, four or eight bytes, so that a frame is an array of C integers."""
+    return 8 << (ceil_div(stream.range.bits, 8) - 1).bit_length()
+
+
+def _prefix(side: str, port: Port, ports: tuple[Port, ...], names: NameManager) -> str:
+    return side if len(ports) == 1 else names.claim(f"{side}_{identifier(port.name, 'port')}")

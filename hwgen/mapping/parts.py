@@ -1,0 +1,160 @@
+"""Stages as the timing model sees them, before their buffers have a size."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hwgen.gateware.axis import AxisInput, AxisOutput
+from hwgen.gateware.blueprint import Blueprint
+from hwgen.gateware.fifo import FIFO_LATENCY, Fifo, fifo_words
+from hwgen.gateware.fork import Fork
+from hwgen.gateware.layer import Layer, layer_latency
+from hwgen.gateware.scan import demand
+from hwgen.gateware.width_converter import WidthConverter
+from hwgen.gateware.window import ARRIVAL_TO_READ, WindowSpec
+from hwgen.mapping.area import Area
+from hwgen.mapping.conversion import Conversion
+from hwgen.mapping.design import Stream
+from hwgen.mapping.estimate import converter_area, counter_area, queue_area
+from hwgen.mapping.plan import Plan, shape_of
+from hwgen.mapping.technology import Technology
+from hwgen.mapping.timing import Behaviour, Depths, Intake
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """`build` gives the component, its area and its description, once depths are known."""
+
+    kind: str
+    behaviour: Behaviour
+    build: Callable[[Depths, Technology], tuple[Blueprint, Area, str]]
+    plan: Plan | None = None
+
+
+def layer_part(kind: str, plan: Plan, inputs: Sequence[Stream], output: str) -> Part:
+    head, yields = plan.head, plan.yields
+    if isinstance(head, WindowSpec):
+        needs = demand(head.scan)
+        intakes = [Intake(inputs[0].name, needs.first_use, ARRIVAL_TO_READ, kept=needs.kept)]
+    else:
+        intakes = [_direct(*pair) for pair in zip(inputs, head.repeats, strict=True)]
+
+    sums = np.arange(plan.firings // yields.steps)
+    group, place = np.divmod(sums, yields.interleave)
+    yielding = ((group + 1) * yields.steps - 1) * yields.interleave + place
+    beats = np.where(group % yields.folds == yields.folds - 1, yields.last_beats, yields.beats)
+    within = np.arange(beats.sum()) - np.repeat(np.cumsum(beats) - beats, beats)
+    behaviour = Behaviour(
+        firings=plan.firings,
+        pace=plan.pace,
+        intakes=tuple(intakes),
+        outputs=(output,),
+        cause=np.repeat(yielding, beats),
+        delay=layer_latency(head, plan.cores) + within * plan.spacing,
+        burst=yields.beats,
+    )
+
+    def build(depths: Depths, technology: Technology) -> tuple[Blueprint, Area, str]:
+        sized = head
+        if isinstance(head, WindowSpec):
+            depth = 1 << max(1, (depths.ring - 1).bit_length())
+            style, _ = technology.ram(depth, head.lanes * head.source.width)
+            sized = replace(head, depth=depth, style=style)
+        blueprint = Blueprint(
+            Layer,
+            head=sized,
+            cores=plan.cores,
+            yields=yields,
+            pace=plan.pace,
+            **_queue(plan.output.lanes * plan.bits, depths, technology),
+        )
+        return blueprint, replace(plan, head=sized).area(technology, depths.queue), plan.summary
+
+    return Part(kind, behaviour, build, plan)
+
+
+def converter_part(source: Stream, conversion: Conversion, output: str) -> Part:
+    result, moves = conversion.result, conversion.row_moves
+    takes = np.flatnonzero(np.tile([move.takes for move in moves], result.rows))
+    gives = np.flatnonzero(np.tile([move.gives is not None for move in moves], result.rows))
+    behaviour = Behaviour(
+        firings=conversion.cycles,
+        intakes=(Intake(source.name, takes, taken_by=takes),),
+        outputs=(output,),
+        cause=gives,
+        delay=1,
+    )
+    sizes = source.range.bits, result.row, conversion.source, result.lanes
+    blueprint = Blueprint(
+        WidthConverter, **dict(zip(("bits", "row", "source", "result"), sizes, strict=True))
+    )
+    summary = f"{conversion.source} -> {result.lanes} lanes"
+    return Part("converter", behaviour, lambda *_: (blueprint, converter_area(*sizes), summary))
+
+
+def fifo_part(source: Stream, output: str) -> Part:
+    def build(depths: Depths, technology: Technology) -> tuple[Blueprint, Area, str]:
+        blueprint = Blueprint(Fifo, width=source.width, **_queue(source.width, depths, technology))
+        area = queue_area(source.width, depths.queue, technology)
+        return blueprint, area, f"{depths.queue} beats"
+
+    return Part("fifo", replace(_passing(source, output), delay=FIFO_LATENCY, burst=1), build)
+
+
+def fork_part(source: Stream, outputs: Sequence[str]) -> Part:
+    blueprint = Blueprint(Fork, width=source.width, branches=len(outputs))
+    area = Area(3 * len(outputs), len(outputs))
+    behaviour, summary = _passing(source, *outputs), f"to {len(outputs)} readers"
+    if not outputs:
+        behaviour, summary = replace(behaviour, cause=np.arange(0)), "drops an unused input"
+    return Part("fork", behaviour, lambda *_: (blueprint, area, summary))
+
+
+def input_part(stream: Stream, lane_bits: int) -> Part:
+    def build(depths: Depths, technology: Technology) -> tuple[Blueprint, Area, str]:
+        blueprint = Blueprint(
+            AxisInput,
+            lanes=stream.layout.lanes,
+            lane_bits=lane_bits,
+            bits=stream.range.bits,
+            **_queue(stream.width, depths, technology),
+        )
+        return blueprint, queue_area(stream.width, depths.queue, technology), _beats(stream)
+
+    behaviour = replace(_passing(stream, stream.name), intakes=(), delay=FIFO_LATENCY, burst=1)
+    return Part("input", behaviour, build)
+
+
+def output_part(source: Stream, lane_bits: int) -> Part:
+    blueprint = Blueprint(
+        AxisOutput,
+        size=source.layout.size,
+        lanes=source.layout.lanes,
+        lane_bits=lane_bits,
+        source=shape_of(source.range),
+    )
+    area = counter_area(source.layout.beats)
+    return Part("output", _passing(source), lambda *_: (blueprint, area, _beats(source)))
+
+
+def _direct(source: Stream, repeats: int = 1) -> Intake:
+    first_use = np.arange(source.layout.beats) * repeats
+    return Intake(source.name, first_use, taken_by=first_use + repeats - 1)
+
+
+def _passing(source: Stream, *outputs: str) -> Behaviour:
+    beats = source.layout.beats
+    return Behaviour(
+        firings=beats, intakes=(_direct(source),), outputs=outputs, cause=np.arange(beats)
+    )
+
+
+def _queue(width: int, depths: Depths, technology: Technology) -> dict[str, int | str]:
+    """Memories come in powers of two, and room that is there anyway absorbs stalls."""
+    words = fifo_words(depths.queue)
+    return {"depth": words + 1, "style": technology.ram(words, width)[0]}
+
+
+def _beats(stream: Stream) -> str:
+    return f"{stream.layout.beats} beat(s) of {stream.layout.lanes} value(s)"

@@ -1,0 +1,108 @@
+"""What a layer can be built as, and one way to build it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from amaranth import Shape
+
+from hwgen.gateware.join import JoinSpec
+from hwgen.gateware.layer import Yield
+from hwgen.gateware.streams import Core
+from hwgen.gateware.window import WindowSpec
+from hwgen.integer.primitives import Primitive
+from hwgen.integer.program import Program, Value
+from hwgen.integer.range import Range
+from hwgen.mapping.area import Area
+from hwgen.mapping.estimate import counter_area, estimate, queue_area
+from hwgen.mapping.layout import Layout, ceil_div
+from hwgen.mapping.technology import Technology
+
+
+def shape_of(values: Range) -> Shape:
+    return Shape(values.bits, values.signed)
+
+
+def useful_factors(size: int) -> list[int]:
+    """The least lane count for each number of passes over `size`. Most do not divide it."""
+    return sorted({ceil_div(size, passes) for passes in range(1, size + 1)})
+
+
+def divisors(size: int) -> list[int]:
+    return [factor for factor in useful_factors(size) if size % factor == 0]
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A folding. `lanes` is how many values it works on per cycle, and so a guide to its size."""
+
+    cycles: int
+    lanes: int
+    multipliers: int
+    folding: Any
+
+
+@dataclass(frozen=True, eq=False)
+class RomPlan:
+    """A ROM whose words are only computed, by `fill`, once its plan is chosen."""
+
+    port: str
+    words: int
+    width: int
+    contents: str
+    fill: Callable[[], tuple[int, ...]]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Plan:
+    """The parameters of a `Layer`, except that buffer depths are guesses until it is timed.
+
+    The head fires `firings` times per frame, at most every `pace` cycles. The beats that one firing
+    yields come `spacing` cycles apart. `bits` is the width of an output lane.
+    """
+
+    summary: str
+    inputs: tuple[Layout, ...]
+    output: Layout
+    bits: int
+    head: WindowSpec | JoinSpec
+    cores: tuple[Core, ...]
+    roms: tuple[RomPlan, ...] = ()
+    firings: int
+    pace: int = 1
+    yields: Yield = Yield()  # noqa: RUF009 (it is frozen)
+    spacing: int = 1
+    multipliers: int = 0
+    macs: int = 0
+
+    def area(self, technology: Technology, depth: int | None = None) -> Area:
+        parts = [estimate(spec, technology) for spec in (self.head, *self.cores)]
+        parts += [technology.rom(rom.words, rom.width)[1] for rom in self.roms]
+        depth = depth or 2 * self.yields.beats + 4
+        queue = queue_area(self.output.lanes * self.bits, depth, technology)
+        return sum(parts, queue + counter_area(self.yields.steps, self.pace))
+
+
+class Unit(ABC):
+    """Steps of a program that become one stage."""
+
+    kind: str
+
+    def __init__(self, program: Program, steps: Sequence[Primitive]) -> None:
+        self.layer = steps[0].name
+        self.sources = tuple(dict.fromkeys(source for step in steps for source in step.sources))
+        self.inputs: list[Value] = [program.values[name] for name in steps[0].inputs]
+        self.output: Value = program.values[steps[-1].output]
+
+    @abstractmethod
+    def choices(self) -> list[Choice]:
+        """Every folding worth considering."""
+
+    @abstractmethod
+    def plan(self, choice: Choice, technology: Technology) -> Plan:
+        """The cheapest way to build `choice`."""
+
+    def shapes(self) -> str:
+        inputs = ", ".join("x".join(map(str, value.shape)) for value in self.inputs)
+        return f"{inputs} -> {'x'.join(map(str, self.output.shape))}"

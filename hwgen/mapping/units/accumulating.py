@@ -1,0 +1,95 @@
+"""What the units that sum over several beats share: the way out of the accumulators."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from amaranth import Shape
+
+from hwgen.gateware.accumulator import AccumulatorSpec
+from hwgen.gateware.layer import Yield
+from hwgen.gateware.serializer import SerializerSpec
+from hwgen.gateware.streams import Core
+from hwgen.integer.primitives import Primitive, Rescale
+from hwgen.integer.program import Program
+from hwgen.mapping.finishing import Finisher, Rescaler
+from hwgen.mapping.layout import Layout, ceil_div
+from hwgen.mapping.plan import RomPlan, Unit, divisors
+from hwgen.mapping.technology import Technology
+
+FINISHERS: dict[type[Primitive], Callable[..., Finisher]] = {Rescale: Rescaler}
+
+NOTHING_MISSING = np.zeros((), np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class Drain:
+    """The cores from the accumulators on, and the stream that they give."""
+
+    cores: tuple[Core, ...]
+    roms: tuple[RomPlan, ...]
+    output: Layout
+    yields: Yield
+    spacing: int
+
+
+class AccumulatingUnit(Unit):
+    """A step, and optionally one that finishes its results, which lie from `low` to `high`."""
+
+    def __init__(self, program: Program, steps: Sequence[Any], low: Any, high: Any) -> None:
+        super().__init__(program, steps)
+        self.finisher: Finisher | None = None
+        if len(steps) > 1:
+            self.finisher = FINISHERS[type(steps[1])](steps[1], self.output, low, high)
+
+    def drain(
+        self,
+        sums: AccumulatorSpec,
+        technology: Technology,
+        *,
+        span: int,
+        missing: np.ndarray = NOTHING_MISSING,
+    ) -> Drain:
+        """Results leave in the fewest lanes that empty the accumulators before they fill again.
+
+        The accumulators work through `span` channels, `sums.lanes` at a time, and then start over.
+        """
+        channels = self.output.shape[-1]
+        cycles = sums.steps if sums.interleave == 1 else 1
+        lanes = drain_lanes(sums.lanes, cycles, span, channels)
+        assert lanes is not None, "choices() offers only foldings that can be drained"
+        beats, folds = sums.lanes // lanes, ceil_div(span, sums.lanes)
+        last_beats = ceil_div(span - (folds - 1) * sums.lanes, lanes)
+        finish = self.finisher and self.finisher.build(
+            Shape.cast(sums.shape), lanes, cycles // beats, missing, technology
+        )
+        spacing = finish.pace if finish else 1
+        serializer = SerializerSpec(
+            width=lanes * sums.shape.width,
+            beats=beats,
+            pace=spacing,
+            folds=folds,
+            last_beats=last_beats,
+        )
+        cores: list[Core] = [sums, serializer] if sums.steps > 1 else [serializer]
+        return Drain(
+            cores=(*cores, finish.core) if finish else tuple(cores),
+            roms=finish.roms if finish else (),
+            output=Layout(self.output.size, channels, lanes),
+            yields=Yield(
+                folds=folds,
+                steps=sums.steps,
+                interleave=sums.interleave,
+                beats=beats,
+                last_beats=last_beats,
+            ),
+            spacing=spacing,
+        )
+
+
+def drain_lanes(accumulators: int, cycles: int, span: int, channels: int) -> int | None:
+    """Only a row's last beat may be partly used, so lanes divide a `span` that is not a row."""
+    whole = accumulators if span == channels else math.gcd(accumulators, span)
+    return next((lanes for lanes in divisors(whole) if accumulators <= lanes * cycles), None)

@@ -1,0 +1,231 @@
+"""Convolutions and dense layers."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import astuple, dataclass, fields
+from functools import cache
+from typing import Any
+
+import numpy as np
+from amaranth import signed
+
+from hwgen.errors import InputError
+from hwgen.gateware.accumulator import AccumulatorSpec
+from hwgen.gateware.matvec import MatVecSpec
+from hwgen.gateware.products import BlockProduct, DigitProduct, Product
+from hwgen.gateware.rom import Field, pack_words
+from hwgen.integer.primitives import Conv, Rescale, Rounding
+from hwgen.integer.program import Program
+from hwgen.integer.range import Range
+from hwgen.mapping.estimate import products_area
+from hwgen.mapping.goal import Folding
+from hwgen.mapping.layout import ceil_div
+from hwgen.mapping.plan import Choice, Plan, RomPlan, divisors, shape_of, useful_factors
+from hwgen.mapping.technology import Technology
+from hwgen.mapping.units.accumulating import AccumulatingUnit, drain_lanes
+from hwgen.mapping.units.sliding import Sweep, kernel_steps, seen_range, sliding_head
+
+
+@dataclass(frozen=True)
+class Extent:
+    """A size along each dimension of the weights, in the order of a weight word."""
+
+    groups: int
+    outputs: int
+    kernel_rows: int
+    kernel_columns: int
+    inputs: int
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return self.groups, self.outputs, self.kernel_rows, self.kernel_columns, self.inputs
+
+
+class ConvUnit(AccumulatingUnit):
+    """A window, a matrix-vector unit, accumulators and the step that finishes them."""
+
+    def __init__(self, program: Program, steps: Sequence[Any]) -> None:
+        self._conv = conv = steps[0]
+        assert isinstance(conv, Conv)
+        source, sums = program.values[conv.inputs[0]], program.values[conv.output]
+        self._seen = seen_range(conv, source, sums)
+        if len(steps) == 1:
+            steps = [conv, _identity(conv, sums.range)]
+        super().__init__(program, steps, *conv.channel_bounds(self._seen.low, self._seen.high))
+        outputs, rows, columns, inputs = conv.weights.shape
+        self._size = Extent(conv.groups, outputs // conv.groups, rows, columns, inputs)
+        self._pixels = sums.shape[0] * sums.shape[1]
+        self._wanted = Folding()
+        self._products = cache(self._fit_products)
+        self._missing = cache(self._missing_from_sums)
+        self.kind = "conv"
+        if conv.groups > 1 and inputs == 1:
+            self.kind = "depthwise"
+        elif conv.kernel == (1, 1) and source.shape[1] == 1:
+            self.kind = "dense"
+
+    def restrict(self, wanted: Folding) -> None:
+        """Offer only foldings that have the user's factors."""
+        for field in fields(Extent):
+            factor, size = getattr(wanted, field.name), getattr(self._size, field.name)
+            if factor is not None and not 1 <= factor <= size:
+                raise InputError(
+                    f"Layer {self.layer!r} cannot fold {field.name} by {factor}: "
+                    f"choose from 1 to {size}."
+                )
+        self._wanted = wanted
+        if not self.choices():
+            raise InputError(
+                f"Layer {self.layer!r} cannot have that folding. Several groups at once need all "
+                f"{self._size.inputs} inputs and {self._size.outputs} outputs of each; with one "
+                "group at a time, choose inputs and outputs that divide those numbers."
+            )
+
+    def choices(self) -> list[Choice]:
+        found = []
+        for fold in self._foldings():
+            blocks, folds, steps = self._passes(fold)
+            accumulators = fold.groups * fold.outputs
+            if drain_lanes(accumulators, steps, self._span(fold), self.output.shape[2]):
+                height, width, channels = self.inputs[0].shape
+                arriving = height * width * ceil_div(channels, fold.groups * fold.inputs)
+                cycles = max(self._pixels * blocks * folds * steps, arriving)
+                multipliers = math.prod(fold.sizes)
+                found.append(Choice(cycles, multipliers, multipliers, fold))
+        return found
+
+    def plan(self, choice: Choice, technology: Technology) -> Plan:
+        fold, conv = choice.folding, self._conv
+        blocks, folds, steps = self._passes(fold)
+        taps = fold.kernel_rows, fold.kernel_columns
+        sweep = Sweep(fold.groups * fold.inputs, blocks, folds, taps)
+        fill = min(max(conv.fill, self._seen.low), self._seen.high)
+        head, layout, firings = sliding_head(conv, self.inputs[0], self.output, sweep, fill)
+
+        ragged = any(size % part for size, part in zip(self._size.sizes, fold.sizes, strict=True))
+        product = min(
+            self._products(ragged, technology.dsp_bits),
+            key=lambda product: technology.prices.of(products_area(product, 8)),
+        )
+        assert self.finisher is not None
+        matvec = MatVecSpec(
+            product=product,
+            taps=taps[0] * taps[1],
+            groups=fold.groups,
+            inputs=fold.inputs,
+            outputs=fold.outputs,
+            words=blocks * folds * steps,
+            sum_bits=self.finisher.sum_bits,
+        )
+        sums = AccumulatorSpec(
+            shape=signed(matvec.sum_bits), lanes=fold.groups * fold.outputs, steps=steps
+        )
+        drain = self.drain(sums, technology, span=self._span(fold), missing=self._missing(product))
+        weights = RomPlan(
+            "weights",
+            matvec.words,
+            matvec.multipliers * product.stored_bits,
+            f"{matvec.multipliers} weight(s) of {product.stored_bits} bits, "
+            + ("as they are" if isinstance(product, BlockProduct) else "as radix-4 digits"),
+            lambda: self._weight_words(fold, product),
+        )
+        return Plan(
+            summary=f"{self.shapes()}, {self._describe(fold)}",
+            inputs=(layout,),
+            output=drain.output,
+            bits=self.output.range.bits,
+            head=head,
+            cores=(matvec, *drain.cores),
+            roms=(weights, *drain.roms) if weights.width else drain.roms,
+            firings=firings,
+            yields=drain.yields,
+            spacing=drain.spacing,
+            multipliers=matvec.multipliers,
+            macs=self._pixels * conv.weights.size,
+        )
+
+    def _foldings(self) -> Iterator[Extent]:
+        """A beat must hold neighbouring channels: part of one group, or several whole ones."""
+        size = self._size
+
+        def factors(name: str, candidates: Any = useful_factors) -> list[int]:
+            wanted = getattr(self._wanted, name)
+            return [wanted] if wanted else candidates(getattr(size, name))
+
+        for groups in factors("groups"):
+            if groups > 1:
+                outputs = factors("outputs", lambda whole: [whole])
+                inputs = factors("inputs", lambda whole: [whole])
+                if (outputs, inputs) != ([size.outputs], [size.inputs]):
+                    continue
+            else:
+                outputs = factors("outputs")
+                inputs = factors("inputs", divisors if size.groups > 1 else useful_factors)
+                inputs = [n for n in inputs if size.groups == 1 or size.inputs % n == 0]
+            kernel = factors("kernel_rows"), factors("kernel_columns")
+            yield from itertools.starmap(
+                Extent, itertools.product([groups], outputs, *kernel, inputs)
+            )
+
+    def _passes(self, fold: Extent) -> tuple[int, int, int]:
+        """Blocks of groups, folds of outputs, and steps per sum."""
+        size = self._size
+        steps = kernel_steps(self._conv.kernel, (fold.kernel_rows, fold.kernel_columns))
+        return (
+            ceil_div(size.groups, fold.groups),
+            ceil_div(size.outputs, fold.outputs),
+            steps * ceil_div(size.inputs, fold.inputs),
+        )
+
+    def _span(self, fold: Extent) -> int:
+        return self.output.shape[2] if fold.groups > 1 else self._size.outputs
+
+    def _fit_products(self, ragged: bool, dsp_bits: int) -> list[Product]:
+        """Lanes past a ragged edge need a weight of zero."""
+        weights = np.unique(self._conv.weights)
+        if ragged:
+            weights = np.append(weights, 0)
+        source = shape_of(self._seen)
+        constant = shape_of(Range(int(weights.min()), int(weights.max())))
+        return [BlockProduct(source, constant, dsp_bits), DigitProduct.fitted(source, weights)]
+
+    def _missing_from_sums(self, product: Product) -> np.ndarray:
+        return self._conv.bias - product.excess(self._conv.weights).sum(axis=(1, 2, 3))
+
+    def _weight_words(self, fold: Extent, product: Product) -> tuple[int, ...]:
+        sizes = list(zip(self._size.sizes, fold.sizes, strict=True))
+        weights = self._conv.weights.reshape(self._size.sizes).astype(np.int64)
+        weights = np.pad(weights, [(0, -size % part) for size, part in sizes])
+        tiled = weights.reshape([n for size, part in sizes for n in (ceil_div(size, part), part)])
+        words = tiled.transpose(*range(0, 10, 2), *range(1, 10, 2)).reshape(
+            -1, math.prod(fold.sizes)
+        )
+        return pack_words([Field(0, (1 << product.stored_bits) - 1)], [product.stored(words)])
+
+    def _describe(self, fold: Extent) -> str:
+        parts = [
+            f"{part}/{size} {field.name.replace('_', ' ')}"
+            for field, part, size in zip(
+                fields(Extent), astuple(fold), self._size.sizes, strict=True
+            )
+            if size > 1
+        ]
+        return f"per cycle {', '.join(parts or ['1 product'])}"
+
+
+def _identity(conv: Conv, sums: Range) -> Rescale:
+    """Sums that are used as they are still need their bias."""
+    zero = np.zeros((), np.int64)
+    return Rescale(
+        name=conv.name,
+        inputs=(conv.output,),
+        output=conv.output,
+        offset=zero,
+        multiplier=zero + 1,
+        shift=zero,
+        rounding=Rounding.FLOOR,
+        zero_point=0,
+        low=sums.low,
+        high=sums.high,
+    )

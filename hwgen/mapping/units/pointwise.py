@@ -1,0 +1,48 @@
+"""A function of one value at a time that follows no accumulator."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from hwgen.gateware.join import JoinSpec
+from hwgen.integer.program import Program
+from hwgen.mapping.layout import Layout
+from hwgen.mapping.plan import Choice, Plan, Unit, shape_of, useful_factors
+from hwgen.mapping.technology import Technology
+from hwgen.mapping.units.accumulating import FINISHERS, NOTHING_MISSING
+
+
+class PointwiseUnit(Unit):
+    """Folded over channels, or slowed to several cycles per value."""
+
+    def __init__(self, program: Program, steps: Sequence[Any]) -> None:
+        super().__init__(program, steps)
+        self.kind = type(steps[0]).__name__.lower()
+        source = self.inputs[0].range
+        self._finisher = FINISHERS[type(steps[0])](steps[0], self.output, source.low, source.high)
+
+    def choices(self) -> list[Choice]:
+        foldings = [(1, pace) for pace in useful_factors(self._finisher.slowest)[1:]]
+        foldings += [(lanes, 1) for lanes in useful_factors(self.output.shape[-1])]
+        return [
+            Choice(self._layout(lanes).beats * pace, lanes, 0, (lanes, pace))
+            for lanes, pace in foldings
+        ]
+
+    def plan(self, choice: Choice, technology: Technology) -> Plan:
+        (lanes, pace), source = choice.folding, shape_of(self.inputs[0].range)
+        finish = self._finisher.build(source, lanes, pace, NOTHING_MISSING, technology)
+        layout = self._layout(lanes)
+        return Plan(
+            summary=f"{self.shapes()}, {lanes} value(s) in {finish.pace} cycle(s)",
+            inputs=(layout,),
+            output=layout,
+            bits=self.output.range.bits,
+            head=JoinSpec(widths=(lanes * source.width,), repeats=(1,)),
+            cores=(finish.core,),
+            roms=finish.roms,
+            firings=layout.beats,
+            pace=finish.pace,
+        )
+
+    def _layout(self, lanes: int) -> Layout:
+        return Layout(self.output.size, self.output.shape[-1], lanes)

@@ -1,0 +1,122 @@
+"""The head of a convolution or a pool: the loops of its sliding window."""
+
+import itertools
+import math
+from dataclasses import dataclass
+
+from hwgen.gateware.join import JoinSpec
+from hwgen.gateware.scan import Bound, Coordinate, Scan
+from hwgen.gateware.window import WindowSpec
+from hwgen.integer.primitives import Pair, Windowed
+from hwgen.integer.program import Value
+from hwgen.integer.range import Range
+from hwgen.mapping.layout import Layout, ceil_div
+from hwgen.mapping.plan import shape_of, useful_factors
+
+_ROW, _COLUMN, _BLOCK, _FOLD, _KERNEL_ROW, _KERNEL_COLUMN, _BEAT = range(7)
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """A pixel's beats of `lanes` form `blocks`. Each block's window is read `folds` times.
+
+    `taps` is how many kernel rows and columns are read at once.
+    """
+
+    lanes: int
+    blocks: int
+    folds: int
+    taps: Pair
+
+
+def tap_choices(kernel: Pair) -> list[Pair]:
+    return list(itertools.product(*map(useful_factors, kernel)))
+
+
+def kernel_steps(kernel: Pair, taps: Pair) -> int:
+    return ceil_div(kernel[0], taps[0]) * ceil_div(kernel[1], taps[1])
+
+
+def seen_range(step: Windowed, source: Value, result: Value) -> Range:
+    """The values in a window: those of the input and, if any window leaves it, the fill."""
+    for axis in (0, 1):
+        end = (result.shape[axis] - 1) * step.stride[axis] - step.padding[axis]
+        end += (step.kernel[axis] - 1) * step.dilation[axis]
+        if step.padding[axis] > 0 or end >= source.shape[axis]:
+            return source.range.including(step.fill)
+    return source.range
+
+
+def sliding_head(
+    step: Windowed, source: Value, result: Value, sweep: Sweep, fill: int
+) -> tuple[WindowSpec | JoinSpec, Layout, int]:
+    """The head, the layout of its input and its firings per frame."""
+    layout = Layout(source.size, source.shape[2], sweep.lanes)
+    pixel, line = layout.beats_per_row, layout.beats_per_row * source.shape[1]
+    counts = (
+        *result.shape[:2],
+        sweep.blocks,
+        sweep.folds,
+        *map(ceil_div, step.kernel, sweep.taps),
+        pixel // sweep.blocks,
+    )
+    taps = list(itertools.product(*map(range, sweep.taps)))
+
+    def strides(by_loop: dict[int, int]) -> tuple[int, ...]:
+        return tuple(by_loop.get(loop, 0) for loop in range(len(counts)))
+
+    positions, bounds = [], []
+    for axis, (outer, inner) in enumerate([(_ROW, _KERNEL_ROW), (_COLUMN, _KERNEL_COLUMN)]):
+        dilation, parallel = step.dilation[axis], sweep.taps[axis]
+        position = Bound(
+            strides({outer: step.stride[axis], inner: parallel * dilation}),
+            tuple(tap[axis] * dilation - step.padding[axis] for tap in taps),
+            source.shape[axis],
+        )
+        # Taps that do not divide the kernel run past its edge.
+        in_kernel = Bound(
+            strides({inner: parallel}), tuple(tap[axis] for tap in taps), step.kernel[axis]
+        )
+        positions.append(position)
+        bounds += [bound for bound in (position, in_kernel) if _can_fail(bound, counts)]
+
+    rows, columns = positions
+    within_pixel = strides({_BLOCK: counts[_BEAT], _BEAT: 1})
+    address = Coordinate(
+        tuple(
+            y * line + x * pixel + beat
+            for y, x, beat in zip(rows.strides, columns.strides, within_pixel, strict=True)
+        ),
+        tuple(y * line + x * pixel for y, x in zip(rows.starts, columns.starts, strict=True)),
+    )
+    scan = Scan(layout.beats, counts, address, tuple(bounds))
+    seen = shape_of(seen_range(step, source, result))
+    if _in_order(scan) and seen == shape_of(source.range):
+        return JoinSpec(widths=(sweep.lanes * seen.width,), repeats=(1,)), layout, scan.reads
+
+    span = [(size - 1) * gap for size, gap in zip(step.kernel, step.dilation, strict=True)]
+    likely = (span[0] + step.stride[0] - 1) * line + (span[1] + 2) * pixel + 4
+    window = WindowSpec(
+        scan=scan,
+        source=shape_of(source.range),
+        result=seen,
+        lanes=sweep.lanes,
+        fill=fill if bounds else 0,
+        depth=1 << (likely - 1).bit_length(),
+    )
+    return window, layout, scan.reads
+
+
+def _can_fail(bound: Bound, counts: tuple[int, ...]) -> bool:
+    low, high = bound.extent(counts)
+    return low + min(bound.starts) < 0 or high + max(bound.starts) >= bound.limit
+
+
+def _in_order(scan: Scan) -> bool:
+    """Whether every beat is read once, as it comes."""
+    if scan.bounds or scan.address.starts != (0,) or scan.reads != scan.beats:
+        return False
+    return all(
+        count == 1 or stride == math.prod(scan.counts[level + 1 :])
+        for level, (count, stride) in enumerate(zip(scan.counts, scan.address.strides, strict=True))
+    )
