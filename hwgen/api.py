@@ -27,7 +27,6 @@ from hwgen.config import (
 from hwgen.data import Dataset, load_dataset, sample_shape
 from hwgen.emit import emit_design
 from hwgen.errors import InputError
-from hwgen.frontends import load_model
 from hwgen.graph import Graph, identifier
 from hwgen.graph.file import save_graph
 from hwgen.integer import host
@@ -167,6 +166,8 @@ def _load(model: Model, settings: Options, progress: Progress) -> Graph:
     if isinstance(model, Graph):
         return model
     progress("Reading the model", 0, 0)
+    from hwgen.frontends import load_model  # onnx takes seconds to load, and sim has no use for it
+
     if isinstance(model, str | os.PathLike):
         return prepare(load_model(Path(model)))
     return prepare(load_model(model, _example_input(settings)))

@@ -53,6 +53,8 @@ def attached() -> Iterator[None]:
     """Show hwgen's log for the length of one command line."""
     global _verbosity
     _verbosity = _Verbosity()
+    # After an interrupt, Amaranth would list every half-built component as Python exits.
+    warnings.filterwarnings("ignore", message=".* created but never used")
     handler, level = _LogHandler(), _logger.level
     _logger.addHandler(handler)
     try:
