@@ -51,6 +51,12 @@ def test_pooling(tmp_path, operator, options, ceil_mode):
     check(model, tmp_path, *outputs)
 
 
+def test_average_of_one_value_needs_no_node(tmp_path):
+    model = OnnxModel({"x": (1, 2, 3, 3)})
+    result = model.op("Relu", model.op("AveragePool", "x", kernel_shape=[1, 1]))
+    assert operators(check(model, tmp_path, result)) == ["clip"]
+
+
 @pytest.mark.parametrize("opset", [7, 13, 18])
 @pytest.mark.parametrize("operator", ["ReduceMean", "ReduceMax"])
 @pytest.mark.parametrize(("axes", "keepdims"), [([2, 3], 1), ([-1, -2], 0), ([2], 0), ([1], 1)])
@@ -73,7 +79,7 @@ def test_global_pool_runs_channels_last(tmp_path, operator, shape):
     assert graph.nodes[1].attributes["axes"] == tuple(range(1, len(shape) - 1))
 
 
-@pytest.mark.parametrize(("trans_a", "trans_b"), itertools.product([0, 1], repeat=2))
+@pytest.mark.parametrize(("trans_a", "trans_b"), [(0, 0), (0, 1), (1, 0), (1, 1)])
 @pytest.mark.parametrize("bias", [(), (4,), (1, 4), (2, 1), (2, 4)])
 @pytest.mark.parametrize("weights_first", [False, True])
 def test_gemm(tmp_path, trans_a, trans_b, bias, weights_first):

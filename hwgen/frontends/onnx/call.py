@@ -1,5 +1,6 @@
 """What the importer of an ONNX operator sees: one node, and the graph built so far."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,8 @@ from hwgen.ops.builder import add_node
 from hwgen.registry import Registry
 
 _REQUIRED: Any = object()
+# Passes and calibration hold whole frames in memory.
+_MOST_VALUES = 2**28
 
 
 class NoBatchAxis(Exception):
@@ -103,9 +106,15 @@ class Call:
     def add(self, operator: str, inputs: Sequence[str], role: str = "", **attributes: Any) -> str:
         """Add a node. The one without a `role` gets the layer's name."""
         name = f"{self.name}_{role}" if role else self.name
-        return add_node(
+        result = add_node(
             self.editor, operator, inputs, name=name, sources=(self.name,), **attributes
         )
+        if math.prod(self.shape(result)) > _MOST_VALUES:
+            raise ValueError(
+                f"it has a tensor of shape {self.shape(result)}, and hwgen takes {_MOST_VALUES:,} "
+                "values per frame; export the model for a smaller input"
+            )
+        return result
 
     def add_weights(self, role: str, values: np.ndarray) -> str:
         values = values.astype(np.float32, order="C")

@@ -77,6 +77,9 @@ def _max_pool(call: Call) -> str:
 @importer("AveragePool")
 def _average_pool(call: Call) -> str:
     window, overhang = _pool_window(call)
+    # Adaptive pooling to the size that the input already has is exported like this.
+    if {*window["kernel"], *window["strides"]} == {1} and not any(call.attribute("pads", ())):
+        return call.activation(0)
     source = call.channels_last(call.activation(0))
     stated_pads = np.add(window["pads_before"], window["pads_after"]) - overhang
     counts_pads = bool(call.attribute("count_include_pad", 0) and stated_pads.any())
