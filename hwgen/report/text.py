@@ -56,8 +56,9 @@ def describe_design(report: Mapping[str, Any]) -> Lines:
         for layer in design["layers"]
     )
     if multipliers := design["multipliers"]:
-        use = report["model"]["macs"] / (multipliers * interval)
-        yield f"Multipliers: {multipliers:,}, {use:.1%} used"
+        macs, executed = report["model"]["macs"], design["macs_executed"]
+        skipped = f" ({macs - executed:,} needless MACs are skipped)" if executed < macs else ""
+        yield f"Multipliers: {multipliers:,}, use {macs / (multipliers * interval):.1%}{skipped}"
     clock = design["clock_mhz"]
     yield (
         f"Predicted: interval {interval:,} cycles, latency {latency:,} cycles "
