@@ -157,7 +157,9 @@ def _narrowed(exact: Affine, step: Rescale, x: np.ndarray, results: np.ndarray) 
     if room < 0:
         return exact
     x, results = x.astype(np.int64), results.astype(np.int64)
-    sides = [x >= 0, x < 0] if exact.negative_offsets else [np.full(x.shape, True)]
+    # An entry without a corner below zero still has inputs there, and keeps its one line for them.
+    below = (x < 0) | (x >= 0).all(axis=1, keepdims=True)
+    sides = [x >= 0, below] if exact.negative_offsets else [np.full(x.shape, True)]
 
     def intervals(slope: np.ndarray, shift: int) -> np.ndarray:
         """(side, least or greatest, entry). A clamped result bounds its line on one side only."""
