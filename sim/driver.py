@@ -70,7 +70,7 @@ class Bench:
             with (self.work / PROGRESS_FILE).open("ab") as progress:
                 progress.truncate(done)  # a size can be read at any time, unlike contents
         if 0 <= self.job.dump_frame < self.board.frames + frames:
-            self.capture = {"dump": self.board.values(self.job.dump_probe)}
+            self.capture = {"dump": self.board.dump(self.job.dump_probe, self.job.dump_frame)}
             return False
         self.board.score(batch, samples, fresh)
         return self.board.findings.fault is None

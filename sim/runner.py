@@ -104,10 +104,7 @@ class Runner:
             return f"{heading} ({source}). `hwgen sim` also gives the position and the values."
         replay = replace(job, dump_probe=index, dump_frame=frame)
         [(_, capture)] = self._execute([replay], lambda done: None, waves=False)
-        wanted = wanted.ravel()
-        # A port captures every frame of the batch, and the replay ends with the one in question.
-        whole = len(capture["dump"]) // probe.size * probe.size
-        actual = capture["dump"][whole - probe.size : whole]
+        wanted, actual = wanted.ravel(), capture["dump"]
         wrong = np.flatnonzero(actual != wanted)
         if not len(wrong):
             return f"{heading} ({source}): its values are right, but not its stored checksum."

@@ -57,6 +57,12 @@ class Scoreboard:
         log = read_table(self.logs / "values.txt", 2)
         return log[log[:, 0] == index, 1]
 
+    def dump(self, index: int, frame: int) -> np.ndarray:
+        """One frame's values. An output has captured the whole batch, others only that frame."""
+        size = self.plan.probes[index].size
+        start = (frame - self.frames) * size if index in self.captured else 0
+        return self.values(index)[start : start + size]
+
     def score(self, batch: Vectors, samples: np.ndarray, fresh: int) -> None:
         """The first `fresh` frames count as samples; the others repeat some, for timing."""
         found, count = self.findings, len(batch)

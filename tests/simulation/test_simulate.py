@@ -105,6 +105,20 @@ def test_a_changed_weight_in_the_last_layer_counts_mismatches(folder):
     assert report(folder)["sim"]["mismatches"] > 0
 
 
+def test_a_difference_at_a_port_is_found_in_a_later_batch(folder):
+    plan = folder / "tb/plan.json"
+    plan.write_text(json.dumps({**json.loads(plan.read_text()), "batch_frames": 4}))
+    vectors = dict(np.load(folder / "tb/vectors.npz"))
+    output = vectors[list(vectors)[-1]]
+    right = output[9, 2]
+    output[9, 2] ^= 1
+    np.savez(folder / "tb/vectors.npz", **vectors)
+    message = rf"sample 9 at position \(0, 0, 2\): expected {right ^ 1}, actual {right} "
+    with pytest.raises(CheckError, match=message):
+        simulate(folder)
+    assert report(folder)["sim"]["mismatches"] == 1
+
+
 def test_faults_in_the_verilog_are_named(folder):
     """One build, in which a file chooses the fault as the simulator starts."""
     top = folder / "rtl/net_top.v"
@@ -119,8 +133,9 @@ def test_faults_in_the_verilog_are_named(folder):
             "endmodule",
             f"""assign {stream}__valid = v && fault[0] != 1;
             assign m_axis_tlast = l && fault[0] != 2;
-            reg again = 0;
-            always @(posedge clk) again <= k && l && fault[0] == 3;
+            reg [2:0] frames = 0;
+            always @(posedge clk) if (k && l || frames == 4) frames <= frames + 1;
+            wire again = frames == 4 && fault[0] == 3;
             assign m_axis_tvalid = k || again;
             endmodule""",
         ),
@@ -131,11 +146,11 @@ def test_faults_in_the_verilog_are_named(folder):
     for fault, message in [
         (1, rf"hangs: stream {stream} \(layer 'pool'\) stalled at beat 0"),
         (2, "m_axis has the wrong tlast"),
-        (3, "m_axis sent more beats|m_axis has the wrong"),
+        (3, "m_axis sent more beats"),
     ]:
         (folder / "fault").write_text(f"{fault}\n")
         with pytest.raises(CheckError, match=message):
-            simulate(folder)
+            simulate(folder, samples=4)
         assert report(folder)["sim"]["passed"] is False
 
 
