@@ -170,7 +170,11 @@ class Runner:
     def _collect(self, work: Path) -> tuple[Findings, Arrays]:
         if not (work / FINDINGS_FILE).is_file():
             log = (work / "log.txt").read_text(errors="replace")
-            raise BenchError(f"The simulator stopped early:\n{log_tail(log)}")
+            errors = "\n".join(line for line in log.splitlines() if line.startswith("%Error"))
+            raise BenchError(
+                f"The simulator stopped early:\n{log_tail(errors or log, 30)}\n"
+                "If rtl/ or mem/ was edited, correct it or emit the design again."
+            )
         with np.load(work / CAPTURE_FILE) as capture:
             return Findings(**json.loads((work / FINDINGS_FILE).read_bytes())), dict(capture)
 

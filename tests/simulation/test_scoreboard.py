@@ -1,5 +1,4 @@
 import numpy as np
-
 from hwgen.sim.plan import CHECKSUM_FACTOR, Probe, checksums
 from hwgen.sim.scoreboard import steady_interval, stimulus
 

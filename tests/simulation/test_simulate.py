@@ -7,12 +7,12 @@ import sys
 
 import numpy as np
 import pytest
+from hwgen.sim import runner
 
 from hwgen.errors import CheckError, InputError
 from hwgen.integer.builder import ProgramBuilder
 from hwgen.integer.golden import execute
 from hwgen.integer.range import Range
-from hwgen.sim import runner
 from hwgen.simulation import simulate
 from hwgen.toolchain import simulation_environment
 from tests.emit.designs import emit, small_program
@@ -206,6 +206,13 @@ def test_several_ports_and_waves(tmp_path):
 def test_bad_options_are_refused(folder, options, message):
     with pytest.raises(InputError, match=message):
         simulate(folder, **options)
+
+
+def test_a_memory_file_that_is_not_hex_is_named(folder):
+    path = next(folder.glob("mem/*"))
+    path.write_text("weights\n")
+    with pytest.raises(InputError, match=path.name):
+        simulate(folder)
 
 
 def test_missing_files_are_refused(folder, tmp_path):
