@@ -22,8 +22,11 @@ FilePath = str | os.PathLike[str]
 Data = Any
 """A file's path, an array with samples first, or a mapping of such arrays by name."""
 
-Count = Annotated[int, Field(gt=0)]
-Rate = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+# As text, 64 and "64" are the same number, and `true` is none.
+_AS_TEXT = pydantic.BeforeValidator(str)
+Count = Annotated[int, Field(gt=0), _AS_TEXT]
+Rate = Annotated[float, Field(gt=0, allow_inf_nan=False), _AS_TEXT]
 
 
 class LayerOptions(TypedDict, total=False):
@@ -135,8 +138,7 @@ def _read_file(path: Path) -> dict[str, Any]:
 def _validate(values: dict[str, Any], file: Path | None = None) -> dict[str, Any]:
     prefix = f"{file}: " if file else ""
     try:
-        # TOML has types of its own, so `multipliers = true` in a file is a mistake and not 1.
-        checked: dict[str, Any] = dict(_VALIDATOR.validate_python(values, strict=bool(file)))
+        checked: dict[str, Any] = dict(_VALIDATOR.validate_python(values))
     except pydantic.ValidationError as error:
         faults = [prefix + _describe(fault) for fault in error.errors()]
         raise InputError("\n".join(faults)) from error
@@ -158,7 +160,8 @@ def _describe(fault: Mapping[str, Any]) -> str:
         return _unknown_key(key, [k for k in known if k not in _NOT_IN_FILES], "key", place)
     if fault["type"] == "dict_type":
         return f'{key} must be a table: write [layers."NAME"] and the layer\'s keys below it.'
-    return f"{key}{place} {fault['msg'].removeprefix('Input ')}, not {fault['input']!r}."
+    rule = fault["msg"].removeprefix("Input ").partition(", ")[0]
+    return f"{key}{place} {rule}, not {str(fault['input']) or 'empty'}."
 
 
 def _unknown_key(key: str, known: list[str], kind: str, place: str = "") -> str:

@@ -49,9 +49,9 @@ def describe_design(report: Mapping[str, Any]) -> Lines:
             "Multipliers": layer["multipliers"],
             "MACs": layer["macs"],
             "Cycles": layer["cycles"],
-            "Logic cells": layer["estimate"]["logic_cells"],
+            "Logic": layer["estimate"]["logic_cells"],
             "DSP": layer["estimate"]["dsp"],
-            "Block RAM": layer["estimate"]["bram"],
+            "BRAM": layer["estimate"]["bram"],
         }
         for layer in design["layers"]
     )

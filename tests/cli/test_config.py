@@ -19,7 +19,7 @@ def resolve(tmp_path):
 
 def test_flags_override_the_file(resolve):
     options = resolve(
-        "multipliers = 8\nclock = 50\n[layers.a]\ninputs = 2\noutputs = 3",
+        "multipliers = 8\nclock = '50'\n[layers.a]\ninputs = 2\noutputs = 3",
         fps=10,
         clock=None,
         layers={"a": {"outputs": 5}},

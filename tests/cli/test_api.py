@@ -1,0 +1,34 @@
+"""What the Python API takes beyond the command line."""
+
+import numpy as np
+import pytest
+import torch
+
+import hwgen
+from examples.digits import DigitNet
+
+
+def test_every_public_name_loads_and_survives_the_import_of_subpackages():
+    loaded = [getattr(hwgen, name) for name in hwgen.__all__ for _ in range(2)]
+    assert all(callable(entry) for entry in loaded)
+
+
+def test_a_module_runs_on_tensors_and_keeps_its_layer_names():
+    module, images = DigitNet().eval(), torch.rand(70, 1, 8, 8)
+    with torch.no_grad():
+        scores = module(images)
+
+    result = hwgen.run_float(module, {"x": images, "y": scores.argmax(1)})
+
+    np.testing.assert_allclose(*result.outputs.values(), scores, atol=1e-5)
+    assert (result.samples, result.accuracy) == (70, 1)
+    quantized = hwgen.quantize(module, calibrate=images)
+    layers = hwgen.inspect(quantized).layers
+    assert [layer.name for layer in layers if layer.macs] == ["conv1", "conv2", "scores"]
+    with pytest.raises(hwgen.InputError, match="quantized"):
+        hwgen.run_float(quantized, images)
+
+
+def test_a_module_without_samples_asks_for_an_example():
+    with pytest.raises(hwgen.InputError, match="example_input"):
+        hwgen.inspect(DigitNet())
