@@ -1,4 +1,5 @@
 import numpy as np
+
 from hwgen.sim.plan import CHECKSUM_FACTOR, Probe, checksums
 from hwgen.sim.scoreboard import steady_interval, stimulus
 

@@ -7,12 +7,12 @@ import sys
 
 import numpy as np
 import pytest
-from hwgen.sim import runner
 
 from hwgen.errors import CheckError, InputError
 from hwgen.integer.builder import ProgramBuilder
 from hwgen.integer.golden import execute
 from hwgen.integer.range import Range
+from hwgen.sim import runner
 from hwgen.simulation import simulate
 from hwgen.toolchain import simulation_environment
 from tests.emit.designs import emit, small_program
