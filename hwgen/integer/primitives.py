@@ -107,3 +107,55 @@ class Rescale(Primitive):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Reshape(Primitive):
     """The same values in the same order, in the output's shape."""
+
+
+@dataclass(frozen=True)
+class Walk:
+    """One axis of a `Rearrange`'s output: `count` moves of `step` along `axis` of its view."""
+
+    count: int
+    axis: int
+    step: int = 1
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Rearrange(Primitive):
+    """Every reshuffle: pad, crop, transpose, repeat, depth to space.
+
+    The input is seen in the shape `view`. The output, in row-major order, is the nested `walks`
+    through it from the coordinates `start`. Several walks can share an axis, and a step of 0
+    repeats. Every position outside the view holds `fill`.
+    """
+
+    view: tuple[int, ...]
+    start: tuple[int, ...]
+    walks: tuple[Walk, ...]
+    fill: int = 0
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Concat(Primitive):
+    """The inputs one after another along `axis`."""
+
+    axis: int
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Table(Primitive):
+    """`entries[input - first]`. The entries cover the input's whole range."""
+
+    first: int
+    entries: np.ndarray
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Threshold(Primitive):
+    """`base` plus the number of `thresholds` that `sign * input` reaches or passes.
+
+    The last axis of `thresholds` ascends, and the axes before it broadcast against the input, as
+    does `sign`, which holds 1 or -1. A threshold may repeat or lie outside the input's range.
+    """
+
+    thresholds: np.ndarray
+    sign: np.ndarray
+    base: int

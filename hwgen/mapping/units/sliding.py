@@ -30,7 +30,7 @@ class Sweep:
 
 
 def tap_choices(kernel: Pair) -> list[Pair]:
-    return list(itertools.product(*map(useful_factors, kernel)))
+    return list(itertools.product(useful_factors(kernel[0]), useful_factors(kernel[1])))
 
 
 def kernel_steps(kernel: Pair, taps: Pair) -> int:
