@@ -28,6 +28,8 @@ class Traits:
         mixes_last_axis: Each row along the last axis is computed from the same row of the input.
         affine: With a constant second input, the operator scales or shifts the first.
         clamps: The operator limits values to the attributes `low` and `high`.
+        fixed_range: The limits of the results, whatever the input. They set the result's grid.
+        normalizes: Each value is scaled by a statistic of its row, so the shape stays the same.
         axis_attributes: Attributes that list axes. The operator keeps the rank, and commutes with
             a transpose once they are renumbered.
         per_axis_attributes: Attributes with one entry per axis, which a transpose reorders.
@@ -42,6 +44,8 @@ class Traits:
     mixes_last_axis: bool = False
     affine: Literal["scale", "shift"] | None = None
     clamps: bool = False
+    fixed_range: tuple[float, float] | None = None
+    normalizes: bool = False
     axis_attributes: tuple[str, ...] = ()
     per_axis_attributes: tuple[str, ...] = ()
     pads_with_zeros: Callable[[Attributes], Attributes | None] | None = None

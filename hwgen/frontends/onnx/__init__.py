@@ -1,6 +1,6 @@
 """The ONNX frontend. An operator is supported by its entry in `IMPORTERS`."""
 
-from hwgen.frontends.onnx import arithmetic, layers, shapes  # noqa: F401  (they register)
+from hwgen.frontends.onnx import arithmetic, curves, layers, shapes  # noqa: F401  (they register)
 from hwgen.frontends.onnx.call import IMPORTERS, Call, Importer, importer
 from hwgen.frontends.onnx.file import load_onnx
 from hwgen.frontends.onnx.model import import_onnx

@@ -1,0 +1,29 @@
+"""Importers for smooth activation functions and softmax."""
+
+from hwgen.frontends.onnx.call import Call, importer
+
+_CURVES = {"Sigmoid": "sigmoid", "Tanh": "tanh", "HardSwish": "hard_swish"}
+_SINGLE_AXIS_OPSET = 13
+
+
+@importer(*_CURVES)
+def _curve(call: Call) -> str:
+    return call.add(_CURVES[call.node.op_type], [call.activation(0)])
+
+
+@importer("Softmax")
+def _softmax(call: Call) -> str:
+    return add_softmax(call, call.activation(0), call.opset)
+
+
+def add_softmax(call: Call, source: str, opset: int) -> str:
+    """Before opset 13, softmax runs over `axis` and all later axes together."""
+    rank, single = len(call.shape(source)), opset >= _SINGLE_AXIS_OPSET
+    axis = call.attribute("axis", -1 if single else 1)
+    if not -rank <= axis < rank:
+        raise ValueError(f"its input has {rank} axes, so there is no axis {axis}")
+    axis %= rank
+    if axis == 0:
+        call.mixes_first_axis()
+    axes = (axis,) if single else tuple(range(axis, rank))
+    return call.add("softmax", [source], axes=axes, beta=1.0)

@@ -1,0 +1,54 @@
+"""Smooth activation functions, and softmax."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from hwgen.graph import Shape
+from hwgen.ops.operator import OPERATORS, Arrays, Attributes, Operator, Shapes, Traits
+
+
+def _curve(
+    function: Callable[[np.ndarray], np.ndarray], fixed_range: tuple[float, float] | None = None
+) -> Operator:
+    return Operator(
+        lambda shapes, attributes: shapes[0],
+        lambda inputs, attributes: function(inputs[0]),
+        Traits(elementwise=True, fixed_range=fixed_range),
+    )
+
+
+def _sigmoid(values: np.ndarray) -> np.ndarray:
+    return np.exp(-np.logaddexp(0, -values))
+
+
+def _hard_swish(values: np.ndarray) -> np.ndarray:
+    return values * np.clip(values + 3, 0, 6) / 6
+
+
+def _softmax_shape(shapes: Shapes, attributes: Attributes) -> Shape:
+    if not all(0 <= axis < len(shapes[0]) for axis in attributes["axes"]):
+        raise ValueError(f"its input of shape {shapes[0]} lacks the axes {attributes['axes']}")
+    if not 0 < attributes["beta"] < np.inf:
+        raise ValueError(f"its beta is {attributes['beta']}, and must be a positive number")
+    return shapes[0]
+
+
+def _softmax(inputs: Arrays, attributes: Attributes) -> np.ndarray:
+    """`exp(beta * x)`, divided by its sum over `axes`."""
+    axes = tuple(axis + 1 for axis in attributes["axes"])
+    powers = np.exp(attributes["beta"] * (inputs[0] - inputs[0].max(axes, keepdims=True)))
+    return powers / powers.sum(axes, keepdims=True)
+
+
+OPERATORS.add("sigmoid", _curve(_sigmoid, (0.0, 1.0)))
+OPERATORS.add("tanh", _curve(np.tanh, (-1.0, 1.0)))
+OPERATORS.add("hard_swish", _curve(_hard_swish))
+OPERATORS.add(
+    "softmax",
+    Operator(
+        _softmax_shape,
+        _softmax,
+        Traits(fixed_range=(0.0, 1.0), normalizes=True, axis_attributes=("axes",)),
+    ),
+)
