@@ -8,9 +8,24 @@ import numpy as np
 
 from hwgen.errors import InputError
 from hwgen.graph import Shape
-from hwgen.integer.primitives import Conv, Pool, Primitive, Reduce, Reduction, Rescale, Reshape
+from hwgen.integer.primitives import (
+    Concat,
+    Conv,
+    Elementwise,
+    Pool,
+    Primitive,
+    Rearrange,
+    Reduce,
+    Reduction,
+    Rescale,
+    Reshape,
+    Table,
+    Threshold,
+)
 from hwgen.integer.range import Range
 from hwgen.integer.rounding import magnitude, rescale
+from hwgen.integer.thresholds import count_thresholds
+from hwgen.integer.walks import leaves_view
 from hwgen.integer.windows import reads_padding
 
 _WIDEST_SUM = 63
@@ -88,3 +103,35 @@ def _rescale(step: Rescale, shape: Shape, source: Bounds) -> Bounds:
 def _reshape(step: Reshape, shape: Shape, source: Bounds) -> Bounds:
     same_channels = source.shape[-1:] == shape[-1:] and max(source.low.ndim, source.high.ndim) <= 1
     return replace(source, shape=shape) if same_channels else Bounds.uniform(shape, source.range)
+
+
+@prove.register
+def _rearrange(step: Rearrange, shape: Shape, source: Bounds) -> Bounds:
+    limits = source.range.including(step.fill) if leaves_view(step) else source.range
+    return Bounds.uniform(shape, limits)
+
+
+@prove.register
+def _concat(step: Concat, shape: Shape, *parts: Bounds) -> Bounds:
+    low, high = min(part.range.low for part in parts), max(part.range.high for part in parts)
+    return Bounds.uniform(shape, Range(low, high))
+
+
+@prove.register
+def _table(step: Table, shape: Shape, source: Bounds) -> Bounds:
+    start, stop = source.range.low - step.first, source.range.high - step.first + 1
+    if start < 0 or stop > len(step.entries):
+        raise ValueError(f"the table of {step.name!r} does not cover {source.range}")
+    reached = step.entries[start:stop]
+    return Bounds.uniform(shape, Range(int(reached.min()), int(reached.max())))
+
+
+@prove.register
+def _threshold(step: Threshold, shape: Shape, source: Bounds) -> Bounds:
+    ends = count_thresholds(step, source.low), count_thresholds(step, source.high)
+    return Bounds(shape, np.minimum(*ends), np.maximum(*ends))
+
+
+@prove.register
+def _elementwise(step: Elementwise, shape: Shape, *inputs: Bounds) -> Bounds:
+    return Bounds.uniform(shape, step.terms[-1].range)

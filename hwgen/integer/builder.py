@@ -1,7 +1,7 @@
 """Assembles a `Program` step by step, with each value's shape inferred and its range proved."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,20 +10,29 @@ from numpy.typing import ArrayLike
 
 from hwgen.graph import Graph, NameManager, Quantization, Shape, Tensor
 from hwgen.integer.bounds import Bounds, prove
+from hwgen.integer.broadcasting import aligned, held_shape, repeating_walks
+from hwgen.integer.formula import Operand, trace
 from hwgen.integer.primitives import (
+    Concat,
     Conv,
+    Elementwise,
     Pair,
     Pool,
     Primitive,
+    Rearrange,
     Reduce,
     Reduction,
     Rescale,
     Reshape,
     Rounding,
+    Table,
+    Threshold,
+    Walk,
     Windowed,
 )
 from hwgen.integer.program import Port, Program, Value
 from hwgen.integer.range import Range
+from hwgen.integer.terms import Operation
 
 
 class ProgramBuilder:
@@ -130,6 +139,93 @@ class ProgramBuilder:
         if shape == source.shape:
             return source
         return self.add(Reshape(**_wired(source, fields)), shape)
+
+    def rearrange(
+        self,
+        source: Value,
+        walks: Sequence[Walk],
+        *,
+        view: Shape | None = None,
+        start: Sequence[int] | None = None,
+        shape: Shape | None = None,
+        **fields: Any,
+    ) -> Value:
+        """By default `view` is the source's shape, `start` its origin, `shape` the walks' counts.
+
+        Also takes `fill`.
+        """
+        view = source.shape if view is None else tuple(view)
+        start = (0,) * len(view) if start is None else tuple(start)
+        counts = tuple(walk.count for walk in walks)
+        shape = counts if shape is None else tuple(shape)
+        fits = math.prod(view) == source.size and math.prod(counts) == math.prod(shape)
+        if not fits or len(start) != len(view) or any(not 0 <= w.axis < len(view) for w in walks):
+            raise ValueError(f"{walks} through {view} do not take {source.shape} to {shape}")
+        step = Rearrange(view=view, start=start, walks=tuple(walks), **_wired(source, fields))
+        return self.add(step, shape)
+
+    def concat(self, sources: Sequence[Value], axis: int, **fields: Any) -> Value:
+        """Adds nothing for a single source."""
+        if len(sources) == 1:
+            return sources[0]
+        axis %= len(sources[0].shape)
+        [(before, after)] = {(part.shape[:axis], part.shape[axis + 1 :]) for part in sources}
+        names = tuple(part.name for part in sources)
+        step = Concat(axis=axis, **_wired(sources[0], fields) | {"inputs": names})
+        return self.add(step, (*before, sum(part.shape[axis] for part in sources), *after))
+
+    def table(
+        self, source: Value, entries: ArrayLike, *, first: int | None = None, **fields: Any
+    ) -> Value:
+        """`entries[0]` is the result for `first`, by default the lowest value of `source`."""
+        first = source.range.low if first is None else first
+        step = Table(first=first, entries=np.asarray(entries, np.int64), **_wired(source, fields))
+        return self.add(step, source.shape)
+
+    def threshold(
+        self,
+        source: Value,
+        thresholds: ArrayLike,
+        *,
+        sign: ArrayLike = 1,
+        base: int = 0,
+        **fields: Any,
+    ) -> Value:
+        step = Threshold(
+            thresholds=np.asarray(thresholds, np.int64),
+            sign=np.asarray(sign, np.int64),
+            base=base,
+            **_wired(source, fields),
+        )
+        shape = np.broadcast_shapes(source.shape, step.thresholds.shape[:-1], step.sign.shape)
+        ascending = (step.thresholds[..., 1:] >= step.thresholds[..., :-1]).all()
+        if shape != source.shape or not ascending or (abs(step.sign) != 1).any():
+            raise ValueError(f"the thresholds of {step.name!r} do not ascend or fit {source.shape}")
+        return self.add(step, source.shape)
+
+    def elementwise(
+        self, inputs: Sequence[Value], function: Callable[..., Operand], **fields: Any
+    ) -> Value:
+        """`function` takes one `formula.Expression` per input and returns the result.
+
+        Inputs and constant arrays broadcast as in NumPy. That is free over an input's trailing
+        axes, and otherwise adds a `Rearrange`.
+        """
+        terms = trace(function, [source.range for source in inputs], fields["name"])
+        arrays = [term.array.shape for term in terms if term.operation is Operation.CONSTANT]
+        shape = np.broadcast_shapes(*(source.shape for source in inputs), *arrays)
+        wanted = [held_shape(source.shape, shape) for source in inputs]
+        if shape not in wanted:
+            wanted[0] = shape
+        layer = fields | {"output": f"{fields['name']}_operand"}
+        names = []
+        for source, held in zip(inputs, wanted, strict=True):
+            view = aligned(source.shape, shape)
+            if view != held:
+                source = self.rearrange(source, repeating_walks(view, held), view=view, **layer)
+            names.append(source.name)
+        step = Elementwise(terms=terms, **_wired(inputs[0], fields) | {"inputs": tuple(names)})
+        return self.add(step, shape)
 
     def finish(self, *outputs: Value) -> Program:
         """A program whose model inputs and outputs are the plain integers at its ports."""

@@ -8,9 +8,26 @@ import numpy as np
 
 from hwgen.errors import InputError
 from hwgen.graph import Shape
-from hwgen.integer.primitives import Conv, Pool, Primitive, Reduce, Reduction, Rescale, Reshape
+from hwgen.integer.broadcasting import aligned
+from hwgen.integer.evaluation import evaluate
+from hwgen.integer.primitives import (
+    Concat,
+    Conv,
+    Elementwise,
+    Pool,
+    Primitive,
+    Rearrange,
+    Reduce,
+    Reduction,
+    Rescale,
+    Reshape,
+    Table,
+    Threshold,
+)
 from hwgen.integer.program import Program, Value
 from hwgen.integer.rounding import magnitude, rescale
+from hwgen.integer.thresholds import count_thresholds
+from hwgen.integer.walks import gather
 from hwgen.integer.windows import taps
 
 # Samples run in batches whose largest tensor has about this many elements.
@@ -118,3 +135,29 @@ def _rescale(step: Rescale, shape: Shape, values: np.ndarray) -> np.ndarray:
 @compute.register
 def _reshape(step: Reshape, shape: Shape, values: np.ndarray) -> np.ndarray:
     return values.reshape(len(values), *shape)
+
+
+@compute.register
+def _rearrange(step: Rearrange, shape: Shape, values: np.ndarray) -> np.ndarray:
+    return gather(step, values).reshape(len(values), *shape)
+
+
+@compute.register
+def _concat(step: Concat, shape: Shape, *parts: np.ndarray) -> np.ndarray:
+    return np.concatenate(parts, axis=step.axis + 1)
+
+
+@compute.register
+def _table(step: Table, shape: Shape, values: np.ndarray) -> np.ndarray:
+    return step.entries.astype(np.int64)[values - step.first]
+
+
+@compute.register
+def _threshold(step: Threshold, shape: Shape, values: np.ndarray) -> np.ndarray:
+    return count_thresholds(step, values)
+
+
+@compute.register
+def _elementwise(step: Elementwise, shape: Shape, *inputs: np.ndarray) -> np.ndarray:
+    operands = [values.reshape(len(values), *aligned(values.shape[1:], shape)) for values in inputs]
+    return np.broadcast_to(evaluate(step.terms, operands), (len(inputs[0]), *shape))

@@ -9,6 +9,8 @@ from enum import StrEnum
 
 import numpy as np
 
+from hwgen.integer.terms import Term
+
 Pair = tuple[int, int]
 
 
@@ -159,3 +161,13 @@ class Threshold(Primitive):
     thresholds: np.ndarray
     sign: np.ndarray
     base: int
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Elementwise(Primitive):
+    """The last of `terms`, a straight-line formula of the inputs, at every position.
+
+    At least one input is as large as the output. The others may broadcast over trailing axes.
+    """
+
+    terms: tuple[Term, ...]

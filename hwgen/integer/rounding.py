@@ -4,7 +4,7 @@ import numpy as np
 
 from hwgen.integer.primitives import Rescale, Rounding
 
-_FIRST_ROUNDING_BITS = 31
+FIRST_ROUNDING_BITS = 31
 # Leaves room in int64 for the rounding constant and the zero point.
 _SAFE_PRODUCT_BITS = 61
 
@@ -28,7 +28,7 @@ def shift_right(values: np.ndarray, shift: np.ndarray, rounding: Rounding) -> np
             ties_go_down = ((values >> shift) & 1) == 0
             return (values + half - (ties_go_down & (shift > 0))) >> shift
         case Rounding.TWICE:
-            first = np.minimum(shift, _FIRST_ROUNDING_BITS)
+            first = np.minimum(shift, FIRST_ROUNDING_BITS)
             high_part = shift_right(values, first, Rounding.HALF_UP)
             return shift_right(high_part, shift - first, Rounding.HALF_AWAY)
 
