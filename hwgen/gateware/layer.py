@@ -10,10 +10,13 @@ from amaranth.lib.wiring import Out
 from hwgen.gateware.fifo import FIFO_LATENCY, Queue
 from hwgen.gateware.join import JoinSpec
 from hwgen.gateware.loops import nested_loops
+from hwgen.gateware.merge import MergeSpec
 from hwgen.gateware.registers import pulse_chain
 from hwgen.gateware.rom import RomPort
 from hwgen.gateware.streams import LEAD, Core, stream_of
 from hwgen.gateware.window import WindowSpec
+
+Head = WindowSpec | JoinSpec | MergeSpec
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +34,7 @@ class Yield:
     last_beats: int = 1
 
 
-def layer_latency(head: WindowSpec | JoinSpec, cores: tuple[Core, ...]) -> int:
+def layer_latency(head: Head, cores: tuple[Core, ...]) -> int:
     """Cycles from a firing of the head until the first beat that it yields is offered."""
     return head.latency + sum(core.latency for core in cores) + LEAD + FIFO_LATENCY
 
@@ -49,7 +52,7 @@ class Layer(wiring.Component):
     def __init__(
         self,
         *,
-        head: WindowSpec | JoinSpec,
+        head: Head,
         cores: tuple[Core, ...],
         yields: Yield,
         pace: int = 1,

@@ -9,11 +9,14 @@ from hwgen.gateware.adder_tree import Term
 from hwgen.gateware.fifo import fifo_words
 from hwgen.gateware.join import JoinSpec
 from hwgen.gateware.matvec import MatVecSpec
+from hwgen.gateware.merge import ExtendSpec, MergeSpec
 from hwgen.gateware.pool import PoolSpec
 from hwgen.gateware.products import BlockProduct, Product
 from hwgen.gateware.rescale import RescaleSpec
 from hwgen.gateware.serializer import SerializerSpec
 from hwgen.gateware.streams import LEAD, limits
+from hwgen.gateware.table import TableSpec
+from hwgen.gateware.threshold import ThresholdSpec
 from hwgen.gateware.width_converter import row_plan
 from hwgen.gateware.window import WindowSpec
 from hwgen.mapping.area import Area
@@ -81,6 +84,27 @@ def _window(spec: WindowSpec, technology: Technology) -> Area:
 @estimate.register
 def _join(spec: JoinSpec, technology: Technology) -> Area:
     return counter_area(*spec.repeats) + Area(2, LEAD * sum(spec.widths))
+
+
+@estimate.register
+def _merge(spec: MergeSpec, technology: Technology) -> Area:
+    width = spec.lanes * spec.result.width
+    return counter_area(*spec.turns) + Area(width * (len(spec.turns) - 1) + 4, LEAD * width)
+
+
+@estimate.register
+def _wiring(spec: ExtendSpec | TableSpec, technology: Technology) -> Area:
+    return Area()
+
+
+@estimate.register
+def _threshold(spec: ThresholdSpec, technology: Technology) -> Area:
+    bits, comparisons = spec.source.width, len(spec.compared) + spec.searched
+    lane = Area(
+        comparisons * (1.5 * bits + 2) + spec.result.width,
+        spec.searched * (LEAD + 1) * (bits + spec.searched / 2) + comparisons + spec.result.width,
+    )
+    return lane * spec.lanes + counter_area(spec.words) * (1 + spec.searched)
 
 
 @estimate.register

@@ -19,6 +19,7 @@ from hwgen.mapping.estimate import estimate
 from hwgen.mapping.layout import ceil_div
 from hwgen.mapping.plan import RomPlan, shape_of, useful_factors
 from hwgen.mapping.technology import Technology
+from hwgen.wording import counted
 
 _ALL_DIGITS = (-1, 0, 1, 2)
 
@@ -35,8 +36,7 @@ class Finish:
 class Finisher(Protocol):
     """Builds a one-input step for a flow that lacks `missing` of the true input values."""
 
-    @property
-    def sum_bits(self) -> int:
+    def sum_bits(self, missing: np.ndarray) -> int:
         """Inputs only matter modulo two to this power."""
 
     @property
@@ -76,6 +76,17 @@ class ConstantTable:
         rows = column.reshape(-1, self._shape[-1])
         return np.pad(rows, ((0, 0), (0, -rows.shape[1] % lanes)), "edge").reshape(-1, lanes)
 
+    def rom(
+        self, port: str, fields: list[Field], columns: list[np.ndarray], lanes: int, what: str
+    ) -> RomPlan:
+        return RomPlan(
+            port,
+            self.order(lanes)[0],
+            lanes * sum(field.width for field in fields),
+            f"{what} of {counted(lanes, 'channel')}, from the lowest bits up",
+            lambda: pack_words(fields, [self.words(column, lanes) for column in columns]),
+        )
+
 
 class Rescaler:
     """The `Finisher` of a `Rescale` whose inputs run from `low` to `high`."""
@@ -97,8 +108,7 @@ class Rescaler:
         self._variants: dict[tuple[int, int], tuple[RescaleSpec, list[np.ndarray]]] = {}
         self._chosen: dict[tuple[int, Technology], tuple[int, int]] = {}
 
-    @property
-    def sum_bits(self) -> int:
+    def sum_bits(self, missing: np.ndarray) -> int:
         return self._form.biased_bits
 
     @property
@@ -128,19 +138,9 @@ class Rescaler:
             bias=Field.holding(bias),
             invert=Field.holding(invert),
         )
-
-        def rom(port: str, fields: list[Field], columns: list[np.ndarray], text: str) -> RomPlan:
-            return RomPlan(
-                port,
-                words,
-                lanes * sum(field.width for field in fields),
-                f"{text} of {lanes} channel(s)",
-                lambda: pack_words(fields, [self._table.words(each, lanes) for each in columns]),
-            )
-
         roms = (
-            rom("biases", spec.bias_fields, [bias, invert], "the biases"),
-            rom("scales", spec.scale_fields, scales, "the multipliers and rounding offsets"),
+            self._table.rom("biases", spec.bias_fields, [bias, invert], lanes, "the bias"),
+            self._table.rom("scales", spec.scale_fields, scales, lanes, "multiplier and offsets"),
         )
         return Finish(spec, spec.passes, tuple(rom for rom in roms if rom.width))
 

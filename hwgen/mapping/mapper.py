@@ -14,6 +14,7 @@ from hwgen.mapping.plan import Unit
 from hwgen.mapping.technology import ECP5
 from hwgen.mapping.units import form_units
 from hwgen.mapping.units.conv import ConvUnit
+from hwgen.wording import counted
 
 _MODEST_MULTIPLIERS = 32
 _MODEST_PER_LAYER = 4
@@ -35,8 +36,8 @@ def map_program(program: Program, goal: Goal) -> Design:
         interval = allocator.best_interval(budget)
         if interval is None:
             raise InputError(
-                f"{budget} multiplier(s) are too few: all layers work at once, and together they "
-                f"need {fewest}. Give --multipliers {fewest} or more."
+                f"A budget of {counted(budget, 'multiplier')} is too small: all layers work at "
+                f"once, and together they need {fewest}. Give --multipliers {fewest} or more."
             )
         return connect(interval, budget).design(technology, goal.clock_mhz)
 
@@ -51,7 +52,7 @@ def map_program(program: Program, goal: Goal) -> Design:
         design = netlist.design(technology, goal.clock_mhz)
         slowest = max(design.stages, key=lambda stage: stage.cycles)
         raise InputError(
-            f"An interval of {wanted} cycle(s) is out of reach: {slowest.layer!r} needs "
+            f"An interval of {counted(wanted, 'cycle')} is out of reach: {slowest.layer!r} needs "
             f"{slowest.cycles} at its fastest, one pixel per cycle. Give --interval "
             f"{slowest.cycles} or more ({goal.clock_mhz * 1e6 // slowest.cycles:.0f} frames/s)."
         )

@@ -10,6 +10,7 @@ from hwgen.gateware.blueprint import Blueprint
 from hwgen.gateware.fifo import FIFO_LATENCY, Fifo, fifo_words
 from hwgen.gateware.fork import Fork
 from hwgen.gateware.layer import Layer, layer_latency
+from hwgen.gateware.merge import MergeSpec
 from hwgen.gateware.scan import demand
 from hwgen.gateware.width_converter import WidthConverter
 from hwgen.gateware.window import ARRIVAL_TO_READ, WindowSpec
@@ -20,6 +21,7 @@ from hwgen.mapping.estimate import converter_area, counter_area, queue_area
 from hwgen.mapping.plan import Plan, shape_of
 from hwgen.mapping.technology import Technology
 from hwgen.mapping.timing import Behaviour, Depths, Intake
+from hwgen.wording import counted
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +39,10 @@ def layer_part(kind: str, plan: Plan, inputs: Sequence[Stream], output: str) -> 
     if isinstance(head, WindowSpec):
         needs = demand(head.scan)
         intakes = [Intake(inputs[0].name, needs.first_use, ARRIVAL_TO_READ, kept=needs.kept)]
+    elif isinstance(head, MergeSpec):
+        turn = np.resize(np.repeat(np.arange(len(inputs)), head.turns), plan.firings)
+        uses = [np.flatnonzero(turn == index) for index in range(len(inputs))]
+        intakes = [Intake(s.name, use, taken_by=use) for s, use in zip(inputs, uses, strict=True)]
     else:
         intakes = [_direct(*pair) for pair in zip(inputs, head.repeats, strict=True)]
 
@@ -157,4 +163,4 @@ def _queue(width: int, depths: Depths, technology: Technology) -> dict[str, int 
 
 
 def _beats(stream: Stream) -> str:
-    return f"{stream.layout.beats} beat(s) of {stream.layout.lanes} value(s)"
+    return f"{counted(stream.layout.beats, 'beat')} of {counted(stream.layout.lanes, 'value')}"

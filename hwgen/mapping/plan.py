@@ -7,10 +7,8 @@ from typing import Any
 
 from amaranth import Shape
 
-from hwgen.gateware.join import JoinSpec
-from hwgen.gateware.layer import Yield
+from hwgen.gateware.layer import Head, Yield
 from hwgen.gateware.streams import Core
-from hwgen.gateware.window import WindowSpec
 from hwgen.integer.primitives import Primitive
 from hwgen.integer.program import Program, Value
 from hwgen.integer.range import Range
@@ -66,7 +64,7 @@ class Plan:
     inputs: tuple[Layout, ...]
     output: Layout
     bits: int
-    head: WindowSpec | JoinSpec
+    head: Head
     cores: tuple[Core, ...]
     roms: tuple[RomPlan, ...] = ()
     firings: int

@@ -4,20 +4,38 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from hwgen.integer.primitives import Conv, Pool, Primitive, Reduce, Rescale, Reshape
+from hwgen.integer.primitives import (
+    Concat,
+    Conv,
+    Pool,
+    Primitive,
+    Rearrange,
+    Reduce,
+    Rescale,
+    Reshape,
+    Table,
+    Threshold,
+)
 from hwgen.integer.program import Program
 from hwgen.mapping.plan import Unit
 from hwgen.mapping.units.accumulating import FINISHERS, AccumulatingUnit
+from hwgen.mapping.units.concat import ConcatUnit
 from hwgen.mapping.units.conv import ConvUnit
 from hwgen.mapping.units.pointwise import PointwiseUnit
 from hwgen.mapping.units.pool import PoolUnit
+from hwgen.mapping.units.rearrange import RearrangeUnit
 from hwgen.mapping.units.reduce import ReduceUnit
+from hwgen.mapping.units.table import TableUnit
 
 UNITS: dict[type[Primitive], Callable[[Program, list[Any]], Unit]] = {
     Conv: ConvUnit,
     Pool: PoolUnit,
     Reduce: ReduceUnit,
     Rescale: PointwiseUnit,
+    Threshold: PointwiseUnit,
+    Table: TableUnit,
+    Rearrange: RearrangeUnit,
+    Concat: ConcatUnit,
 }
 
 

@@ -12,14 +12,18 @@ from hwgen.gateware.accumulator import AccumulatorSpec
 from hwgen.gateware.layer import Yield
 from hwgen.gateware.serializer import SerializerSpec
 from hwgen.gateware.streams import Core
-from hwgen.integer.primitives import Primitive, Rescale
+from hwgen.integer.primitives import Primitive, Rescale, Threshold
 from hwgen.integer.program import Program
 from hwgen.mapping.finishing import Finisher, Rescaler
 from hwgen.mapping.layout import Layout, ceil_div
 from hwgen.mapping.plan import RomPlan, Unit, divisors
 from hwgen.mapping.technology import Technology
+from hwgen.mapping.thresholding import Thresholder
 
-FINISHERS: dict[type[Primitive], Callable[..., Finisher]] = {Rescale: Rescaler}
+FINISHERS: dict[type[Primitive], Callable[..., Finisher]] = {
+    Rescale: Rescaler,
+    Threshold: Thresholder,
+}
 
 NOTHING_MISSING = np.zeros((), np.int64)
 

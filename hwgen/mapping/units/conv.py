@@ -25,6 +25,7 @@ from hwgen.mapping.plan import Choice, Plan, RomPlan, divisors, shape_of, useful
 from hwgen.mapping.technology import Technology
 from hwgen.mapping.units.accumulating import AccumulatingUnit, drain_lanes
 from hwgen.mapping.units.sliding import Sweep, kernel_steps, seen_range, sliding_head
+from hwgen.wording import counted
 
 
 @dataclass(frozen=True)
@@ -116,7 +117,7 @@ class ConvUnit(AccumulatingUnit):
             inputs=fold.inputs,
             outputs=fold.outputs,
             words=blocks * folds * steps,
-            sum_bits=self.finisher.sum_bits,
+            sum_bits=self.finisher.sum_bits(self._missing(product)),
         )
         sums = AccumulatorSpec(
             shape=signed(matvec.sum_bits), lanes=fold.groups * fold.outputs, steps=steps
@@ -126,8 +127,7 @@ class ConvUnit(AccumulatingUnit):
             "weights",
             matvec.words,
             matvec.multipliers * product.stored_bits,
-            f"{matvec.multipliers} weight(s) of {product.stored_bits} bits, "
-            + ("as they are" if isinstance(product, BlockProduct) else "as radix-4 digits"),
+            _describe_word(matvec),
             lambda: self._weight_words(fold, product),
         )
         return Plan(
@@ -212,6 +212,17 @@ class ConvUnit(AccumulatingUnit):
             if size > 1
         ]
         return f"per cycle {', '.join(parts or ['1 product'])}"
+
+
+def _describe_word(matvec: MatVecSpec) -> str:
+    product = matvec.product
+    coding = "as binary numbers"
+    if isinstance(product, DigitProduct):
+        coding = f"as indices into the radix-4 digits {list(map(list, product.digits))}"
+    return (
+        f"{counted(matvec.multipliers, 'weight')} of {counted(product.stored_bits, 'bit')} "
+        f"{coding}, by output, kernel position and input from the lowest bits up"
+    )
 
 
 def _identity(conv: Conv, sums: Range) -> Rescale:

@@ -9,6 +9,7 @@ from hwgen.mapping.layout import Layout
 from hwgen.mapping.plan import Choice, Plan, Unit, shape_of, useful_factors
 from hwgen.mapping.technology import Technology
 from hwgen.mapping.units.accumulating import FINISHERS, NOTHING_MISSING
+from hwgen.wording import counted
 
 
 class PointwiseUnit(Unit):
@@ -33,7 +34,8 @@ class PointwiseUnit(Unit):
         finish = self._finisher.build(source, lanes, pace, NOTHING_MISSING, technology)
         layout = self._layout(lanes)
         return Plan(
-            summary=f"{self.shapes()}, {lanes} value(s) in {finish.pace} cycle(s)",
+            summary=f"{self.shapes()}, {counted(lanes, 'value')} "
+            f"in {counted(finish.pace, 'cycle')}",
             inputs=(layout,),
             output=layout,
             bits=self.output.range.bits,

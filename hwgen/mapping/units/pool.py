@@ -12,6 +12,7 @@ from hwgen.mapping.plan import Choice, Plan, shape_of, useful_factors
 from hwgen.mapping.technology import Technology
 from hwgen.mapping.units.accumulating import AccumulatingUnit
 from hwgen.mapping.units.sliding import Sweep, kernel_steps, seen_range, sliding_head, tap_choices
+from hwgen.wording import counted
 
 
 class PoolUnit(AccumulatingUnit):
@@ -67,7 +68,7 @@ class PoolUnit(AccumulatingUnit):
         drain = self.drain(sums, technology, span=channels)
         return Plan(
             summary=f"{self.shapes()}, {pool.reduction} of {pool.kernel[0]}x{pool.kernel[1]}, "
-            f"per cycle {lanes}/{channels} channels at {across.taps} position(s)",
+            f"per cycle {lanes}/{channels} channels at {counted(across.taps, 'position')}",
             inputs=(layout,),
             output=drain.output,
             bits=self._result.bits,

@@ -12,6 +12,7 @@ from hwgen.mapping.layout import Layout, ceil_div
 from hwgen.mapping.plan import Choice, Plan, divisors, shape_of, useful_factors
 from hwgen.mapping.technology import Technology
 from hwgen.mapping.units.accumulating import AccumulatingUnit
+from hwgen.wording import counted
 
 
 class ReduceUnit(AccumulatingUnit):
@@ -61,7 +62,8 @@ class ReduceUnit(AccumulatingUnit):
         )
         drain = self.drain(sums, technology, span=channels)
         return Plan(
-            summary=f"{self.shapes()}, {self._reduction}, {choice.lanes} value(s) per cycle",
+            summary=f"{self.shapes()}, {self._reduction}, "
+            f"{counted(choice.lanes, 'value')} per cycle",
             inputs=(Layout(source.size, channels * taps, choice.lanes),),
             output=drain.output,
             bits=self.output.range.bits,

@@ -4,7 +4,10 @@ import itertools
 import math
 from dataclasses import dataclass
 
+from amaranth import Shape
+
 from hwgen.gateware.join import JoinSpec
+from hwgen.gateware.layer import Head
 from hwgen.gateware.scan import Bound, Coordinate, Scan
 from hwgen.gateware.window import WindowSpec
 from hwgen.integer.primitives import Pair, Windowed
@@ -49,7 +52,7 @@ def seen_range(step: Windowed, source: Value, result: Value) -> Range:
 
 def sliding_head(
     step: Windowed, source: Value, result: Value, sweep: Sweep, fill: int
-) -> tuple[WindowSpec | JoinSpec, Layout, int]:
+) -> tuple[Head, Layout, int]:
     """The head, the layout of its input and its firings per frame."""
     layout = Layout(source.size, source.shape[2], sweep.lanes)
     pixel, line = layout.beats_per_row, layout.beats_per_row * source.shape[1]
@@ -78,7 +81,7 @@ def sliding_head(
             strides({inner: parallel}), tuple(tap[axis] for tap in taps), step.kernel[axis]
         )
         positions.append(position)
-        bounds += [bound for bound in (position, in_kernel) if _can_fail(bound, counts)]
+        bounds += [bound for bound in (position, in_kernel) if can_fail(bound, counts)]
 
     rows, columns = positions
     within_pixel = strides({_BLOCK: counts[_BEAT], _BEAT: 1})
@@ -90,24 +93,30 @@ def sliding_head(
         tuple(y * line + x * pixel for y, x in zip(rows.starts, columns.starts, strict=True)),
     )
     scan = Scan(layout.beats, counts, address, tuple(bounds))
-    seen = shape_of(seen_range(step, source, result))
-    if _in_order(scan) and seen == shape_of(source.range):
-        return JoinSpec(widths=(sweep.lanes * seen.width,), repeats=(1,)), layout, scan.reads
-
     span = [(size - 1) * gap for size, gap in zip(step.kernel, step.dilation, strict=True)]
     likely = (span[0] + step.stride[0] - 1) * line + (span[1] + 2) * pixel + 4
-    window = WindowSpec(
+    seen = shape_of(seen_range(step, source, result))
+    head = scanning_head(scan, shape_of(source.range), seen, sweep.lanes, fill, likely)
+    return head, layout, scan.reads
+
+
+def scanning_head(
+    scan: Scan, source: Shape, result: Shape, lanes: int, fill: int, likely_depth: int
+) -> Head:
+    """A window, unless the scan needs no buffer."""
+    if _in_order(scan) and source == result:
+        return JoinSpec(widths=(lanes * source.width,), repeats=(1,))
+    return WindowSpec(
         scan=scan,
-        source=shape_of(source.range),
-        result=seen,
-        lanes=sweep.lanes,
-        fill=fill if bounds else 0,
-        depth=1 << (likely - 1).bit_length(),
+        source=source,
+        result=result,
+        lanes=lanes,
+        fill=fill if scan.bounds else 0,
+        depth=1 << max(1, (likely_depth - 1).bit_length()),
     )
-    return window, layout, scan.reads
 
 
-def _can_fail(bound: Bound, counts: tuple[int, ...]) -> bool:
+def can_fail(bound: Bound, counts: tuple[int, ...]) -> bool:
     low, high = bound.extent(counts)
     return low + min(bound.starts) < 0 or high + max(bound.starts) >= bound.limit
 
