@@ -1,0 +1,29 @@
+"""Where each element of a `Rearrange`'s output comes from."""
+
+import numpy as np
+
+from hwgen.integer.primitives import Rearrange
+
+
+def leaves_view(step: Rearrange) -> bool:
+    """Whether any element of the output is `fill`."""
+    for axis, (size, start) in enumerate(zip(step.view, step.start, strict=True)):
+        moves = [(walk.count - 1) * walk.step for walk in step.walks if walk.axis == axis]
+        lowest = start + sum(move for move in moves if move < 0)
+        highest = start + sum(move for move in moves if move > 0)
+        if lowest < 0 or highest >= size:
+            return True
+    return False
+
+
+def gather(step: Rearrange, values: np.ndarray) -> np.ndarray:
+    """The output for a batch of inputs, with one axis per walk after the samples."""
+    counts = [walk.count for walk in step.walks]
+    coordinates = [np.array(start) for start in step.start]
+    for walk, moves in zip(step.walks, np.indices(counts, sparse=True), strict=True):
+        coordinates[walk.axis] = coordinates[walk.axis] + moves * walk.step
+    inside, index = np.ones(counts, bool), np.zeros(counts, np.int64)
+    for coordinate, size in zip(coordinates, step.view, strict=True):
+        inside &= (coordinate >= 0) & (coordinate < size)
+        index = index * size + coordinate.clip(0, size - 1)
+    return np.where(inside, values.reshape(len(values), -1)[:, index], step.fill)
