@@ -23,6 +23,9 @@ class Traits:
         elementwise: Each result depends on the inputs at its own position, after broadcasting.
         keeps_scale: Results lie within the input's range, or are zero, and stay on its grid.
         rearranges: The result is the input's values, each once, in another shape or order.
+        copies: Each result is a value of an input, or the fill, chosen by its position alone.
+        fill_attribute: The attribute with the real value that surrounds the input, by default 0.
+        picks_largest: Each result is the largest of some of the input's values.
         weighted: Input 1 holds weights, with the output channel first and the input channel
             last. Input 2, if present, is a bias per output channel. Channels are the last axis.
         mixes_last_axis: Each row along the last axis is computed from the same row of the input.
@@ -30,7 +33,7 @@ class Traits:
         clamps: The operator limits values to the attributes `low` and `high`.
         fixed_range: The limits of the results, whatever the input. They set the result's grid.
         normalizes: Each value is scaled by a statistic of its row, so the shape stays the same.
-        axis_attributes: Attributes that list axes. The operator keeps the rank, and commutes with
+        axis_attributes: Attributes that name axes. The operator keeps the rank, and commutes with
             a transpose once they are renumbered.
         per_axis_attributes: Attributes with one entry per axis, which a transpose reorders.
         pads_with_zeros: Given a node's attributes, those under which its `pads_before` and
@@ -40,6 +43,9 @@ class Traits:
     elementwise: bool = False
     keeps_scale: bool = False
     rearranges: bool = False
+    copies: bool = False
+    fill_attribute: str | None = None
+    picks_largest: bool = False
     weighted: bool = False
     mixes_last_axis: bool = False
     affine: Literal["scale", "shift"] | None = None

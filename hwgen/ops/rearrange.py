@@ -29,17 +29,26 @@ def _transpose(inputs: Arrays, attributes: Attributes) -> np.ndarray:
 
 
 def _pad_shape(shapes: Shapes, attributes: Attributes) -> Shape:
-    sizes = zip(attributes["pads_before"], shapes[0], attributes["pads_after"], strict=True)
+    """A negative amount crops. The optional `value` is the real number to pad with."""
+    sizes = list(zip(attributes["pads_before"], shapes[0], attributes["pads_after"], strict=True))
+    if any(min(before, 0) + size + min(after, 0) < 1 for before, size, after in sizes):
+        raise ValueError(f"it crops away all of a {shapes[0]} tensor")
     return tuple(map(sum, sizes))
 
 
 def _pad(inputs: Arrays, attributes: Attributes) -> np.ndarray:
-    pads = zip(attributes["pads_before"], attributes["pads_after"], strict=True)
-    return np.pad(inputs[0], [(0, 0), *pads])
+    pads = np.array([(0, *attributes["pads_before"]), (0, *attributes["pads_after"])]).T
+    kept = tuple(slice(-before, after or None) for before, after in pads.clip(max=0))
+    return np.pad(inputs[0][kept], pads.clip(min=0), constant_values=attributes.get("value", 0))
 
 
-_REARRANGES = Traits(keeps_scale=True, rearranges=True)
-_PADS = Traits(keeps_scale=True, per_axis_attributes=("pads_before", "pads_after"))
+_REARRANGES = Traits(keeps_scale=True, rearranges=True, copies=True)
+_PADS = Traits(
+    keeps_scale=True,
+    copies=True,
+    fill_attribute="value",
+    per_axis_attributes=("pads_before", "pads_after"),
+)
 
 OPERATORS.add("reshape", Operator(_reshape_shape, _reshape, _REARRANGES))
 OPERATORS.add("transpose", Operator(_transpose_shape, _transpose, _REARRANGES))

@@ -30,6 +30,9 @@ def _with_padding(editor: GraphEditor, node: Node) -> Node | None:
         return None
     attributes = as_zeros(node.attributes)
     is_spatial = not any(pad.attributes[side][axis] for side in _SIDES for axis in (0, -1))
+    crops = any(amount < 0 for side in _SIDES for amount in pad.attributes[side])
+    if crops or pad.attributes.get("value"):
+        return None
     if attributes is None or not is_spatial or editor.tensors[node.inputs[0]].quantization:
         return None
     totals = {
