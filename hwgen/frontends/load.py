@@ -1,15 +1,17 @@
 """Choose the frontend for a model."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hwgen.errors import InputError
 from hwgen.frontends.onnx import load_onnx
+from hwgen.frontends.tflite import load_tflite
 from hwgen.frontends.torch import import_module, load_pt2
 from hwgen.graph import Graph
+from hwgen.graph.cut import cut_graph
 from hwgen.graph.file import load_graph
 from hwgen.ops import node_macs, node_weights
 from hwgen.registry import Registry
@@ -17,18 +19,23 @@ from hwgen.registry import Registry
 if TYPE_CHECKING:
     import torch
 
-FRONTENDS: Registry[Callable[[Path], Graph]] = Registry("model format")
+FRONTENDS: Registry[Callable[..., Graph]] = Registry("model format")
+"""Per suffix, a function of a path and, where the user names any, of the outputs to end at."""
 FRONTENDS.add(".onnx", load_onnx)
+FRONTENDS.add(".tflite", load_tflite)
 FRONTENDS.add(".pt2", load_pt2)
-FRONTENDS.add(".hwg", load_graph)
+FRONTENDS.add(".hwg", lambda path, outputs=(): cut_graph(load_graph(path), outputs))
 
 
-def load_model(source: "str | os.PathLike | torch.nn.Module", example_input: Any = None) -> Graph:
-    """One frame of a model file, or of a PyTorch module that is run on `example_input`."""
+def load_model(source: "str | os.PathLike | torch.nn.Module", example_input: Any = None, outputs: Sequence[str] = ()) -> Graph:
+    """One frame of a model file, or of a PyTorch module that is run on `example_input`.
+
+    `outputs` names the tensors or layers to end at, by default the model's own outputs.
+    """
     if isinstance(source, str | os.PathLike):
-        graph = _load_file(Path(source).expanduser())
+        graph = _load_file(Path(source).expanduser(), outputs)
     else:
-        graph = import_module(source, example_input)
+        graph = import_module(source, example_input, outputs)
     counts = {
         "macs": sum(node_macs(graph, node) for node in graph.nodes),
         "weights": sum(node_weights(graph, node) for node in graph.nodes),
@@ -37,7 +44,7 @@ def load_model(source: "str | os.PathLike | torch.nn.Module", example_input: Any
     return replace(graph, metadata={**counts, **graph.metadata})
 
 
-def _load_file(path: Path) -> Graph:
+def _load_file(path: Path, outputs: Sequence[str]) -> Graph:
     formats = ", ".join(FRONTENDS)
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a model file ({formats}).")
@@ -46,9 +53,11 @@ def _load_file(path: Path) -> Graph:
     if path.suffix.lower() not in FRONTENDS:
         raise InputError(
             f"{path} is not a model file that hwgen reads ({formats}). Export the model to ONNX; "
-            "from PyTorch, use torch.onnx.export or torch.export.save."
+            "from PyTorch, use torch.onnx.export or torch.export.save; from Keras or TensorFlow, "
+            "tf.lite.TFLiteConverter."
         )
     try:
-        return FRONTENDS[path.suffix.lower()](path)
+        load = FRONTENDS[path.suffix.lower()]
+        return load(path, outputs) if outputs else load(path)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error}.") from error

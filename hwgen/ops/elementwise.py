@@ -23,6 +23,21 @@ def _clip(inputs: Arrays, attributes: Attributes) -> np.ndarray:
     return np.clip(inputs[0], attributes["low"], attributes["high"])
 
 
+def _subtract(inputs: Arrays, attributes: Attributes) -> np.ndarray:
+    """With `swapped`, the first input is taken from the second, which may be a constant."""
+    first, second = inputs[::-1] if attributes["swapped"] else inputs
+    return OPERATORS["add"].compute([first, -second], attributes)
+
+
+def _round_to_step(inputs: Arrays, attributes: Attributes) -> np.ndarray:
+    """The nearest multiple of `step` as TFLite finds it: in float32, with ties away from zero."""
+    with np.errstate(over="ignore"):
+        steps = (inputs[0].astype(np.float32) / np.float32(attributes["step"])).astype(np.float64)
+    return np.trunc(steps + np.copysign(0.5, steps)) * attributes["step"]
+
+
+OPERATORS.add("sub", Operator(_broadcast_shape, _subtract, Traits(elementwise=True)))
+OPERATORS.add("round_to_step", Operator(_broadcast_shape, _round_to_step, Traits(elementwise=True)))
 OPERATORS.add("add", _binary(np.add, Traits(elementwise=True, affine="shift")))
 OPERATORS.add("mul", _binary(np.multiply, Traits(elementwise=True, affine="scale")))
 OPERATORS.add("clip", Operator(_broadcast_shape, _clip, Traits(elementwise=True, clamps=True)))

@@ -1,0 +1,28 @@
+"""One message for everything in a model that is in the way."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from hwgen.errors import InputError
+
+_NAMES_SHOWN = 3
+
+
+def import_refusal(
+    model: str,
+    unsupported: Mapping[str, Sequence[str]],
+    problems: Sequence[str],
+    supported: Iterable[str],
+) -> InputError:
+    """`unsupported` has the names of the layers that use each operator."""
+    lines = []
+    for operator, names in unsupported.items():
+        more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
+        shown = ", ".join(map(repr, names[:_NAMES_SHOWN]))
+        lines.append(f"{operator} is an unsupported operator (in {shown}{more}).")
+    message = "\n  ".join([f"Cannot import {model}:", *lines, *problems])
+    if lines:
+        message += (
+            "\nReplace these operators, or export the model without them and run that part on "
+            f"the host. Supported: {', '.join(sorted(supported))}."
+        )
+    return InputError(message)
