@@ -7,7 +7,7 @@ import dataclasses
 import json
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
 
@@ -28,6 +28,7 @@ from hwgen.data import Dataset, load_dataset, sample_shape
 from hwgen.emit import emit_design
 from hwgen.errors import InputError
 from hwgen.graph import Graph, identifier
+from hwgen.graph.cut import cut_graph
 from hwgen.graph.file import save_graph
 from hwgen.integer import host
 from hwgen.integer.lowering import lower
@@ -50,10 +51,15 @@ _log = logging.getLogger(__name__)
 
 
 def inspect(
-    model: Model, *, example_input: Any = None, progress: Progress = no_progress
+    model: Model,
+    *,
+    example_input: Any = None,
+    outputs: Sequence[str] | None = None,
+    progress: Progress = no_progress,
 ) -> ModelSummary:
     """The model's inputs, outputs and layers."""
-    graph = _load(model, {"example_input": example_input}, progress)
+    settings = resolve({"example_input": example_input, "outputs": outputs}, QuantizeOptions)
+    graph = _load(model, settings, progress)
     return summarize(graph, quantized=quant.is_quantized(graph))
 
 
@@ -98,10 +104,16 @@ def run(
 
 
 def run_float(
-    model: Model, data: Data, *, example_input: Any = None, progress: Progress = no_progress
+    model: Model,
+    data: Data,
+    *,
+    example_input: Any = None,
+    outputs: Sequence[str] | None = None,
+    progress: Progress = no_progress,
 ) -> RunResult:
     """Run a float model as it is, to compare its quantized form with."""
-    graph = _load(model, {"example_input": example_input, "data": data}, progress)
+    given = {"example_input": example_input, "outputs": outputs, "data": data}
+    graph = _load(model, resolve(given, Options), progress)
     if quant.is_quantized(graph):
         raise InputError("This model is quantized. Use run, or give the float model it came from.")
     dataset = _dataset(data, graph)
@@ -109,11 +121,11 @@ def run_float(
     for index, batch in enumerate(dataset.batches(_FLOAT_BATCH)):
         progress("Running the float model", index * _FLOAT_BATCH, len(dataset))
         batches.append(evaluate(graph, batch.inputs))
-    outputs = {}
+    results = {}
     for tensor in (graph.tensors[name] for name in graph.outputs):
         values = np.concatenate([batch[tensor.name] for batch in batches], dtype=tensor.dtype)
-        outputs[tensor.name] = values.reshape(len(dataset), *sample_shape(tensor.shape))
-    return _scored(outputs, dataset)
+        results[tensor.name] = values.reshape(len(dataset), *sample_shape(tensor.shape))
+    return _scored(results, dataset)
 
 
 def emit_rtl(
@@ -163,14 +175,15 @@ def build(
 
 
 def _load(model: Model, settings: Options, progress: Progress) -> Graph:
+    outputs = settings.get("outputs") or ()
     if isinstance(model, Graph):
-        return model
+        return cut_graph(model, outputs)
     progress("Reading the model", 0, 0)
     from hwgen.frontends import load_model  # onnx takes seconds to load, and sim has no use for it
 
     if isinstance(model, str | os.PathLike):
-        return prepare(load_model(Path(model)))
-    return prepare(load_model(model, _example_input(settings)))
+        return prepare(load_model(Path(model), outputs=outputs))
+    return prepare(load_model(model, _example_input(settings), outputs))
 
 
 def _example_input(settings: Options) -> Any:

@@ -7,7 +7,7 @@ import dataclasses
 import difflib
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -25,6 +25,7 @@ Data = Any
 
 # As text, 64 and "64" are the same number, and `true` is none.
 _AS_TEXT = pydantic.BeforeValidator(str)
+_AS_LIST = pydantic.BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
 Count = Annotated[int, Field(gt=0), _AS_TEXT]
 Rate = Annotated[float, Field(gt=0, allow_inf_nan=False), _AS_TEXT]
 
@@ -42,6 +43,7 @@ class LayerOptions(TypedDict, total=False):
 class QuantizeOptions(TypedDict, total=False):
     config: SkipValidation[FilePath | None]
     example_input: Any
+    outputs: Annotated[Sequence[str], _AS_LIST] | None
     calibrate: Data
     target: str | None
 
@@ -151,6 +153,8 @@ def _validate(values: dict[str, Any], file: Path | None = None) -> dict[str, Any
 
 
 def _describe(fault: Mapping[str, Any]) -> str:
+    if fault["loc"][0] == "outputs":
+        return 'outputs must name tensors or layers, as in outputs = ["logits"].'
     *tables, key = (str(part) for part in fault["loc"])
     place = f' in [{tables[0]}."{tables[1]}"]' if len(tables) > 1 else ""
     if fault["type"] == "extra_forbidden" and tables and isinstance(fault["input"], dict):

@@ -28,6 +28,10 @@ Model = Annotated[Path, typer.Argument(metavar="MODEL", help="An .onnx, .pt2 or 
 OutputFolder = Annotated[
     Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write the design to.")
 ]
+Outputs = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME", help="End the model at this tensor or layer. Repeat for several."),
+]
 Save = Annotated[
     Path | None, typer.Option(metavar="OUT.npz", help="Write one array per model output.")
 ]
@@ -48,6 +52,7 @@ class QuantizeFlags(OptionGroup):
     target: Annotated[str | None, _quantization("NAME", "The rules to follow. Default: int8.")] = (
         None
     )
+    outputs: Outputs = None
     config: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Options in TOML. Flags override them.")
     ] = None

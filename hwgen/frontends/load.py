@@ -27,7 +27,11 @@ FRONTENDS.add(".pt2", load_pt2)
 FRONTENDS.add(".hwg", lambda path, outputs=(): cut_graph(load_graph(path), outputs))
 
 
-def load_model(source: "str | os.PathLike | torch.nn.Module", example_input: Any = None, outputs: Sequence[str] = ()) -> Graph:
+def load_model(
+    source: "str | os.PathLike | torch.nn.Module",
+    example_input: Any = None,
+    outputs: Sequence[str] = (),
+) -> Graph:
     """One frame of a model file, or of a PyTorch module that is run on `example_input`.
 
     `outputs` names the tensors or layers to end at, by default the model's own outputs.

@@ -7,7 +7,7 @@ import pickle
 import re
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr
 from importlib.util import find_spec
 from pathlib import Path
@@ -29,12 +29,12 @@ _TENSOR_INDEX = re.compile(r"data/(weights|constants)/[^/]+_config\.json")
 _EXAMPLE_INPUTS = re.compile(r"data/sample_inputs/[^/]+\.pt")
 
 
-def import_module(module: Any, example_input: Any) -> Graph:
+def import_module(module: Any, example_input: Any, outputs: Sequence[str] = ()) -> Graph:
     """Import `module` as it runs in evaluation mode, and leave it as it was."""
     torch = _require_torch()
     name = type(module).__name__
     if isinstance(module, torch.export.ExportedProgram):
-        return _export(module, (), "model")
+        return _export(module, (), "model", outputs)
     if not isinstance(module, torch.nn.Module):
         raise InputError(f"A {name} is no model. Pass a model file's path or a torch.nn.Module.")
     if example_input is None:
@@ -46,13 +46,15 @@ def import_module(module: Any, example_input: Any) -> Graph:
     modes = [(part, part.training) for part in module.modules()]
     try:
         module.eval()
-        return _export(module, tuple(_as_tensor(values, module) for values in examples), name)
+        return _export(
+            module, tuple(_as_tensor(values, module) for values in examples), name, outputs
+        )
     finally:
         for part, training in modes:
             part.training = training
 
 
-def load_pt2(path: Path) -> Graph:
+def load_pt2(path: Path, outputs: Sequence[str] = ()) -> Graph:
     torch = _require_torch()
     try:
         with _quiet(), path.open("rb") as file:
@@ -65,7 +67,7 @@ def load_pt2(path: Path) -> Graph:
             f"{path} is not a program that PyTorch {torch.__version__} can load "
             f"({_root_cause(error)}). Write it with torch.export.save, or export to ONNX."
         ) from error
-    return _export(program, (), path.stem)
+    return _export(program, (), path.stem, outputs)
 
 
 def _refuse_pickles(path: Path) -> None:
@@ -104,7 +106,7 @@ def _as_tensor(values: Any, module: Any) -> Any:
     return tensor.to(like) if tensor.is_floating_point() else tensor.to(like.device)
 
 
-def _export(model: Any, examples: tuple[Any, ...], name: str) -> Graph:
+def _export(model: Any, examples: tuple[Any, ...], name: str, outputs: Sequence[str]) -> Graph:
     try:
         with _quiet():
             # Unoptimized, the graph keeps every module's name, batch norms included.
@@ -116,7 +118,7 @@ def _export(model: Any, examples: tuple[Any, ...], name: str) -> Graph:
             f"PyTorch cannot export {name}: {_root_cause(error)}. Check that the model runs on "
             "its example input, and that its control flow does not depend on the input's values."
         ) from error
-    return import_onnx(exported.model_proto, name)
+    return import_onnx(exported.model_proto, name, outputs)
 
 
 def _root_cause(error: BaseException) -> str:

@@ -89,6 +89,12 @@ class GraphEditor:
         sources = tuple(dict.fromkeys(first.sources + second.sources))
         self.put(replace(fused, outputs=second.outputs, sources=sources))
 
+    def remove_dead_nodes(self) -> None:
+        """Remove what no output depends on."""
+        for node in reversed(self._sorted_nodes()):
+            if not any(name in self.outputs or self.consumers(name) for name in node.outputs):
+                self.remove(node)
+
     def finish(self) -> Graph:
         """The edited graph, without the tensors that nothing mentions."""
         nodes = self._sorted_nodes()

@@ -10,7 +10,5 @@ from hwgen.passes.pipeline import PASSES
 @PASSES.register("remove_dead_nodes")
 def remove_dead_nodes(graph: Graph) -> Graph:
     editor = GraphEditor(graph)
-    for node in reversed(graph.nodes):
-        if not any(name in graph.outputs or editor.consumers(name) for name in node.outputs):
-            editor.remove(node)
+    editor.remove_dead_nodes()
     return editor.finish()

@@ -12,6 +12,7 @@ import onnx_ir
 from hwgen.errors import InputError
 from hwgen.frontends.onnx.call import IMPORTERS, Batch, Call, NoBatchAxis, operator_name
 from hwgen.frontends.onnx.constants import can_evaluate, evaluate_node
+from hwgen.frontends.onnx.cut import set_outputs
 from hwgen.frontends.onnx.inputs import find_batch, read_inputs
 from hwgen.frontends.onnx.names import layer_names
 from hwgen.graph import Graph, GraphEditor, NameManager, Tensor
@@ -21,8 +22,8 @@ _OLDEST_OPSET = 7
 _NAMES_SHOWN = 3
 
 
-def import_onnx(model: onnx.ModelProto, name: str) -> Graph:
-    """One frame of `model`, whose weights must be loaded."""
+def import_onnx(model: onnx.ModelProto, name: str, outputs: Sequence[str] = ()) -> Graph:
+    """One frame of `model`, whose weights must be loaded, up to `outputs` if any are named."""
     opsets = {entry.domain: entry.version for entry in model.opset_import}
     opsets[""] = opsets.pop("ai.onnx", opsets.get("", _OLDEST_OPSET))
     if opsets[""] < _OLDEST_OPSET:
@@ -35,6 +36,8 @@ def import_onnx(model: onnx.ModelProto, name: str) -> Graph:
         constants = _initializers(source)
     except (ValueError, TypeError, RuntimeError, onnx.checker.ValidationError) as error:
         raise InputError(f"{name} is not a valid ONNX model: {error}. Export it again.") from error
+    if outputs:
+        set_outputs(source, outputs)
     inputs = [value for value in source.input if value.name not in constants]
     with np.errstate(all="ignore"):  # results that are not finite are refused by name
         try:
@@ -190,8 +193,8 @@ class _Translation:
         message = "\n  ".join([f"Cannot import {self._editor.name}:", *lines, *self._problems])
         if lines:
             message += (
-                "\nReplace these operators, or export the model without them and run that part on "
-                f"the host. Supported: {', '.join(sorted(IMPORTERS))}."
+                "\nReplace these operators, or end the model before them with --outputs NAME and "
+                f"run the rest on the host. Supported: {', '.join(sorted(IMPORTERS))}."
             )
         if lines or self._problems:
             raise InputError(message)

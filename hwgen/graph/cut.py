@@ -1,0 +1,58 @@
+"""Ends a model at tensors that the user names."""
+
+import difflib
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+
+from hwgen.errors import InputError
+from hwgen.graph.editor import GraphEditor
+from hwgen.graph.graph import Graph, Node
+
+_NAMES_SUGGESTED = 5
+
+
+def find_outputs(
+    wanted: Sequence[str], tensors: Collection[str], layers: Mapping[str, str]
+) -> dict[str, str]:
+    """For each new output's name, its tensor. `layers` has the result of each layer."""
+    known = {**layers, **{name: name for name in tensors}}
+    found = {}
+    for text in wanted:
+        for name in [text] if text in known else map(str.strip, text.split(",")):
+            alike = [other for other in known if other.casefold() == name.casefold()]
+            if name not in known and len(alike) != 1:
+                raise InputError(_unknown(name, list(known)))
+            spelled = name if name in known else alike[0]
+            found[spelled] = known[spelled]
+    return found
+
+
+def _unknown(name: str, known: list[str]) -> str:
+    within = [other for other in known if name.casefold() in other.casefold()]
+    nearest = dict.fromkeys(within + difflib.get_close_matches(name, known, _NAMES_SUGGESTED, 0))
+    shown = ", ".join(map(repr, list(nearest)[:_NAMES_SUGGESTED]))
+    return (
+        f"The model has no computed tensor or layer named {name!r} to end at. "
+        f"The nearest names are {shown}."
+    )
+
+
+def cut_graph(graph: Graph, wanted: Sequence[str]) -> Graph:
+    """What `graph` needs for the tensors or layers `wanted`, which become its outputs."""
+    if not wanted or tuple(wanted) == graph.outputs:
+        return graph
+    computed = [name for name, tensor in graph.tensors.items() if tensor.data is None]
+    outputs = find_outputs(wanted, computed, {node.name: node.outputs[0] for node in graph.nodes})
+    editor = GraphEditor(graph)
+    editor.outputs = list(outputs)
+    for name, source in outputs.items():
+        if name != source:
+            if name in graph.tensors:
+                editor.rename(name, editor.tensor_names.claim(name))
+            tensor = editor.tensors[name] = replace(graph.tensors[source], name=name)
+            label = editor.node_names.claim(f"{name}_output")
+            editor.put(Node(label, "reshape", (source,), (name,), {"shape": tensor.shape}))
+    editor.remove_dead_nodes()
+    for count in ("macs", "weights"):
+        editor.metadata.pop(count, None)
+    return editor.finish()
