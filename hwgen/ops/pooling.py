@@ -48,22 +48,28 @@ def _counting_padding(attributes: Attributes) -> Attributes | None:
     return {**attributes, "count_padding": True}
 
 
-def _reduction(function: Callable[..., np.ndarray], *, keeps_scale: bool) -> Operator:
+def _reduction(function: Callable[..., np.ndarray], *, picks_largest: bool) -> Operator:
     def shape(shapes: Shapes, attributes: Attributes) -> Shape:
         return tuple(1 if axis in attributes["axes"] else n for axis, n in enumerate(shapes[0]))
 
     def compute(inputs: Arrays, attributes: Attributes) -> np.ndarray:
         return function(inputs[0], tuple(axis + 1 for axis in attributes["axes"]), keepdims=True)
 
-    return Operator(shape, compute, Traits(keeps_scale=keeps_scale, axis_attributes=("axes",)))
+    return Operator(
+        shape,
+        compute,
+        Traits(keeps_scale=picks_largest, picks_largest=picks_largest, axis_attributes=("axes",)),
+    )
 
 
-OPERATORS.add("max_pool", Operator(_pool_shape, _max_pool, Traits(keeps_scale=True)))
+OPERATORS.add(
+    "max_pool", Operator(_pool_shape, _max_pool, Traits(keeps_scale=True, picks_largest=True))
+)
 OPERATORS.add(
     "average_pool",
     Operator(
         _pool_shape, _average_pool, Traits(keeps_scale=True, pads_with_zeros=_counting_padding)
     ),
 )
-OPERATORS.add("mean", _reduction(np.mean, keeps_scale=False))
-OPERATORS.add("reduce_max", _reduction(np.max, keeps_scale=True))
+OPERATORS.add("mean", _reduction(np.mean, picks_largest=False))
+OPERATORS.add("reduce_max", _reduction(np.max, picks_largest=True))

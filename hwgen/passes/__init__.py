@@ -1,6 +1,7 @@
 """Rewrites of a `Graph` that keep its meaning, and the pipeline that runs them."""
 
 from hwgen.passes import (  # noqa: F401  (they register)
+    advance_clips,
     channels_last,
     fold_constants,
     fuse_affine,

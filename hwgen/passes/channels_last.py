@@ -147,19 +147,27 @@ class _Rewriter:
 
     def _along_axes(self, node: Node) -> bool:
         facts = traits(node)
-        stored, change = self._view(node.inputs[0])
-        perm = change.perm
-        if not (facts.axis_attributes or facts.per_axis_attributes) or len(node.inputs) > 1:
+        if not (facts.axis_attributes or facts.per_axis_attributes):
             return False
-        if perm is None or per_axis(self._graph.tensors[node.outputs[0]]):
+        tensors = [self._graph.tensors[name] for name in node.inputs]
+        if len(tensors) > 1 and (not facts.copies or any(map(per_axis, tensors))):
             return False
+        views = [self._view(name) for name in node.inputs]
+        change = next((v.change for v in views if v.change.steps and v.change.perm), None)
+        if change is None or per_axis(self._graph.tensors[node.outputs[0]]):
+            return False
+        perm, back = change.steps[0].argument, change.inverse().steps
         attributes = dict(node.attributes)
         for key in facts.axis_attributes:
-            attributes[key] = tuple(sorted(perm[axis] for axis in attributes[key]))
+            axes = attributes[key]
+            is_one = isinstance(axes, int)
+            attributes[key] = perm[axes] if is_one else tuple(sorted(perm[axis] for axis in axes))
         for key in facts.per_axis_attributes:
             attributes[key] = tuple(attributes[key][axis] for axis in np.argsort(perm))
-        shape = OPERATORS[node.operator].shape([change.source], attributes)
-        self._put(replace(node, attributes=attributes), [stored], replace(change, source=shape))
+        inputs = [self._make(_View(stored, own.then(*back))) for stored, own in views]
+        shapes = [self._editor.tensors[name].shape for name in inputs]
+        shape = OPERATORS[node.operator].shape(shapes, attributes)
+        self._put(replace(node, attributes=attributes), inputs, replace(change, source=shape))
         return True
 
     def _dense(self, node: Node) -> bool:

@@ -27,6 +27,12 @@ def ignores_order(graph: Graph, node: Node) -> bool:
     return traits(node).elementwise and not any(map(per_axis, tensors))
 
 
+def _follows_order(node: Node) -> bool:
+    """Whether the node moves values along axes, which it can do in any order of them."""
+    facts = traits(node)
+    return facts.copies and bool(facts.axis_attributes or facts.per_axis_attributes)
+
+
 def _minds_order(graph: Graph, node: Node) -> bool:
     """Whether the node needs its order. A dense layer of one row takes and gives any."""
     rows = np.prod(graph.tensors[node.inputs[0]].shape[:-1])
@@ -43,6 +49,10 @@ def _given_orders(graph: Graph) -> dict[str, Rearrangement]:
         if step := movable_step(graph, node):
             if earlier:
                 given[result.name] = earlier[0].then(step)
+        elif _follows_order(node):
+            if turned := next((change for change in earlier if change.steps and change.perm), None):
+                undone = Rearrangement(result.shape).then(*turned.inverse().steps)
+                given[result.name] = undone.inverse()
         elif _minds_order(graph, node):
             given[result.name] = Rearrangement(result.shape)
         elif traits(node).elementwise and full:
@@ -56,7 +66,8 @@ def wanted_orders(graph: Graph) -> dict[str, Rearrangement]:
     given = _given_orders(graph)
     for node in reversed(graph.nodes):
         later, step = wanted.get(node.outputs[0]), movable_step(graph, node)
-        if not later and traits(node).elementwise and node.outputs[0] in given:
+        joins = traits(node).elementwise or _follows_order(node)
+        if not later and joins and node.outputs[0] in given:
             # With no wish from its readers, one branch of a join follows the other.
             later = given[node.outputs[0]].inverse()
         for name in node.inputs:
@@ -67,7 +78,7 @@ def wanted_orders(graph: Graph) -> dict[str, Rearrangement]:
             elif ignores_order(graph, node):
                 if later and later.source == unchanged.source:
                     wanted[name] = later
-            elif traits(node).per_axis_attributes and later and later.perm:
+            elif _follows_order(node) and later and later.perm:
                 wanted[name] = unchanged.then(*later.steps)
             elif _minds_order(graph, node):
                 wanted[name] = unchanged

@@ -19,6 +19,7 @@ STANDARD_PIPELINE = (
     "channels_last",
     "fuse_pads",
     "fuse_affine",
+    "advance_clips",
     "merge_clips",
 )
 

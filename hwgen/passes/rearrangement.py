@@ -90,10 +90,29 @@ class Rearrangement:
         return not self.steps or bool((np.diff(self.origins().ravel()) == 1).all())
 
     def shortest(self) -> "Rearrangement":
-        """The same with at most a reshape, if no value changes its place."""
+        """The same with no transpose if no value changes its place, or with one if one will do."""
         if self.keeps_order():
             return Rearrangement(self.source).then(Step("reshape", self.result))
+        if sum(step.operator == "transpose" for step in self.steps) > 1:
+            return self._as_one_transpose() or self
         return self
+
+    def _as_one_transpose(self) -> "Rearrangement | None":
+        origins = rest = self.origins().ravel()
+        axes: list[tuple[int, int]] = []  # The result's strides and sizes, slowest first.
+        while len(rest) > 1:
+            stride = int(rest[1])
+            size = int(np.argmin(np.append(rest == stride * np.arange(len(rest)), False)))
+            axes.insert(0, (stride, size))
+            rest = rest[::size]
+        stored = sorted(axes, reverse=True)
+        view = tuple(size for _, size in stored)
+        if math.prod(view) != len(origins) or len(set(axes)) < len(axes):
+            return None
+        turn = Step("transpose", tuple(map(stored.index, axes)))
+        steps = Step("reshape", view), turn, Step("reshape", self.result)
+        single = Rearrangement(self.source).then(*steps)
+        return single if np.array_equal(single.origins().ravel(), origins) else None
 
     def order_within_rows(self, length: int) -> np.ndarray | None:
         """The origins within a run of `length` values, if all runs are only shuffled, and alike."""

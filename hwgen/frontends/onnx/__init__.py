@@ -1,6 +1,12 @@
 """The ONNX frontend. An operator is supported by its entry in `IMPORTERS`."""
 
-from hwgen.frontends.onnx import arithmetic, curves, layers, shapes  # noqa: F401  (they register)
+from hwgen.frontends.onnx import (  # noqa: F401  (they register)
+    arithmetic,
+    curves,
+    layers,
+    reshuffle,
+    shapes,
+)
 from hwgen.frontends.onnx.call import IMPORTERS, Call, Importer, importer
 from hwgen.frontends.onnx.file import load_onnx
 from hwgen.frontends.onnx.model import import_onnx

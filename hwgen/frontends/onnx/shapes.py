@@ -75,16 +75,17 @@ def _pad(call: Call) -> str:
     rank, amounts = len(source.shape), call.setting("pads", 1)
     if not any(amounts):
         return source.name
-    mode = call.attribute("mode", "constant")
-    if mode != "constant" or np.any(call.setting("value", 2, 0.0)):
-        filling = "a value other than zero" if mode == "constant" else f"mode {mode!r}"
-        raise ValueError(f"it pads with {filling}; use zero padding")
-    if min(amounts) < 0:
-        raise ValueError("it crops with negative pads; hwgen only adds padding")
+    if (mode := call.attribute("mode", "constant")) != "constant" and max(amounts) > 0:
+        raise ValueError(f"it pads in mode {mode!r}; pad with a constant")
+    value = np.ravel(call.setting("value", 2, 0.0) or 0.0).item()
+    if not math.isfinite(value):
+        raise ValueError(f"it pads with {value}; pad with a finite value, or within the pool")
+    if source.quantization is not None and "int" in source.dtype:
+        value = source.quantization.dequantize(np.array(value), rank).item()
     pads = np.zeros((2, rank), int)
     axes = normalize_axis_tuple(call.setting("axes", 3, range(rank)), rank)
     pads[:, axes] = np.reshape(amounts, (2, -1))
     if pads[:, 0].any():
         call.mixes_first_axis()
     before, after = map(tuple, pads.tolist())
-    return call.add("pad", [source.name], pads_before=before, pads_after=after)
+    return call.add("pad", [source.name], pads_before=before, pads_after=after, value=float(value))
