@@ -14,7 +14,7 @@ def _curve(
     return Operator(
         lambda shapes, attributes: shapes[0],
         lambda inputs, attributes: function(inputs[0]),
-        Traits(elementwise=True, fixed_range=fixed_range),
+        Traits(elementwise=True, curved=True, fixed_range=fixed_range),
     )
 
 
@@ -49,6 +49,6 @@ OPERATORS.add(
     Operator(
         _softmax_shape,
         _softmax,
-        Traits(fixed_range=(0.0, 1.0), normalizes=True, axis_attributes=("axes",)),
+        Traits(curved=True, fixed_range=(0.0, 1.0), normalizes=True, axis_attributes=("axes",)),
     ),
 )

@@ -31,6 +31,7 @@ class Traits:
         mixes_last_axis: Each row along the last axis is computed from the same row of the input.
         affine: With a constant second input, the operator scales or shifts the first.
         clamps: The operator limits values to the attributes `low` and `high`.
+        curved: The operator is nonlinear, so no scaling after it can share its rounding.
         fixed_range: The limits of the results, whatever the input. They set the result's grid.
         normalizes: Each value is scaled by a statistic of its row, so the shape stays the same.
         axis_attributes: Attributes that name axes. The operator keeps the rank, and commutes with
@@ -50,6 +51,7 @@ class Traits:
     mixes_last_axis: bool = False
     affine: Literal["scale", "shift"] | None = None
     clamps: bool = False
+    curved: bool = False
     fixed_range: tuple[float, float] | None = None
     normalizes: bool = False
     axis_attributes: tuple[str, ...] = ()

@@ -19,6 +19,11 @@ def activation_grid(low: float, high: float, codes: CodeType) -> Quantization:
     return Quantization(np.array(scale), np.array(zero_point, np.int64), codes.low, codes.high)
 
 
+def fixed_grid(low: float, high: float, codes: CodeType) -> Quantization:
+    """The grid of a function with known limits. As in TFLite, `high` is one step past its end."""
+    return activation_grid(low, high - (high - low) / (codes.high - codes.low + 1), codes)
+
+
 def quantize_weights(
     weights: Tensor, bias: Tensor | None, source: Quantization, target: Target
 ) -> list[Tensor]:

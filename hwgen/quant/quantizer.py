@@ -12,7 +12,7 @@ from hwgen.ops import traits
 from hwgen.ops.links import is_link
 from hwgen.progress import Progress, no_progress
 from hwgen.quant.calibration import min_max
-from hwgen.quant.parameters import activation_grid, quantize_weights
+from hwgen.quant.parameters import activation_grid, fixed_grid, quantize_weights
 from hwgen.quant.targets import TARGETS, Target
 
 _log = logging.getLogger(__name__)
@@ -111,6 +111,8 @@ def _shares_next_rescale(graph: Graph, node: Node) -> bool:
     readers = graph.consumers[node.outputs[0]]
     if node.outputs[0] in graph.outputs or len(readers) != 1 or not is_link(graph, readers[0]):
         return False
+    if traits(node).curved:
+        return False
     # A rescale clamps last, with the same limits for all channels.
     following = traits(readers[0])
     return following.clamps or (following.affine is not None and not traits(node).clamps)
@@ -123,6 +125,8 @@ def _grid(graph: Graph, name: str, low: float, high: float, target: Target) -> Q
         if limits.bits <= 16:
             low, high = limits.min, limits.max
         return Quantization(np.array(1.0), np.array(0), min(int(low), 0), max(int(high), 0))
+    if name in graph.producers and (fixed := traits(graph.producers[name]).fixed_range):
+        return fixed_grid(*fixed, target.activations)
     if low == high == 0:
         _log.warning(
             "The tensor %r is zero on all calibration data, so its scale is a guess.", name

@@ -9,6 +9,7 @@ from hwgen.graph import Graph, Node, Tensor
 from hwgen.integer.lowering import edges
 from hwgen.integer.lowering.chain import settle
 from hwgen.integer.lowering.context import LOWERINGS, Lowering, Operand, refusal
+from hwgen.integer.lowering.curves import tflite_activation
 from hwgen.integer.program import Program
 from hwgen.integer.range import Range
 from hwgen.integer.simplify import crop_unused
@@ -71,6 +72,8 @@ def _lower_node(lowering: Lowering, node: Node) -> Operand:
     graph = lowering.graph
     if node.inputs[0] not in lowering.operands:
         raise refusal(node, "its first input is a constant", "Put the computed input first.")
+    if activated := tflite_activation(lowering, node):
+        return activated
     if is_link(graph, node):
         source = lowering.operands[node.inputs[0]]
         result = replace(source, chain=(*source.chain, node))

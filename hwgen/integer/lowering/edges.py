@@ -48,7 +48,7 @@ def output_edge(graph: Graph, name: str, input_ports: Collection[str]) -> Edge:
 def _suits_host(graph: Graph, node: Node, outer_side: Tensor) -> bool:
     """Whether the host takes over `node`, whose tensor nearer to the edge is `outer_side`."""
     if outer_side.quantization is None:
-        return traits(node).rearranges or is_link(graph, node)
+        return traits(node).rearranges or traits(node).normalizes or is_link(graph, node)
     source, result = (graph.tensors[names[0]].quantization for names in (node.inputs, node.outputs))
     if source is None or result is None or not traits(node).rearranges:
         return False
