@@ -29,11 +29,15 @@ def _subtract(inputs: Arrays, attributes: Attributes) -> np.ndarray:
     return OPERATORS["add"].compute([first, -second], attributes)
 
 
-def _round_to_step(inputs: Arrays, attributes: Attributes) -> np.ndarray:
-    """The nearest multiple of `step` as TFLite finds it: in float32, with ties away from zero."""
+def nearest_steps(values: np.ndarray, step: np.ndarray | float) -> np.ndarray:
+    """`values / step` as TFLite rounds it: in float32, with ties away from zero."""
     with np.errstate(over="ignore"):
-        steps = (inputs[0].astype(np.float32) / np.float32(attributes["step"])).astype(np.float64)
-    return np.trunc(steps + np.copysign(0.5, steps)) * attributes["step"]
+        steps = (values.astype(np.float32) / np.float32(step)).astype(np.float64)
+    return np.trunc(steps + np.copysign(0.5, steps))
+
+
+def _round_to_step(inputs: Arrays, attributes: Attributes) -> np.ndarray:
+    return nearest_steps(inputs[0], attributes["step"]) * attributes["step"]
 
 
 OPERATORS.add("sub", Operator(_broadcast_shape, _subtract, Traits(elementwise=True)))

@@ -1,0 +1,214 @@
+"""The arithmetic of tflite-micro's reference kernels, where it is not that of a plain rescale.
+
+tflite-micro has no uint8 kernels, and there the reference is LiteRT's. A rule gives None for a
+node that the general lowering computes in the same way.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from hwgen.graph import Node, Quantization, Tensor
+from hwgen.integer import formula
+from hwgen.integer.lowering.broadcast import broadcasting_shapes
+from hwgen.integer.lowering.context import (
+    LOWERINGS,
+    Lowering,
+    Operand,
+    refit,
+    step_fields,
+    sums_name,
+)
+from hwgen.integer.lowering.multipliers import fixed_point
+from hwgen.integer.primitives import Rounding
+from hwgen.ops import traits
+from hwgen.ops.elementwise import nearest_steps
+from hwgen.registry import Registry
+
+_KERNELS: Registry[Callable[[Lowering, Node], Operand | None]] = Registry("TFLite kernel")
+
+
+def tflite_kernel(lowering: Lowering, node: Node) -> Operand | None:
+    """The node's result, or None if no such rule applies."""
+    if lowering.rounding is not Rounding.TWICE or node.operator not in _KERNELS:
+        return None
+    grids = [lowering.graph.tensors[name].quantization for name in node.inputs]
+    if any(grid is None for grid in grids):
+        return None
+    return _KERNELS[node.operator](lowering, node)
+
+
+class _Result:
+    """The annotated tensor that a kernel of a TFLite file writes, after its fused activation."""
+
+    def __init__(self, lowering: Lowering, node: Node, last: Node, grid: Quantization) -> None:
+        self._lowering, self._node, self._last, self._grid = lowering, node, last, grid
+        self.tensor = lowering.graph.tensors[last.outputs[0]]
+        self.scale = float(grid.scale)
+
+    @classmethod
+    def of(cls, lowering: Lowering, node: Node) -> "_Result | None":
+        graph, last = lowering.graph, node
+        if graph.tensors[node.outputs[0]].quantization is None:
+            readers = graph.consumers[node.outputs[0]]
+            if len(readers) == 1 and traits(readers[0]).clamps:
+                last = readers[0]
+        grid = graph.tensors[last.outputs[0]].quantization
+        if grid is None or graph.metadata.get("runtime") != "tflite":
+            return None
+        return cls(lowering, node, last, grid)
+
+    def scaled(
+        self,
+        source: Operand,
+        multiplier: np.ndarray,
+        shift: np.ndarray,
+        rounding: Rounding = Rounding.TWICE,
+    ) -> Operand:
+        value, grid = source.value, self._grid
+        value = self._lowering.builder.rescale(
+            value,
+            offset=-source.divisor * source.zero_point,
+            multiplier=refit(multiplier, value.shape, value.shape),
+            shift=refit(shift, value.shape, value.shape),
+            rounding=rounding,
+            zero_point=int(grid.zero_point),
+            low=self._limit("low", grid.low),
+            high=self._limit("high", grid.high),
+            **step_fields(self._node, self.tensor.name),
+        )
+        return Operand.of_codes(value, grid, self.tensor.shape)
+
+    def _limit(self, side: str, default: int) -> int:
+        bound, grid = self._last.attributes.get(side), self._grid
+        if bound is None or not traits(self._last).clamps:
+            return default
+        code = nearest_steps(np.array(bound), self.scale) + grid.zero_point
+        return int(np.clip(code, grid.low, grid.high))
+
+
+def _inputs(lowering: Lowering, node: Node) -> list[Tensor]:
+    return [lowering.graph.tensors[name] for name in node.inputs]
+
+
+def _grid(tensor: Tensor) -> Quantization:
+    assert tensor.quantization is not None
+    return tensor.quantization
+
+
+def _float32(values: np.ndarray | float) -> np.ndarray:
+    return np.asarray(values, np.float32).astype(np.float64)
+
+
+@_KERNELS.register("conv", "dense")
+def _weighted(lowering: Lowering, node: Node) -> Operand | None:
+    if (result := _Result.of(lowering, node)) is None:
+        return None
+    source, weights, *bias = _inputs(lowering, node)
+    sums, is_dense = LOWERINGS[node.operator](lowering, node), traits(node).mixes_last_axis
+    # The older kernels, which have one scale for all weights, multiply the scales in float32.
+    older = source.dtype == "uint8" or (is_dense and _grid(weights).axis is None)
+    multiplier, shift = fixed_point((_float32(sums.scale) if older else sums.scale) / result.scale)
+    if source.dtype == "int16" and not (bias and bias[0].dtype == "int32"):
+        # Sums of 64 bits take a multiplier of 16, and are rounded once.
+        short = np.minimum((multiplier + (1 << 15)) >> 16, 2**15 - 1)
+        return result.scaled(
+            sums, short << (16 - shift).clip(0), (shift - 16).clip(0), Rounding.HALF_UP
+        )
+    return result.scaled(sums, multiplier, shift)
+
+
+@_KERNELS.register("mean")
+def _mean(lowering: Lowering, node: Node) -> Operand | None:
+    """The count divides the finished multiplier, which loses its lowest bits."""
+    if (result := _Result.of(lowering, node)) is None:
+        return None
+    sums = LOWERINGS[node.operator](lowering, node)
+    multiplier, shift = fixed_point(sums.scale / result.scale)
+    extra = min(int(sums.divisor).bit_length() - 1, 32, 62 - int(shift))
+    return result.scaled(sums, (multiplier << extra) // sums.divisor, shift + extra)
+
+
+@_KERNELS.register("clip")
+def _activation(lowering: Lowering, node: Node) -> Operand | None:
+    """A ReLU on its own divides the scales in float32."""
+    result, source = _Result.of(lowering, node), lowering.operands[node.inputs[0]]
+    if result is None or source.scale == result.scale:
+        return None
+    return result.scaled(source, *fixed_point(_float32(source.scale / result.scale)))
+
+
+@_KERNELS.register("reshape")
+def _concat_input(lowering: Lowering, node: Node) -> Operand | None:
+    """A concatenation brings each input to its own grid in float32."""
+    if not node.attributes.get("for_concat"):
+        return None
+    source, result = lowering.operands[node.inputs[0]], lowering.graph.tensors[node.outputs[0]]
+    grid, limits = _grid(result), source.value.range
+    gain = np.float32(source.scale) * (1 / np.float32(grid.scale))
+    codes = np.arange(limits.low, limits.high + 1, dtype=np.float32)
+    steps = nearest_steps(codes * gain - np.float32(source.zero_point) * gain, 1)
+    entries = (steps + grid.zero_point).clip(grid.low, grid.high)
+    value = lowering.builder.table(source.value, entries, **step_fields(node, result.name))
+    return Operand.of_codes(value, grid, result.shape)
+
+
+@_KERNELS.register("add", "sub")
+def _sum(lowering: Lowering, node: Node) -> Operand | None:
+    """Both inputs are rounded to a fine grid, on which the coarser one is exact."""
+    grids = [_grid(tensor) for tensor in _inputs(lowering, node)]
+    if any(grid.axis is not None for grid in grids):
+        return None
+    bits = 20 if all(grid.high - grid.low < 256 for grid in grids) else 15
+    common = 2 * max(float(grid.scale) for grid in grids)
+
+    def refined(centred: formula.Operand, grid: Quantization) -> formula.Operand:
+        multiplier, shift = map(int, fixed_point(grid.scale.astype(np.float64) / common))
+        if grid.scale == common / 2:
+            return centred << (bits - 1)
+        high = formula.shift_right(centred * multiplier, min(shift, 31) - bits, Rounding.HALF_UP)
+        return formula.shift_right(high, max(shift - 31, 0), Rounding.HALF_AWAY)
+
+    def combine(first: formula.Operand, second: formula.Operand) -> formula.Operand:
+        first, second = refined(first, grids[0]), refined(second, grids[1])
+        if node.operator == "add":
+            return first + second
+        return second - first if node.attributes["swapped"] else first - second
+
+    return _combined(lowering, node, combine, common / 2**bits)
+
+
+@_KERNELS.register("mul")
+def _product(lowering: Lowering, node: Node) -> Operand | None:
+    first, second = map(_grid, _inputs(lowering, node))
+    if first.axis is not None or second.axis is not None:
+        return None
+    scale = float(first.scale) * float(second.scale)
+    products, result = (
+        _combined(lowering, node, lambda a, b: a * b, scale),
+        _Result.of(lowering, node),
+    )
+    if result is None or result.tensor.dtype != "uint8":
+        return products
+    return result.scaled(products, *fixed_point(_float32(_float32(scale) / result.scale)))
+
+
+def _combined(
+    lowering: Lowering, node: Node, function: Callable[..., formula.Operand], scale: float
+) -> Operand:
+    """`function` of the inputs less their zero points, whose result has steps of `scale`."""
+    tensors, builder = _inputs(lowering, node), lowering.builder
+    held = {t.name: lowering.operands[t.name].value for t in tensors if t.data is None}
+    views = dict(zip(node.inputs, broadcasting_shapes([t.shape for t in tensors]), strict=True))
+    fields = step_fields(node, f"{node.name}.input")
+    values = [builder.reshape(value, views[name], **fields) for name, value in held.items()]
+
+    def centred(*expressions: formula.Expression) -> formula.Operand:
+        codes: dict[str, formula.Operand] = dict(zip(held, expressions, strict=True))
+        for tensor in tensors:
+            if tensor.data is not None:
+                codes[tensor.name] = tensor.data.astype(np.int64).reshape(views[tensor.name])
+        return function(*(codes[t.name] - int(_grid(t).zero_point) for t in tensors))
+
+    value = builder.elementwise(values, centred, **step_fields(node, sums_name(node)))
+    return Operand(value, np.array(scale), np.array(0), layer=node)
