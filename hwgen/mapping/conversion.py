@@ -53,5 +53,5 @@ def port_layout(inner: Layout) -> Layout:
     """The narrowest layout without gaps that keeps up with `inner`."""
     lanes = inner.lanes
     if not inner.gapless:
-        lanes = next(lanes for lanes in divisors(inner.row) if lanes >= inner.lanes)
+        lanes = next((lanes for lanes in divisors(inner.row) if lanes >= inner.lanes), inner.row)
     return Layout(inner.size, inner.size, lanes)

@@ -37,7 +37,7 @@ class Technology:
         """The cheapest style for a ROM with an output register, and its area."""
         if words == 1:
             return "logic", Area()
-        cells = width * words / 15 if words > 4 else min(width, 1 << words)
+        cells = width * (1 << max(0, (words - 1).bit_length() - 4)) if words > 4 else min(width, 1 << words)
         in_logic = Area(cells, flip_flops=2 * min(width, 1 << min(words, 16)))
         return self._cheapest(logic=in_logic, block=self._blocks(words, width) + Area(0, width))
 
