@@ -12,6 +12,7 @@ from hwgen.integer import golden  # noqa: F401  (it imports every primitive)
 from hwgen.integer.primitives import Primitive
 from hwgen.integer.program import Port, Program, Value
 from hwgen.integer.range import Range
+from hwgen.integer.terms import Operation
 
 
 def program_bytes(graph: Graph, program: Program) -> bytes:
@@ -19,7 +20,7 @@ def program_bytes(graph: Graph, program: Program) -> bytes:
 
 
 def load_program(path: str | Path) -> Program:
-    types = (*_primitive_types(), *GRAPH_TYPES, Program, Port, Value, Range)
+    types = (*_primitive_types(), *GRAPH_TYPES, Program, Port, Value, Range, Operation)
     return read_section(path, "program", types)
 
 
