@@ -19,12 +19,12 @@ from hwgen.registry import Registry
 if TYPE_CHECKING:
     import torch
 
-FRONTENDS: Registry[Callable[..., Graph]] = Registry("model format")
-"""Per suffix, a function of a path and, where the user names any, of the outputs to end at."""
+FRONTENDS: Registry[Callable[[Path, Sequence[str]], Graph]] = Registry("model format")
+"""Per suffix, a function of a path and of the outputs to end at, if the user names any."""
 FRONTENDS.add(".onnx", load_onnx)
 FRONTENDS.add(".tflite", load_tflite)
 FRONTENDS.add(".pt2", load_pt2)
-FRONTENDS.add(".hwg", lambda path, outputs=(): cut_graph(load_graph(path), outputs))
+FRONTENDS.add(".hwg", lambda path, outputs: cut_graph(load_graph(path), outputs))
 
 
 def load_model(
@@ -61,7 +61,6 @@ def _load_file(path: Path, outputs: Sequence[str]) -> Graph:
             "tf.lite.TFLiteConverter."
         )
     try:
-        load = FRONTENDS[path.suffix.lower()]
-        return load(path, outputs) if outputs else load(path)
+        return FRONTENDS[path.suffix.lower()](path, outputs)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error}.") from error

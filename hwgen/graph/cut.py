@@ -1,21 +1,21 @@
 """Ends a model at tensors that the user names."""
 
 import difflib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from hwgen.errors import InputError
 from hwgen.graph.editor import GraphEditor
 from hwgen.graph.graph import Graph, Node
 
+T = TypeVar("T")
+
 _NAMES_SUGGESTED = 5
 
 
-def find_outputs(
-    wanted: Sequence[str], tensors: Collection[str], layers: Mapping[str, str]
-) -> dict[str, str]:
-    """For each new output's name, its tensor. `layers` has the result of each layer."""
-    known = {**layers, **{name: name for name in tensors}}
+def find_outputs(wanted: Sequence[str], known: Mapping[str, T]) -> dict[str, T]:
+    """The entries of `known`, a model's tensors and layers by name, that the user means."""
     found = {}
     for text in wanted:
         for name in [text] if text in known else map(str.strip, text.split(",")):
@@ -41,8 +41,8 @@ def cut_graph(graph: Graph, wanted: Sequence[str]) -> Graph:
     """What `graph` needs for the tensors or layers `wanted`, which become its outputs."""
     if not wanted or tuple(wanted) == graph.outputs:
         return graph
-    computed = [name for name, tensor in graph.tensors.items() if tensor.data is None]
-    outputs = find_outputs(wanted, computed, {node.name: node.outputs[0] for node in graph.nodes})
+    computed = {name: name for name, tensor in graph.tensors.items() if tensor.data is None}
+    outputs = find_outputs(wanted, {node.name: node.outputs[0] for node in graph.nodes} | computed)
     editor = GraphEditor(graph)
     editor.outputs = list(outputs)
     for name, source in outputs.items():

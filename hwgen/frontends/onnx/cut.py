@@ -22,7 +22,7 @@ def set_outputs(graph: onnx.GraphProto, wanted: Sequence[str]) -> None:
             layers[use] = node.output[0]
             layers.setdefault(node.name or use, node.output[0])
     taken = stored.union(*(node.output for node in graph.node))
-    outputs = find_outputs(wanted, makers, layers)
+    outputs = find_outputs(wanted, layers | {value: value for value in makers})
     del graph.output[:]
     for name, value in outputs.items():
         output = value if name in taken else name

@@ -1,6 +1,7 @@
 """Translate a TFLite model, operator by operator, and report everything that is in the way."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,14 +10,16 @@ import numpy as np
 from hwgen.errors import InputError
 from hwgen.frontends.refusal import import_refusal
 from hwgen.frontends.tflite.call import FOLDERS, IMPORTERS, Call, check_single_scale
+from hwgen.frontends.tflite.cut import with_outputs
 from hwgen.frontends.tflite.file import ABSENT, StoredModel, StoredOperator, read_model
 from hwgen.frontends.tflite.names import layer_name
 from hwgen.graph import Graph, GraphEditor, NameManager, Tensor
 from hwgen.ops.builder import add_node
 
 
-def load_tflite(path: Path) -> Graph:
-    return _Translation(read_model(path.read_bytes(), str(path)), path.stem).run()
+def load_tflite(path: Path, outputs: Sequence[str] = ()) -> Graph:
+    model = read_model(path.read_bytes(), str(path))
+    return _Translation(with_outputs(model, outputs) if outputs else model, path.stem).run()
 
 
 def import_tflite(content: bytes, name: str) -> Graph:

@@ -1,0 +1,25 @@
+"""Gives a TFLite model the outputs that the user names, so that the rest is never translated."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from hwgen.frontends.tflite.file import StoredModel
+from hwgen.frontends.tflite.names import layer_name
+from hwgen.graph import NameManager
+from hwgen.graph.cut import find_outputs
+
+
+def with_outputs(model: StoredModel, wanted: Sequence[str]) -> StoredModel:
+    """An output that is named by its layer gets that name."""
+    computed, names, layers = dict.fromkeys(model.inputs), NameManager(), {}
+    for operator in model.operators:
+        label = names.claim(layer_name(model, operator))
+        if computed.keys() & operator.inputs:
+            computed |= dict.fromkeys(operator.outputs)
+            layers[label] = operator.outputs[0]
+    named = {model.tensors[index].name: index for index in reversed(computed)}
+    outputs = find_outputs(wanted, layers | named)
+    tensors = list(model.tensors)
+    for name, index in outputs.items():
+        tensors[index] = replace(tensors[index], name=name)
+    return replace(model, tensors=tuple(tensors), outputs=tuple(outputs.values()))
