@@ -164,15 +164,15 @@ class ProgramBuilder:
         step = Rearrange(view=view, start=start, walks=tuple(walks), **_wired(source, fields))
         return self.add(step, shape)
 
-    def concat(self, sources: Sequence[Value], axis: int, **fields: Any) -> Value:
-        """Adds nothing for a single source."""
-        if len(sources) == 1:
-            return sources[0]
-        axis %= len(sources[0].shape)
-        [(before, after)] = {(part.shape[:axis], part.shape[axis + 1 :]) for part in sources}
-        names = tuple(part.name for part in sources)
-        step = Concat(axis=axis, **_wired(sources[0], fields) | {"inputs": names})
-        return self.add(step, (*before, sum(part.shape[axis] for part in sources), *after))
+    def concat(self, parts: Sequence[Value], axis: int, **fields: Any) -> Value:
+        """Adds nothing for a single part."""
+        if len(parts) == 1:
+            return parts[0]
+        axis %= len(parts[0].shape)
+        [(before, after)] = {(part.shape[:axis], part.shape[axis + 1 :]) for part in parts}
+        names = tuple(part.name for part in parts)
+        step = Concat(axis=axis, **_wired(parts[0], fields) | {"inputs": names})
+        return self.add(step, (*before, sum(part.shape[axis] for part in parts), *after))
 
     def table(
         self, source: Value, entries: ArrayLike, *, first: int | None = None, **fields: Any

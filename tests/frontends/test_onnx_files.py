@@ -126,7 +126,7 @@ def test_every_obstacle_is_listed_at_once(tmp_path):
     for word in ("Sin", "'wave'", "own.Mystery", "Erf", "Div 'inverse'"):
         assert word in str(refusal.value)
     for word in ("Cosh", "Concat"):
-        assert word not in str(refusal.value)
+        assert word not in str(refusal.value).partition("Supported:")[0]
 
 
 @pytest.mark.parametrize(
@@ -144,7 +144,7 @@ def test_every_obstacle_is_listed_at_once(tmp_path):
         (lambda m: m.op("MatMul", "x", "x"), "two computed"),
         (lambda m: m.op("Max", "x", [1.0, 2, 3, 4]), "differs between positions"),
         (lambda m: m.op("Pad", "x", [0, 0, 1, 1] * 2, mode="reflect"), "reflect"),
-        (lambda m: m.op("Pad", "x", [0, 0, 1, 1] * 2, 1.0), "other than zero"),
+        (lambda m: m.op("Pad", "x", [0, 0, 1, 1] * 2, -np.inf), "finite"),
         (lambda m: m.op("Pad", "x", [0, 0, 2**20, 2**20] * 2), "smaller input"),
         (lambda m: m.op("ReduceMean", "x", axes=[0]), "samples of a batch"),
         (lambda m: m.op("Reshape", "x", [1, 7]), "cannot reshape"),
