@@ -7,6 +7,7 @@ from typing import Any
 from hwgen.integer.primitives import (
     Concat,
     Conv,
+    Elementwise,
     Pool,
     Primitive,
     Rearrange,
@@ -21,6 +22,7 @@ from hwgen.mapping.plan import Unit
 from hwgen.mapping.units.accumulating import FINISHERS, AccumulatingUnit
 from hwgen.mapping.units.concat import ConcatUnit
 from hwgen.mapping.units.conv import ConvUnit
+from hwgen.mapping.units.elementwise import ElementwiseUnit
 from hwgen.mapping.units.pointwise import PointwiseUnit
 from hwgen.mapping.units.pool import PoolUnit
 from hwgen.mapping.units.rearrange import RearrangeUnit
@@ -36,6 +38,7 @@ UNITS: dict[type[Primitive], Callable[[Program, list[Any]], Unit]] = {
     Table: TableUnit,
     Rearrange: RearrangeUnit,
     Concat: ConcatUnit,
+    Elementwise: ElementwiseUnit,
 }
 
 

@@ -1,0 +1,140 @@
+"""A straight-line formula with hardware of its own for every operation."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from amaranth import Cat, Const, Module, Shape
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from hwgen.gateware.formula_sources import Constants, Input, Lookup, Number
+from hwgen.gateware.operators import Operator
+from hwgen.gateware.registers import pulse_chain, register
+from hwgen.gateware.rom import read_in_order
+from hwgen.gateware.streams import LEAD, flow_of, split_lanes
+
+
+@dataclass(frozen=True)
+class Node:
+    """`operands` are earlier nodes. A node with one lane serves all lanes of its readers."""
+
+    action: Number | Input | Constants | Lookup | Operator
+    operands: tuple[int, ...]
+    shape: Shape
+    lanes: int
+
+    @property
+    def latency(self) -> int:
+        if isinstance(self.action, Number | Input | Constants):
+            return 0
+        return LEAD if isinstance(self.action, Lookup) else self.action.latency
+
+
+@dataclass(frozen=True, kw_only=True)
+class FormulaPipelineSpec:
+    """From a payload of `width` bits to `lanes` results of the last node."""
+
+    nodes: tuple[Node, ...]
+    width: int
+    lanes: int
+
+    @cached_property
+    def begins(self) -> list[int]:
+        """The cycle in which each node takes its operands: at once, but constants just in time."""
+        begins: list[int] = []
+        for node in self.nodes:
+            ready = (begins[index] + self.nodes[index].latency for index in node.operands)
+            begins.append(max(ready, default=0))
+        for index, node in enumerate(self.nodes):
+            if isinstance(node.action, Constants):
+                begins[index] = min((begins[user] for user in self._readers(index)), default=0)
+        return begins
+
+    def wait(self, index: int) -> int:
+        """For how many cycles a node's result must be kept for its last reader."""
+        if isinstance(self.nodes[index].action, Number):
+            return 0
+        ready = self.begins[index] + self.nodes[index].latency
+        return max((self.begins[user] - ready for user in self._readers(index)), default=0)
+
+    @property
+    def latency(self) -> int:
+        return self.begins[-1] + self.nodes[-1].latency
+
+    def build(self) -> "FormulaPipeline":
+        return FormulaPipeline(self)
+
+    def _readers(self, index: int) -> list[int]:
+        return [user for user, node in enumerate(self.nodes) if index in node.operands]
+
+
+class FormulaPipeline(wiring.Component):
+    """Takes and gives one beat per cycle. Latency: that of the formula's longest path."""
+
+    i: Any
+    o: Any
+
+    def __init__(self, spec: FormulaPipelineSpec) -> None:
+        self._spec = spec
+        members = {
+            "i": In(flow_of(spec.width)),
+            "o": Out(flow_of(spec.lanes * spec.nodes[-1].shape.width)),
+        }
+        for node in spec.nodes:
+            if isinstance(node.action, Constants):
+                members[node.action.port] = Out(node.action.signature)
+            elif isinstance(node.action, Lookup):
+                members |= {port: Out(node.action.signature) for port in node.action.ports}
+        super().__init__(members)
+
+    def elaborate(self, platform: Any) -> Module:
+        m, spec = Module(), self._spec
+        start = pulse_chain(m, self.i.start, spec.latency, "start")
+        # The lanes of each node's result, by the cycle in which they can be read.
+        results: list[dict[int, list[Any]]] = []
+        for index, (node, begin) in enumerate(zip(spec.nodes, spec.begins, strict=True)):
+            operands = [
+                [
+                    results[source][begin][lane % spec.nodes[source].lanes]
+                    for source in node.operands
+                ]
+                for lane in range(node.lanes)
+            ]
+            lanes = self._compute(m, node, operands, start[begin], f"term{index}")
+            ready = begin + node.latency
+            timeline = dict.fromkeys(range(ready, spec.latency + 1), lanes)
+            for cycle in range(ready + 1, ready + spec.wait(index) + 1):
+                timeline[cycle] = [
+                    register(m, value, f"term{index}_lane{lane}_at{cycle}")
+                    for lane, value in enumerate(timeline[cycle - 1])
+                ]
+            results.append(timeline)
+        last = results[-1][spec.latency]
+        m.d.comb += [
+            self.o.start.eq(start[-1]),
+            self.o.payload.eq(Cat(last * (spec.lanes // len(last)))),
+        ]
+        return m
+
+    def _compute(
+        self, m: Module, node: Node, operands: list[list[Any]], start: Any, name: str
+    ) -> list[Any]:
+        match node.action:
+            case Number(value):
+                return [Const(value, node.shape)]
+            case Input() as source:
+                return source.values(self.i.payload)
+            case Constants(port=port, words=words, repeats=repeats):
+                read_in_order(m, getattr(self, port), start, words, repeats)
+                return split_lanes(getattr(self, port).data, node.shape)
+            case Lookup(ports=ports):
+                tables = [getattr(self, port) for port in ports]
+                for table, (index,) in zip(tables, operands, strict=True):
+                    m.d.comb += table.addr.eq(index)
+                return split_lanes(Cat(table.data for table in tables), node.shape)
+            case operator:
+                return [
+                    operator.build(m, values, node.shape, f"{name}_lane{lane}")
+                    for lane, values in enumerate(operands)
+                ]

@@ -1,0 +1,231 @@
+"""A straight-line formula worked out step by step in one accumulator."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any
+
+from amaranth import Cat, Const, Module, Mux, Shape, Signal, signed
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
+
+from hwgen.gateware.formula_sources import Constants, Input, Lookup, Number
+from hwgen.gateware.memory import buffer_memory
+from hwgen.gateware.registers import delayed, named, pulse_chain, register
+from hwgen.gateware.rom import RomPort, read_in_order
+from hwgen.gateware.streams import LEAD, flow_of, split_lanes
+
+STORE_DISTANCE = 4
+"""What an instruction stores or latches can be read this many instructions later."""
+
+LOOKUP_DISTANCE = 3 + LEAD
+"""A `Lookup` gives the entry for the result of the instruction this far before."""
+
+
+class Base(IntEnum):
+    """What an instruction makes of the accumulator before it adds."""
+
+    KEEP = 0
+    ZERO = 1
+    QUADRUPLE = 2
+    HALVE = 3
+    STRIDE = 4
+    """Shifted right by the sequencer's `stride`."""
+    MASK = 5
+    """ANDed with the addend."""
+    SIGN = 6
+    """1 if it is negative, else 0."""
+
+
+class Addend(IntEnum):
+    NONE = 0
+    PLUS = 1
+    MINUS = 2
+    DIGIT = 3
+    """The operand times the latch's radix-4 Booth digit at `bit`."""
+
+
+class Guard(IntEnum):
+    """The bit is the latch's `bit`, and the sign is the accumulator's before the instruction."""
+
+    NONE = 0
+    ONLY_IF_BIT = 1
+    CLEAR_IF_BIT = 2
+    CLEAR_IF_NEGATIVE = 3
+    CLEAR_UNLESS_NEGATIVE = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class FormulaSequencerSpec:
+    """A machine for a program of `steps` instructions, of which the first does nothing.
+
+    It has an accumulator of `bits`, `slots` words of memory, and a latch whose lowest `latch_bits`
+    can be examined. It only knows the `bases` that its program uses.
+    """
+
+    width: int
+    result: Shape
+    bits: int
+    latch_bits: int
+    slots: int
+    stride: int
+    bases: tuple[Base, ...]
+    sources: tuple[Number | Input | Constants | Lookup, ...]
+    steps: int
+    style: str = "auto"
+
+    @property
+    def instruction(self) -> data.StructLayout:
+        """The operand is slot `operand` if `recall` is set, and otherwise that of the `sources`.
+
+        The result also goes to `slot` if `store` is set, and to the latch if `latch` is.
+        """
+        return data.StructLayout(
+            {
+                "base": range(len(Base)),
+                "addend": range(len(Addend)),
+                "guard": range(len(Guard)),
+                "recall": 1,
+                "operand": range(max(self.slots, len(self.sources), 2)),
+                "bit": range(max(self.latch_bits, 2)),
+                "latch": 1,
+                "store": 1,
+                "slot": range(max(self.slots, 2)),
+            }
+        )
+
+    @property
+    def latency(self) -> int:
+        return self.steps + 2
+
+    def build(self) -> "FormulaSequencer":
+        return FormulaSequencer(self)
+
+
+class FormulaSequencer(wiring.Component):
+    """Takes and gives one value every `steps` cycles. Latency: `steps` + 2.
+
+    One instruction from the memory on `program` starts in each cycle, whatever the data. It takes
+    a cycle each to fetch its operand, to form the addend, to add, and to store.
+    """
+
+    i: Any
+    o: Any
+    program: Any
+
+    def __init__(self, spec: FormulaSequencerSpec) -> None:
+        self._spec = spec
+        members = {
+            "i": In(flow_of(spec.width)),
+            "o": Out(flow_of(spec.result.width)),
+            "program": Out(RomPort(words=spec.steps, width=spec.instruction.size)),
+        }
+        for source in spec.sources:
+            if isinstance(source, Constants):
+                members[source.port] = Out(source.signature)
+            elif isinstance(source, Lookup):
+                members[source.ports[0]] = Out(source.signature)
+        super().__init__(members)
+
+    def elaborate(self, platform: Any) -> Module:
+        m, spec = Module(), self._spec
+        self._count(m)
+        fetching = spec.instruction(self.program.data)
+        forming = spec.instruction(register(m, self.program.data, "forming"))
+        storing = spec.instruction(delayed(m, forming.as_value(), 2, "storing"))
+        total = Signal(signed(spec.bits), reset_less=True)
+
+        operand = register(m, self._source(m, fetching.operand, total), "source")
+        if spec.slots:
+            recalled = self._memory(m, fetching.operand, storing, total)
+            operand = named(m, Mux(forming.recall, recalled, operand), "operand")
+        latch = register(m, total, "latch", shape=spec.latch_bits + 1, enable=storing.latch)
+        window = register(m, Cat(Const(0, 1), latch).bit_select(fetching.bit, 3), "window")
+
+        addend, carry = self._addend(m, forming.addend, operand, window)
+        parts = {
+            Base.KEEP: total,
+            Base.QUADRUPLE: total.shift_left(2),
+            Base.HALVE: total.shift_right(1),
+            Base.STRIDE: total.shift_right(spec.stride),
+            Base.MASK: total & addend,
+            Base.SIGN: total[-1],
+        }
+        base: Any = Const(0)
+        for kind in spec.bases:
+            if kind is not Base.ZERO:
+                chosen = register(m, forming.base == kind, kind.name.lower())
+                base |= Mux(chosen, parts[kind], 0)
+
+        def guard(kind: Guard, condition: Any = 1) -> Signal:
+            return register(m, (forming.guard == kind) & condition, kind.name.lower())
+
+        by_sign = Mux(total[-1], guard(Guard.CLEAR_IF_NEGATIVE), guard(Guard.CLEAR_UNLESS_NEGATIVE))
+        skip = guard(Guard.ONLY_IF_BIT, ~window[1])
+        augend = named(m, base, "augend", spec.bits)
+        with m.If(by_sign | guard(Guard.CLEAR_IF_BIT, window[1])):
+            m.d.sync += total.eq(0)
+        with m.Elif(~skip):
+            # The carry enters below both numbers, so that this is one adder.
+            m.d.sync += total.eq((Cat(carry, augend) + Cat(carry, addend))[1:])
+        m.d.comb += self.o.payload.eq(total)
+        return m
+
+    def _count(self, m: Module) -> None:
+        """The address rests at the first instruction."""
+        step, last = Signal(range(self._spec.steps)), Signal()
+        m.d.comb += [self.program.addr.eq(step), last.eq(step == self._spec.steps - 1)]
+        with m.If(last):
+            m.d.sync += step.eq(0)
+        with m.Elif(self.i.start | step.any()):
+            m.d.sync += step.eq(step + 1)
+        m.d.comb += self.o.start.eq(pulse_chain(m, last, 3, "finishing")[-1])
+
+    def _source(self, m: Module, index: Any, total: Signal) -> Signal:
+        arrived = pulse_chain(m, self.i.start, LEAD, "arrived")[-1]
+        chosen = Signal(total.shape())
+        values = []
+        for number, source in enumerate(self._spec.sources):
+            match source:
+                case Number(constant):
+                    value: Any = Const(constant)
+                case Input():
+                    (value,) = source.values(self.i.payload)
+                case Constants(port=port, words=words, repeats=repeats):
+                    read_in_order(m, getattr(self, port), self.i.start, words, repeats)
+                    (value,) = split_lanes(getattr(self, port).data, source.shape)
+                case Lookup(ports=ports):
+                    m.d.comb += getattr(self, ports[0]).addr.eq(total)
+                    (value,) = split_lanes(getattr(self, ports[0]).data, source.shape)
+            if isinstance(source, Input | Constants):
+                value = register(m, value, f"held{number}", enable=arrived)
+            values.append(value)
+        with m.Switch(index):
+            for number, value in enumerate(values):
+                with m.Case(number):
+                    m.d.comb += chosen.eq(value)
+        return chosen
+
+    def _memory(self, m: Module, slot: Any, storing: Any, total: Signal) -> Any:
+        spec = self._spec
+        m.submodules.slots = slots = buffer_memory(
+            width=spec.bits, words=max(spec.slots, 2), style=spec.style
+        )
+        write, read = slots.write_port(), slots.read_port()
+        m.d.comb += [
+            write.addr.eq(storing.slot),
+            write.data.eq(total),
+            write.en.eq(storing.store),
+            read.addr.eq(slot),
+        ]
+        return read.data.as_signed()
+
+    def _addend(self, m: Module, kind: Any, operand: Any, window: Any) -> tuple[Any, Any]:
+        """The addend, inverted where it is to be subtracted, and the carry that completes that."""
+        digit = kind == Addend.DIGIT
+        nothing = (kind == Addend.NONE) | (digit & (window.all() | ~window.any()))
+        double = named(m, digit & (window[0] == window[1]), "double")
+        negate = named(m, (kind == Addend.MINUS) | (digit & window[2]), "negate")
+        bits = self._spec.bits
+        scaled = Mux(double, operand.shift_left(1), operand)[:bits] ^ negate.replicate(bits)
+        both = register(m, Mux(nothing, 0, Cat(negate, scaled)), "addend")
+        return both[1:], both[0]

@@ -1,0 +1,191 @@
+"""Integer operators for a pipeline. Each takes its operands from registers.
+
+No cycle holds more than one carry chain. `build` returns the result `latency` cycles later, and
+may leave out whatever lies above the result's `shape`.
+"""
+
+import operator
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+from amaranth import Cat, Const, Module, Mux, Shape, signed
+
+from hwgen.gateware.adder_tree import Term, adder_tree, tree_levels
+from hwgen.gateware.products import BlockProduct, DigitProduct
+from hwgen.gateware.registers import delayed, named, register
+from hwgen.gateware.streams import limits
+
+_SHIFT_BITS_PER_CYCLE = 3
+_SEARCH_BITS = 8
+# Up to this width, a comparison leaves time in its cycle to pick the winner.
+_QUICK_COMPARISON_BITS = 24
+
+
+class Operator(Protocol):
+    @property
+    def latency(self) -> int: ...
+
+    def build(self, m: Module, operands: list[Any], shape: Shape, name: str) -> Any: ...
+
+
+@dataclass(frozen=True)
+class Wires:
+    """`(operand << left) & mask`, where `left` may be negative."""
+
+    left: int = 0
+    mask: int = -1
+
+    latency = 0
+
+    def build(self, m: Module, operands: list[Any], shape: Shape, name: str) -> Any:
+        moved = operands[0].shift_left(self.left)
+        return named(m, moved if self.mask == -1 else moved & self.mask, name, shape)
+
+
+@dataclass(frozen=True)
+class Binary:
+    """`function` is "add", "sub", "and_" or "lt", as in Python's `operator` module."""
+
+    function: str
+
+    latency = 1
+
+    def build(self, m: Module, operands: list[Any], shape: Shape, name: str) -> Any:
+        return register(m, getattr(operator, self.function)(*operands), name, shape=shape)
+
+
+@dataclass(frozen=True)
+class Select:
+    latency = 1
+
+    def build(self, m: Module, operands: list[Any], shape: Shape, name: str) -> Any:
+        return register(m, Mux(*operands), name, shape=shape)
+
+
+@dataclass(frozen=True)
+class Extreme:
+    """The larger or the smaller of two operands of up to `bits`."""
+
+    largest: bool
+    bits: int
+
+    @property
+    def latency(self) -> int:
+        return 1 + (self.bits > _QUICK_COMPARISON_BITS)
+
+    def build(self, m: Module, operands: list[Any], shape: Shape, name: str) -> Any:
+        a, b = operands
+        wait = self.latency - 1
+        second_wins = delayed(m, a < b if self.largest else b < a, wait, f"{name}_order")
+        a, b = delayed(m, a, wait, f"{name}_a"), delayed(m, b, wait, f"{name}_b")
+        return register(m, Mux(second_wins, b, a), name, shape=shape)
+
+
+@dataclass(frozen=True)
+class Shifter:
+    """A shift by the second operand, which has `amount_bits`."""
+
+    left: bool
+    amount_bits: int
+
+    @property
+    def latency(self) -> int:
+        return -(-self.amount_bits // _SHIFT_BITS_PER_CYCLE)
+
+    def build(self, m: Module, operands: list[Any], shape: Shape, name: str) -> Any:
+        value, amount = operands
+        inner = shape if self.left else value.shape()
+        # In this order the value is narrow for as long as possible.
+        order = range(self.amount_bits) if self.left else reversed(range(self.amount_bits))
+        for done, bit in enumerate(order, 1):
+            step = min(1 << bit, inner.width)
+            moved = value.shift_left(step if self.left else -step)
+            value = named(m, Mux(amount[bit], moved, value), f"{name}_by{bit}", inner)
+            if done % _SHIFT_BITS_PER_CYCLE == 0 and done < self.amount_bits:
+                value = register(m, value, f"{name}_after{bit}")
+                amount = register(m, amount, f"{name}_amount{bit}")
+        return register(m, value, name, shape=shape)
+
+
+@dataclass(frozen=True)
+class BitLength:
+    """Finds the highest 1 of each byte, and then the highest byte that has one."""
+
+    latency = 2
+
+    def build(self, m: Module, operands: list[Any], shape: Shape, name: str) -> Any:
+        # With a 1 below it, the position of the operand's highest 1 is its length.
+        bits = named(m, Cat(Const(1, 1), operands[0]), f"{name}_bits")
+        length: Any = Const(0)
+        for low in range(0, len(bits), _SEARCH_BITS):
+            group = bits[low : low + _SEARCH_BITS]
+            highest: Any = Const(low)
+            for bit in range(1, len(group)):
+                highest = Mux(group[bit], low + bit, highest)
+            found = register(m, group.any(), f"{name}_any{low}")
+            length = Mux(found, register(m, highest, f"{name}_highest{low}"), length)
+        return register(m, length, name, shape=shape)
+
+
+@dataclass(frozen=True)
+class RowProduct:
+    """Any two values multiplied in logic: a row of AND gates for each bit of the `factor`."""
+
+    source: Shape
+    factor: Shape
+
+    latency = 0
+
+    def outline(self) -> list[Term]:
+        low, high = limits(self.source)
+        rows = [Term(low, high, bit) for bit in range(self.factor.width)]
+        if self.factor.signed:
+            # The sign bit has a negative weight, and -x is ~x + 1.
+            rows[-1:] = [Term(0, 1, rows[-1].shift), Term(~high, max(0, ~low), rows[-1].shift)]
+        return rows
+
+    def terms(self, m: Module, value: Any, factor: Any, name: str) -> list[Term]:
+        rows = [Mux(bit, value, 0) for bit in factor]
+        if self.factor.signed:
+            extended = named(m, value, f"{name}_source", signed(len(value) + 1))
+            rows[-1:] = [factor[-1], Mux(factor[-1], ~extended, 0)]
+        return [
+            replace(term, value=named(m, row, f"{name}_{index}", term.shape))
+            for index, (term, row) in enumerate(zip(self.outline(), rows, strict=True))
+        ]
+
+
+@dataclass(frozen=True)
+class Multiplier:
+    """Multiplies the operands without their lowest `zeros`, and takes `excess` off the sum."""
+
+    product: BlockProduct | DigitProduct | RowProduct
+    zeros: tuple[int, int] = (0, 0)
+    excess: int = 0
+
+    @property
+    def latency(self) -> int:
+        return self.product.latency + tree_levels(sum(map(len, self.outline())))
+
+    def outline(self) -> list[list[Term]]:
+        return self._halves(self.product.outline())
+
+    def build(self, m: Module, operands: list[Any], shape: Shape, name: str) -> Any:
+        a, b = (value.shift_right(low) for value, low in zip(operands, self.zeros, strict=True))
+        halves = self._halves(self.product.terms(m, a, b, f"{name}_part"))
+        sums = []
+        for index, half in enumerate(halves):
+            total = adder_tree(m, half, f"{name}_sum{index}")
+            early = tree_levels(len(halves[0])) - tree_levels(len(half))
+            value = delayed(m, total.value, early, f"{name}_early")
+            sums.append(value.shift_left(total.shift + sum(self.zeros)))
+        if len(sums) == 1:
+            return named(m, sums[0], name, shape)
+        return register(m, sums[0] + sums[1], name, shape=shape)
+
+    def _halves(self, terms: list[Term]) -> list[list[Term]]:
+        """Two trees, so that the last and widest adder has only the result's proven width."""
+        if self.excess:
+            terms = [Term(-self.excess, -self.excess, 0, Const(-self.excess)), *terms]
+        terms, middle = sorted(terms, key=lambda term: term.shift), (len(terms) + 1) // 2
+        return [half for half in (terms[:middle], terms[middle:]) if half]

@@ -1,0 +1,74 @@
+"""The area of the two cores that compute formulas."""
+
+from functools import reduce
+
+from hwgen.gateware.adder_tree import Term
+from hwgen.gateware.formula_pipeline import FormulaPipelineSpec, Node
+from hwgen.gateware.formula_sequencer import FormulaSequencerSpec
+from hwgen.gateware.formula_sources import Constants, Number
+from hwgen.gateware.operators import (
+    Binary,
+    BitLength,
+    Extreme,
+    Multiplier,
+    RowProduct,
+    Select,
+    Shifter,
+)
+from hwgen.gateware.products import BlockProduct
+from hwgen.mapping.area import Area
+from hwgen.mapping.estimate import counter_area, estimate, tree_area
+from hwgen.mapping.technology import Technology
+
+
+def multiplier_area(multiplier: Multiplier) -> Area:
+    terms = multiplier.product.outline()
+    bits, halves = sum(term.shape.width for term in terms), multiplier.outline()
+    area = sum(map(tree_area, halves), Area())
+    if len(halves) > 1:
+        upper = reduce(Term.plus, halves[1])
+        area += Area(upper.shape.width, upper.shape.width + upper.shift)
+    if isinstance(multiplier.product, BlockProduct):
+        return area + Area(flip_flops=bits, dsp=len(terms))
+    return area + Area(bits * isinstance(multiplier.product, RowProduct))
+
+
+def _lane_area(node: Node, operands: list[Node]) -> Area:
+    bits = node.shape.width
+    widest = max((operand.shape.width for operand in operands), default=0)
+    match node.action:
+        case Binary("lt"):
+            return Area(widest, 1)
+        case Binary() | Select():
+            return Area(bits, bits)
+        case Extreme(latency=latency):
+            return Area(widest + bits, bits * latency)
+        case Shifter(amount_bits=levels, latency=latency):
+            mean = (operands[0].shape.width + bits) / 2
+            return Area(mean * levels, mean * latency)
+        case BitLength():
+            return Area(1.5 * widest, widest / 2 + bits)
+        case Multiplier() as multiplier:
+            return multiplier_area(multiplier)
+    return Area()
+
+
+@estimate.register
+def _pipeline(spec: FormulaPipelineSpec, technology: Technology) -> Area:
+    area = Area(flip_flops=spec.latency)
+    for index, node in enumerate(spec.nodes):
+        lane = _lane_area(node, [spec.nodes[operand] for operand in node.operands])
+        area += (lane + Area(flip_flops=node.shape.width * spec.wait(index))) * node.lanes
+        if isinstance(node.action, Constants):
+            area += counter_area(node.action.words, node.action.repeats)
+    return area
+
+
+@estimate.register
+def _sequencer(spec: FormulaSequencerSpec, technology: Technology) -> Area:
+    held = sum(source.shape.width for source in spec.sources if not isinstance(source, Number))
+    per_bit = Area(3 + 0.5 * len(spec.bases), 3)
+    area = per_bit * spec.bits + Area(held + 1.5 * spec.latch_bits, held + spec.latch_bits)
+    if spec.slots:
+        area += technology.ram(max(spec.slots, 2), spec.bits)[1] + Area(spec.bits)
+    return area + counter_area(spec.steps) + Area(20, 2 * spec.instruction.size)

@@ -1,0 +1,104 @@
+"""The pipelined operator for each term of a formula."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from amaranth import Shape
+
+from hwgen.gateware.operators import (
+    Binary,
+    BitLength,
+    Extreme,
+    Multiplier,
+    Operator,
+    RowProduct,
+    Select,
+    Shifter,
+    Wires,
+)
+from hwgen.gateware.products import BlockProduct, DigitProduct
+from hwgen.gateware.rom import Field
+from hwgen.integer.terms import Operation, Term
+from hwgen.mapping.formula_area import multiplier_area
+from hwgen.mapping.technology import Technology
+
+_PLAIN: dict[Operation, Operator] = {
+    Operation.ADD: Binary("add"),
+    Operation.SUBTRACT: Binary("sub"),
+    Operation.AND: Binary("and_"),
+    Operation.LESS: Binary("lt"),
+    Operation.SELECT: Select(),
+    Operation.BIT_LENGTH: BitLength(),
+    Operation.WRAP: Wires(),
+}
+
+
+def number_of(term: Term) -> int | None:
+    """The value of a term that can have only one."""
+    return term.range.low if term.range.low == term.range.high else None
+
+
+def low_zeros(terms: Sequence[Term]) -> list[int]:
+    """For each term, how many of its lowest bits are always 0."""
+    zeros: list[int] = []
+    for term in terms:
+        known = [zeros[operand] for operand in term.operands]
+        match term.operation:
+            case Operation.CONSTANT:
+                count = Field.holding(term.array).zeros
+            case Operation.ADD | Operation.SUBTRACT:
+                count = min(known)
+            case Operation.MULTIPLY:
+                count = sum(known)
+            case Operation.SHIFT_LEFT:
+                count = known[0] + terms[term.operands[1]].range.low
+            case Operation.SHIFT_RIGHT:
+                count = max(0, known[0] - terms[term.operands[1]].range.high)
+            case _:
+                count = 0
+        zeros.append(min(count, term.range.bits - 1))
+    return zeros
+
+
+def choose_operator(
+    term: Term, terms: Sequence[Term], zeros: Sequence[int], technology: Technology
+) -> tuple[Operator, tuple[int, ...]]:
+    """The operator, and the terms that are its operands."""
+    operands = term.operands
+    if term.operation in (Operation.MULTIPLY, Operation.AND):
+        # A number comes last, or else the narrower operand.
+        operands = tuple(
+            sorted(operands, key=lambda n: (number_of(terms[n]) is not None, -terms[n].range.bits))
+        )
+    last = terms[operands[-1]]
+    match term.operation, number_of(last):
+        case Operation.SHIFT_LEFT, int(amount):
+            return Wires(left=amount), operands[:1]
+        case Operation.SHIFT_RIGHT, int(amount):
+            return Wires(left=-amount), operands[:1]
+        case Operation.AND, int(mask):
+            return Wires(mask=mask), operands[:1]
+        case Operation.SHIFT_LEFT | Operation.SHIFT_RIGHT, _:
+            return Shifter(term.operation is Operation.SHIFT_LEFT, last.range.bits), operands
+        case Operation.MINIMUM | Operation.MAXIMUM, _:
+            bits = max(terms[operand].range.bits for operand in operands)
+            return Extreme(term.operation is Operation.MAXIMUM, bits), operands
+        case Operation.MULTIPLY, _:
+            dropped = zeros[operands[0]], zeros[operands[1]]
+            return _cheapest_multiplier(terms[operands[0]], last, dropped, technology), operands
+    return _PLAIN[term.operation], operands
+
+
+def _cheapest_multiplier(
+    a: Term, b: Term, zeros: tuple[int, int], technology: Technology
+) -> Multiplier:
+    source = Shape(a.range.bits - zeros[0], a.range.signed)
+    factor = Shape(b.range.bits - zeros[1], b.range.signed)
+    candidates = [Multiplier(RowProduct(source, factor), zeros)]
+    if technology.dsp_bits:
+        candidates.append(Multiplier(BlockProduct(source, factor, technology.dsp_bits), zeros))
+    if (number := number_of(b)) is not None:
+        constants = np.array([number >> zeros[1]], object)
+        digits = DigitProduct.fitted(source, constants)
+        candidates.append(Multiplier(digits, zeros, int(digits.excess(constants)[0])))
+    return min(candidates, key=lambda each: technology.prices.of(multiplier_area(each)))
