@@ -204,15 +204,14 @@ def _dataset(source: Data, graph: Graph) -> Dataset:
 def _quantize(graph: Graph, settings: Options, progress: Progress) -> tuple[Graph, Dataset | None]:
     """The quantized graph, and the calibration data if there is any."""
     calibration = _dataset(settings["calibrate"], graph) if "calibrate" in settings else None
-    if quant.is_quantized(graph):
-        if unused := [key for key in ("calibrate", "target") if key in settings]:
-            _log.warning(
-                "The model is already quantized, so its scales do not follow %s.",
-                " or ".join(unused),
-            )
-        return graph, calibration
     target = settings.get("target") or "int8"
-    return quant.quantize(graph, calibration, target=target, progress=progress), calibration
+    quantized = quant.quantize(graph, calibration, target=target, progress=progress)
+    unused = [key for key in ("calibrate", "target") if key in settings]
+    if unused and quantized is graph:
+        _log.warning(
+            "The model is already quantized, so its scales do not follow %s.", " or ".join(unused)
+        )
+    return quantized, calibration
 
 
 def _emit(graph: Graph, directory: Path, settings: Options, progress: Progress) -> dict[str, Any]:

@@ -35,6 +35,15 @@ class Tensor:
             return self.data
         return self.quantization.dequantize(self.data, len(self.shape))
 
+    @property
+    def steps_and_scale(self) -> tuple[np.ndarray, np.ndarray]:
+        """Two arrays of a quantized constant's shape: whole numbers, and their scales."""
+        assert self.data is not None and self.quantization is not None
+        scale, zero_point = self.quantization.parameters(len(self.shape))
+        return np.asarray(self.data.astype(np.int64) - zero_point), np.broadcast_to(
+            scale, self.shape
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class Node:

@@ -1,8 +1,19 @@
 """The annotation that says which real numbers a tensor can hold."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+
+ROUNDINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "half_even": np.rint,
+    "floor": np.floor,
+    "ceil": np.ceil,
+    "to_zero": np.trunc,
+    "away": lambda steps: np.copysign(np.ceil(np.abs(steps)), steps),
+    "half_away": lambda steps: np.copysign(np.floor(np.abs(steps) + 0.5), steps),
+    "half_to_zero": lambda steps: np.copysign(np.ceil(np.abs(steps) - 0.5), steps),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -10,6 +21,10 @@ class Quantization:
     """The real values `scale * (code - zero_point)` for integer codes from `low` to `high`.
 
     `scale` and `zero_point` have no dimensions, or one entry per index of `axis`.
+
+    `rounding` takes a real value to its code. "nearest" rounds ties to even and then adds the zero
+    point. Those in `ROUNDINGS` round after adding it, as QONNX does. "sign" is for bipolar values,
+    whose codes are 0 and 1 around a zero point of one half: it gives 1 from zero upwards.
     """
 
     scale: np.ndarray
@@ -17,6 +32,10 @@ class Quantization:
     low: int
     high: int
     axis: int | None = None
+    rounding: str = "nearest"
+
+    def matches(self, other: "Quantization") -> bool:
+        return all(map(np.array_equal, vars(self).values(), vars(other).values()))
 
     def parameters(self, rank: int) -> tuple[np.ndarray, np.ndarray]:
         """Scale and zero point, shaped to broadcast against a tensor of `rank` dimensions."""
@@ -26,10 +45,34 @@ class Quantization:
         return self.scale.reshape(shape), self.zero_point.reshape(shape)
 
     def quantize(self, values: np.ndarray, rank: int) -> np.ndarray:
-        """The nearest codes, ties to even. Axes of `values` before the last `rank` are samples."""
+        """The codes of `values`. Axes of `values` before the last `rank` are samples."""
         scale, zero_point = self.parameters(rank)
-        return np.clip(np.rint(values / scale) + zero_point, self.low, self.high).astype(np.int64)
+        steps = np.asarray(values / scale)
+        if self.rounding == "nearest":
+            codes = np.rint(steps) + zero_point
+        elif self.rounding == "sign":
+            codes = (values >= 0).astype(np.int64)
+        else:
+            codes = ROUNDINGS[self.rounding](steps + zero_point.astype(steps.dtype))
+        return np.clip(codes, self.low, self.high).astype(np.int64)
 
     def dequantize(self, codes: np.ndarray, rank: int) -> np.ndarray:
         scale, zero_point = self.parameters(rank)
         return (codes.astype(np.float64) - zero_point) * scale
+
+
+def constant_grid(steps: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray, Quantization | None]:
+    """The constant `steps * scale` as codes and their grid, or as real values if it has none.
+
+    It has one if the steps are whole and the scale changes along at most one axis.
+    """
+    steps, scale = np.broadcast_arrays(steps, scale)
+    axes = [axis for axis in range(scale.ndim) if (scale != scale.take([0], axis)).any()]
+    if len(axes) > 1 or (steps % 1).any() or not steps.size:
+        return np.array(steps * scale, np.float32), None
+    line = np.array(scale[tuple(slice(None) if i in axes else 0 for i in range(scale.ndim))])
+    codes = np.array(steps * np.sign(scale), np.int64)
+    low, high = int(codes.min()), int(codes.max())
+    sizes = np.where(line == 0, np.abs(line).max() or 1, np.abs(line))
+    grid = Quantization(sizes, np.zeros(line.shape, np.int64), low, high, *axes)
+    return codes.astype(np.min_scalar_type(min(low, -high - 1))), grid

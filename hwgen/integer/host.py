@@ -5,7 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from hwgen.data import Dataset, sample_shape
-from hwgen.graph import Quantization, Tensor
+from hwgen.errors import InputError
+from hwgen.graph import Graph, Quantization, Tensor
 from hwgen.integer.golden import batch_size, execute
 from hwgen.integer.program import Program
 from hwgen.ops.evaluate import evaluate
@@ -23,6 +24,7 @@ def encode_inputs(program: Program, inputs: Mapping[str, np.ndarray]) -> dict[st
         array = inputs[tensor.name].reshape(-1, *tensor.shape)
         grid = _stored_as_codes(tensor)
         feeds[tensor.name] = array if grid is None else grid.dequantize(array, len(tensor.shape))
+    _check_assumed_ranges(program.prologue, feeds)
     real = evaluate(program.prologue, feeds)
     codes = {}
     for port, name in zip(program.inputs, program.prologue.outputs, strict=True):
@@ -31,6 +33,21 @@ def encode_inputs(program: Program, inputs: Mapping[str, np.ndarray]) -> dict[st
         rounded = tensor.quantization.quantize(real[name], len(tensor.shape))
         codes[port.value] = rounded.reshape(-1, *program.values[port.value].shape)
     return codes
+
+
+def _check_assumed_ranges(prologue: Graph, feeds: Mapping[str, np.ndarray]) -> None:
+    """A range that neither the model nor calibration gave must not clip the user's data."""
+    for name in prologue.metadata.get("assumed_inputs", ()):
+        grid = prologue.tensors[name].quantization if name in prologue.tensors else None
+        if grid is None or name not in feeds:
+            continue
+        low, high = grid.dequantize(np.array([grid.low, grid.high]), 1)
+        if feeds[name].min() < low or feeds[name].max() > high:
+            raise InputError(
+                f"The data for {name!r} goes from {feeds[name].min():g} to {feeds[name].max():g}. "
+                f"The model does not quantize that input, so hwgen assumed {low:.3g} to "
+                f"{high:.3g}. Give typical inputs with --calibrate DATA.npz."
+            )
 
 
 def decode_outputs(program: Program, codes: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

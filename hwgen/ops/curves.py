@@ -9,12 +9,15 @@ from hwgen.ops.operator import OPERATORS, Arrays, Attributes, Operator, Shapes, 
 
 
 def _curve(
-    function: Callable[[np.ndarray], np.ndarray], fixed_range: tuple[float, float] | None = None
+    function: Callable[[np.ndarray], np.ndarray],
+    fixed_range: tuple[float, float] | None = None,
+    *,
+    rises: bool = False,
 ) -> Operator:
     return Operator(
         lambda shapes, attributes: shapes[0],
         lambda inputs, attributes: function(inputs[0]),
-        Traits(elementwise=True, curved=True, fixed_range=fixed_range),
+        Traits(elementwise=True, curved=True, rises=rises, fixed_range=fixed_range),
     )
 
 
@@ -41,8 +44,8 @@ def _softmax(inputs: Arrays, attributes: Attributes) -> np.ndarray:
     return powers / powers.sum(axes, keepdims=True)
 
 
-OPERATORS.add("sigmoid", _curve(_sigmoid, (0.0, 1.0)))
-OPERATORS.add("tanh", _curve(np.tanh, (-1.0, 1.0)))
+OPERATORS.add("sigmoid", _curve(_sigmoid, (0.0, 1.0), rises=True))
+OPERATORS.add("tanh", _curve(np.tanh, (-1.0, 1.0), rises=True))
 OPERATORS.add("hard_swish", _curve(_hard_swish))
 OPERATORS.add(
     "softmax",

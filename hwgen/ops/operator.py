@@ -30,6 +30,7 @@ class Traits:
             last. Input 2, if present, is a bias per output channel. Channels are the last axis.
         mixes_last_axis: Each row along the last axis is computed from the same row of the input.
         affine: With a constant second input, the operator scales or shifts the first.
+        rises: An elementwise function of one input that never falls as its input grows.
         clamps: The operator limits values to the attributes `low` and `high`.
         curved: The operator is nonlinear, so no scaling after it can share its rounding.
         fixed_range: The limits of the results, whatever the input. They set the result's grid.
@@ -50,6 +51,7 @@ class Traits:
     weighted: bool = False
     mixes_last_axis: bool = False
     affine: Literal["scale", "shift"] | None = None
+    rises: bool = False
     clamps: bool = False
     curved: bool = False
     fixed_range: tuple[float, float] | None = None

@@ -6,6 +6,7 @@ from hwgen.passes import (  # noqa: F401  (they register)
     fold_constants,
     fuse_affine,
     fuse_pads,
+    hoist_grids,
     merge_clips,
     remove_dead_nodes,
 )

@@ -1,7 +1,7 @@
 """Turn explicit zero padding into the padding of the windows that read it.
 
 Before: channels are last. After: no convolution or average reads a spatial `pad` where its own
-padding gives the same result, unless the padded tensor is quantized.
+padding gives the same result, unless the padded tensor is rounded to a new grid.
 """
 
 from dataclasses import replace
@@ -33,7 +33,9 @@ def _with_padding(editor: GraphEditor, node: Node) -> Node | None:
     crops = any(amount < 0 for side in _SIDES for amount in pad.attributes[side])
     if crops or pad.attributes.get("value"):
         return None
-    if attributes is None or not is_spatial or editor.tensors[node.inputs[0]].quantization:
+    old, new = (editor.tensors[names[0]].quantization for names in (pad.inputs, pad.outputs))
+    rounds = new is not None and not (old is not None and old.matches(new))
+    if attributes is None or not is_spatial or rounds:
         return None
     totals = {
         side: tuple(map(sum, zip(attributes[side], pad.attributes[side][1:-1], strict=True)))

@@ -16,6 +16,7 @@ PASSES: Registry[Pass] = Registry("pass")
 STANDARD_PIPELINE = (
     "remove_dead_nodes",
     "fold_constants",
+    "hoist_grids",
     "channels_last",
     "fuse_pads",
     "fuse_affine",

@@ -12,6 +12,8 @@ from hwgen.ops import traits
 from hwgen.ops.links import is_link
 from hwgen.progress import Progress, no_progress
 from hwgen.quant.calibration import min_max
+from hwgen.quant.completion import complete
+from hwgen.quant.joins import share_joined_grids
 from hwgen.quant.parameters import activation_grid, fixed_grid, quantize_weights
 from hwgen.quant.targets import TARGETS, Target
 
@@ -30,10 +32,10 @@ def quantize(
     target: str = "int8",
     progress: Progress = no_progress,
 ) -> Graph:
-    """A prepared graph with annotations for `target`. One that has them is returned as it is."""
+    """A prepared graph with annotations for `target`. One that has some keeps those."""
     rules = TARGETS.require(target)
     if is_quantized(graph):
-        return graph
+        return complete(graph, calibration, rules, progress)
     if calibration is None:
         raise InputError(
             f"{graph.name} is a float model, and its scales come from sample inputs. "
@@ -92,11 +94,21 @@ def _grid_owners(graph: Graph) -> dict[str, str]:
     owners = {name: name for name in graph.inputs}
     for node in graph.nodes:
         source, result = node.inputs[0], node.outputs[0]
-        if source in owners and (traits(node).keeps_scale or _clamps_around_zero(node)):
+        if source in owners and _keeps_grid(node, owners):
             owners[result] = owners[source]
         elif not _shares_next_rescale(graph, node):
             owners[result] = result
+    fixed = {node.outputs[0] for node in graph.nodes if traits(node).fixed_range}
+    share_joined_grids(graph, owners, fixed)
     return owners
+
+
+def _keeps_grid(node: Node, owners: dict[str, str]) -> bool:
+    facts = traits(node)
+    if facts.fill_attribute and node.attributes.get(facts.fill_attribute):
+        return False
+    copies_one_grid = facts.copies and len({owners.get(name) for name in node.inputs}) == 1
+    return facts.keeps_scale or copies_one_grid or _clamps_around_zero(node)
 
 
 def _clamps_around_zero(node: Node) -> bool:

@@ -4,6 +4,8 @@ from hwgen.frontends.onnx import (  # noqa: F401  (they register)
     arithmetic,
     curves,
     layers,
+    qonnx,
+    quantized,
     reshuffle,
     shapes,
 )

@@ -60,7 +60,8 @@ def _batch_norm(call: Call) -> str:
         raise ValueError("it was exported in training mode; call model.eval() and export again")
     source = call.activation(0)
     gamma, beta, mean, variance = (call.real(index) for index in range(1, 5))
-    scale = gamma / np.sqrt(variance + call.attribute("epsilon", 1e-5))
+    # Rounded before the shift is derived from it, so that an input equal to the mean cancels.
+    scale = (gamma / np.sqrt(variance + call.attribute("epsilon", 1e-5))).astype(np.float32)
     # Parameters start at axis 1. They cover later axes too under the old `spatial=0`.
     shape = scale.shape + (1,) * (len(call.shape(source)) - 1 - scale.ndim)
     scaled = call.add_affine("mul", source, scale.reshape(shape))

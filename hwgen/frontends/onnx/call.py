@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 
 from hwgen.graph import GraphEditor, Shape, Tensor
+from hwgen.graph.quantization import constant_grid
 from hwgen.ops.builder import add_node
 from hwgen.registry import Registry
 
@@ -124,6 +125,16 @@ class Call:
                 "and that nothing is divided by zero"
             )
         return self.editor.add_constant(f"{self.name}.{role}", values)
+
+    def add_parameter(
+        self, role: str, index: int, arrange: Callable[[np.ndarray], np.ndarray], gain: float = 1.0
+    ) -> str:
+        """A constant input, moved by `arrange` and times `gain`. If quantized, it stays so."""
+        real, tensor = self.real(index), self.tensor(index)
+        if tensor.quantization is None:
+            return self.add_weights(role, gain * arrange(real))
+        steps, scale = map(arrange, tensor.steps_and_scale)
+        return self.editor.add_constant(f"{self.name}.{role}", *constant_grid(steps, gain * scale))
 
     def add_affine(self, operator: str, source: str, values: np.ndarray, role: str = "") -> str:
         """Add or multiply by a constant, which gets as many axes as the result."""

@@ -19,7 +19,13 @@ def can_evaluate(node: onnx.NodeProto) -> bool:
 def evaluate_node(call: Call, opsets: dict[str, int]) -> dict[str, np.ndarray]:
     """The node's results by name, from ONNX's reference implementation."""
     node = call.node
-    feeds = {name: call.constant(index) for index, name in enumerate(node.input) if name}
+    feeds = {
+        name: np.asarray(call.constant(index), call.tensor(index).dtype)
+        if call.tensor(index).quantization
+        else call.constant(index)
+        for index, name in enumerate(node.input)
+        if name
+    }
     outputs = [name for name in node.output if name]
     # Given a bare node, the evaluator would take the newest form of its operator.
     graph = onnx.helper.make_graph(

@@ -24,12 +24,9 @@ def _hard_sigmoid(call: Call) -> str:
 
 @importer("Softmax")
 def _softmax(call: Call) -> str:
-    return add_softmax(call, call.activation(0), call.opset)
-
-
-def add_softmax(call: Call, source: str, opset: int) -> str:
     """Before opset 13, softmax runs over `axis` and all later axes together."""
-    rank, single = len(call.shape(source)), opset >= _SINGLE_AXIS_OPSET
+    source = call.activation(0)
+    rank, single = len(call.shape(source)), call.opset >= _SINGLE_AXIS_OPSET
     axis = call.attribute("axis", -1 if single else 1)
     if not -rank <= axis < rank:
         raise ValueError(f"its input has {rank} axes, so there is no axis {axis}")

@@ -59,10 +59,10 @@ def _conv(call: Call) -> str:
     window = _window(call, weights.shape[2:])
     inputs = [
         call.channels_last(call.activation(0)),
-        call.add_weights("weights", np.moveaxis(weights, 1, -1)),
+        call.add_parameter("weights", 1, lambda values: np.moveaxis(values, 1, -1)),
     ]
     if call.has(2):
-        inputs.append(call.add_weights("bias", call.real(2)))
+        inputs.append(call.add_parameter("bias", 2, np.asarray))
     groups = call.attribute("group", 1)
     return call.channels_first(call.add("conv", inputs, groups=groups, **window))
 
@@ -146,10 +146,13 @@ def _product(call: Call, transposed: tuple[bool, bool], gain: float, bias: np.nd
         call.mixes_first_axis()
     elif transposed[mirrored] != mirrored:
         source = _swap_last_axes(call, source, "input")
-    weights = matrix if transposed[not mirrored] != mirrored else matrix.T
-    inputs = [source, call.add_weights("weights", gain * weights)]
+    arrange = np.asarray if transposed[not mirrored] != mirrored else np.transpose
+    inputs = [source, call.add_parameter("weights", int(not mirrored), arrange, gain)]
     if not mirrored and bias.any() and bias.size == bias.shape[-1]:
-        inputs.append(call.add_weights("bias", np.broadcast_to(bias.ravel(), len(weights))))
+        outputs, beta = call.shape(inputs[1])[0], call.attribute("beta", 1.0)
+        inputs.append(call.add_parameter("bias", 2, lambda b: np.resize(b, outputs), beta))
+        if bias.size not in (1, outputs):
+            raise ValueError(f"its bias has shape {bias.shape} for {outputs} outputs")
     result = call.add("dense", inputs)
     if mirrored and not is_vector:
         result = _swap_last_axes(call, result, "output")

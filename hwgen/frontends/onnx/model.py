@@ -13,8 +13,10 @@ from hwgen.errors import InputError
 from hwgen.frontends.onnx.call import IMPORTERS, Batch, Call, NoBatchAxis, operator_name
 from hwgen.frontends.onnx.constants import can_evaluate, evaluate_node
 from hwgen.frontends.onnx.cut import set_outputs
+from hwgen.frontends.onnx.grids import fold_coded
 from hwgen.frontends.onnx.inputs import find_batch, read_inputs
 from hwgen.frontends.onnx.names import layer_names
+from hwgen.frontends.onnx.quantized import DYNAMIC, DYNAMIC_ADVICE, translate_on_codes
 from hwgen.graph import Graph, GraphEditor, NameManager, Tensor
 from hwgen.ops.builder import add_node
 
@@ -38,7 +40,7 @@ def import_onnx(model: onnx.ModelProto, name: str, outputs: Sequence[str] = ()) 
         raise InputError(f"{name} is not a valid ONNX model: {error}. Export it again.") from error
     if outputs:
         set_outputs(source, outputs)
-    inputs = [value for value in source.input if value.name not in constants]
+    inputs = [value for value in model.graph.input if value.name not in constants]
     with np.errstate(all="ignore"):  # results that are not finite are refused by name
         try:
             return _Translation(name, source, opsets, find_batch(inputs)).run(inputs, constants)
@@ -119,12 +121,18 @@ class _Translation:
                 self._problems.append(f"{operator_name(node)} {name!r}: {error}.")
             self._lost.update(value for value in node.output if value not in self._values)
 
+    def _current(self, name: str) -> Tensor | None:
+        """A value's tensor, which a reader may have annotated since it was made."""
+        return self._editor.tensors[self._values[name].name] if name in self._values else None
+
     def _is_constant(self, name: str) -> bool:
         known = self._values.get(name)
         return name in self._lost_constants or (known is not None and known.data is not None)
 
     def _translate_node(self, node: onnx.NodeProto, name: str, needed: set[str]) -> None:
         operator = operator_name(node)
+        if operator in DYNAMIC:
+            raise ValueError(DYNAMIC_ADVICE)
         importer = IMPORTERS.get(operator)
         chosen = importer.value_inputs if importer else None
         reads = [value for i, value in enumerate(node.input) if chosen is None or i in chosen]
@@ -141,10 +149,12 @@ class _Translation:
                 return
             if value not in self._values:
                 raise ValueError(f"it reads {value!r}, which nothing in the model defines")
-        inputs = [self._values.get(value) for value in node.input]
+        inputs = [self._current(value) for value in node.input]
         call = Call(self._editor, node, name, inputs, self._opsets[""], self._batch)
         if is_branch:
             self._take_branch(call)
+        elif folds and (coded := fold_coded(call, lambda c: evaluate_node(c, self._opsets))):
+            self._values[node.output[0]] = self._editor.tensors[coded]
         elif folds:
             for value, data in evaluate_node(call, self._opsets).items():
                 self._bind_constant(value, data)
@@ -153,7 +163,7 @@ class _Translation:
                 raise ValueError(
                     f"its further output {min(extra)!r} is used; hwgen gives the first"
                 )
-            self._bind_result(node.output[0], importer.translate(call), node)
+            self._bind_result(node.output[0], translate_on_codes(call, importer), node)
 
     def _bind_result(self, name: str, result: str, node: onnx.NodeProto) -> None:
         """Give a new activation the name that it has in the model."""
@@ -172,7 +182,7 @@ class _Translation:
                 self._values[outer] = self._values[inner.name]
 
     def _add_output(self, name: str) -> None:
-        tensor = self._values.get(name)
+        tensor = self._current(name)
         if tensor is None or tensor.data is not None:
             raise InputError(
                 f"The output {name!r} of {self._editor.name} does not depend on the values of any "

@@ -32,7 +32,7 @@ def settle(lowering: Lowering, operand: Operand, node: Node) -> Operand:
     tensor = lowering.graph.tensors[node.outputs[0]]
     assert tensor.quantization is not None
     target = Operand.of_codes(operand.value, tensor.quantization, tensor.shape)
-    line = _fold(lowering.graph, operand)
+    line = fold(lowering.graph, operand)
     low, high = (_limit(bound, target, tensor, node) for bound in (line.low, line.high))
     if target.zero_point.ndim:
         raise refusal(node, "its result has a zero point per channel", "Use a single zero point.")
@@ -54,11 +54,11 @@ def settle(lowering: Lowering, operand: Operand, node: Node) -> Operand:
     else:
         fields["zero_point"] = int(target.zero_point)
         factor = line.gain / target.scale / operand.divisor
-        value = _scale(lowering, operand, factor, line.bias / target.scale, fields)
+        value = scale_steps(lowering, operand, factor, line.bias / target.scale, fields)
     return Operand(value, target.scale, target.zero_point)
 
 
-def _fold(graph: Graph, operand: Operand) -> _Line:
+def fold(graph: Graph, operand: Operand) -> _Line:
     gain, bias, low, high = operand.scale, operand.bias, np.array(-np.inf), np.array(np.inf)
     for node in operand.chain:
         facts = traits(node)
@@ -111,19 +111,20 @@ def _divide(lowering: Lowering, operand: Operand, fields: dict[str, Any]) -> Val
     )
 
 
-def _scale(
+def scale_steps(
     lowering: Lowering,
     operand: Operand,
     factor: np.ndarray,
     bias: np.ndarray,
     fields: dict[str, Any],
+    tolerance: float = _TOLERANCE,
 ) -> Value:
     """`factor * (value - divisor * zero_point) + bias`, in steps of the result."""
     value, zero = operand.value, operand.divisor * operand.zero_point
     largest = max(-value.range.low, value.range.high, 1) + np.abs(zero).max()
     # The bias enters before the factor, so a factor of about zero would need an endless offset.
     # Such a result is constant, and a factor just too small to change it gives the same.
-    constant = (np.abs(factor) * largest < _TOLERANCE) & (bias != 0)
+    constant = (np.abs(factor) * largest < tolerance) & (bias != 0)
     factor = np.where(constant, 1 / (4 * largest), factor)
     bias = np.where(constant, np.rint(bias), bias)
     # A bias that saturates the result for every input need be no larger than that takes.
@@ -131,7 +132,7 @@ def _scale(
     decisive = decisive + max(abs(fields["low"]), abs(fields["high"]))
     offset = np.clip(bias, -decisive, decisive) / np.where(factor == 0, 1, factor) - zero
 
-    bits = _fraction_bits(offset, factor)
+    bits = _fraction_bits(offset, factor, tolerance)
     if bits:
         value = lowering.builder.rescale(
             value,
@@ -149,13 +150,13 @@ def _scale(
     return lowering.builder.rescale(value, rounding=lowering.rounding, **fields)
 
 
-def _fraction_bits(offset: np.ndarray, factor: np.ndarray) -> int:
+def _fraction_bits(offset: np.ndarray, factor: np.ndarray, tolerance: float) -> int:
     """How far to shift the input left for a whole offset to be near enough to `offset`.
 
     Accumulators are fine enough as they are. Narrow codes with a constant added often are not.
     """
     for bits in range(_MOST_FRACTION_BITS):
         error = np.rint(offset * 2**bits) / 2**bits - offset
-        if np.abs(error * factor).max() <= _TOLERANCE:
+        if np.abs(error * factor).max() <= tolerance:
             return bits
     return _MOST_FRACTION_BITS

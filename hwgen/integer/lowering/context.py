@@ -1,5 +1,6 @@
 """What a lowering rule works with: integer values that know which real numbers they stand for."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -35,7 +36,10 @@ class Operand:
     def of_codes(cls, value: Value, grid: Quantization, shape: Shape) -> "Operand":
         """A tensor of `shape` whose codes on `grid` are `value`."""
         scale, zero_point = (refit(x, shape, value.shape) for x in grid.parameters(len(shape)))
-        return cls(value, scale.astype(np.float64), zero_point.astype(np.int64))
+        is_whole = not (zero_point % 1).any()  # bipolar codes lie around one half
+        return cls(
+            value, scale.astype(np.float64), zero_point.astype(np.int64 if is_whole else float)
+        )
 
     @property
     def pending(self) -> tuple[Node, ...]:
@@ -43,10 +47,28 @@ class Operand:
         return (self.layer, *self.chain) if self.layer else self.chain
 
 
-class Lowering:
-    """The program so far, and the operand for each tensor that it computes."""
+class NotQuantizedError(InputError):
+    """A layer needs integers for `tensor`, which the model leaves in float."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, node: Node | None, tensor: str) -> None:
+        reader = f", as layer {node.name!r} ({node.operator}) needs it" if node else ""
+        super().__init__(
+            f"The tensor {tensor!r} is not quantized with a single scale{reader}. Quantize it in "
+            "the source model, or let hwgen do that with --calibrate DATA.npz."
+        )
+        self.tensor = tensor
+
+
+class Lowering:
+    """The program so far, and the operand for each tensor that it computes.
+
+    `to_codes` makes codes of a node's input that is not on a single grid as it stands.
+    """
+
+    def __init__(
+        self, graph: Graph, to_codes: Callable[["Lowering", Node, int, Shape], Operand]
+    ) -> None:
+        self._to_codes = to_codes
         self.graph = graph
         self.builder = ProgramBuilder(graph.name)
         self.rounding = Rounding(graph.metadata.get("rounding", Rounding.HALF_EVEN))
@@ -55,15 +77,15 @@ class Lowering:
     def source_shape(self, node: Node) -> Shape:
         return self.graph.tensors[node.inputs[0]].shape
 
-    def codes(self, node: Node, shape: Shape) -> Operand:
-        """The node's first input in `shape`, as codes with a single scale and zero point."""
-        operand = self.operands[node.inputs[0]]
-        if operand.pending or operand.scale.ndim or operand.zero_point.ndim:
-            raise refusal(
-                node,
-                f"its input {node.inputs[0]!r} is not quantized with a single scale",
-                "Quantize that tensor in the source model, or start from the float model.",
-            )
+    def codes(self, node: Node, shape: Shape, index: int = 0, *, bipolar: bool = False) -> Operand:
+        """An input of the node in `shape`, as codes with a single scale and zero point.
+
+        The zero point is whole, unless the caller can work with `bipolar` codes.
+        """
+        operand = self.operands[node.inputs[index]]
+        varies = operand.scale.ndim or operand.zero_point.ndim
+        if operand.pending or varies or (operand.zero_point % 1 and not bipolar):
+            return self._to_codes(self, node, index, shape)
         value = self.builder.reshape(
             operand.value, shape, **step_fields(node, f"{node.name}.input")
         )
@@ -77,6 +99,12 @@ LOWERINGS: Registry[Callable[[Lowering, Node], Operand]] = Registry("lowering")
 def step_fields(node: Node, output: str) -> dict[str, Any]:
     """The names of a step that belongs to `node`."""
     return {"name": node.name, "output": output, "sources": node.sources}
+
+
+def as_map(shape: Shape) -> Shape:
+    """`shape` with three axes, of which the last two stay."""
+    *rows, columns, channels = (1, 1, *shape)
+    return (math.prod(rows), columns, channels)
 
 
 def sums_name(node: Node) -> str:

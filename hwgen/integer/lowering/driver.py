@@ -1,15 +1,25 @@
 """Walks a graph and applies each node's lowering rule."""
 
-import math
 from collections.abc import Collection
 from dataclasses import replace
 
 from hwgen.errors import InputError
 from hwgen.graph import Graph, Node, Tensor
 from hwgen.integer.lowering import edges
+from hwgen.integer.lowering.around_moves import clear_moves
 from hwgen.integer.lowering.chain import settle
-from hwgen.integer.lowering.context import LOWERINGS, Lowering, Operand, refusal
+from hwgen.integer.lowering.context import (
+    LOWERINGS,
+    Lowering,
+    NotQuantizedError,
+    Operand,
+    as_map,
+    refusal,
+)
 from hwgen.integer.lowering.curves import tflite_activation
+from hwgen.integer.lowering.staircase import follows_float, round_as_float
+from hwgen.integer.lowering.tflite import tflite_kernel
+from hwgen.integer.lowering.unrounded import join, joins_in_float, whole_codes
 from hwgen.integer.program import Program
 from hwgen.integer.range import Range
 from hwgen.integer.simplify import crop_unused
@@ -19,7 +29,8 @@ from hwgen.ops.links import is_link
 
 def lower(graph: Graph) -> Program:
     """The integer program of a prepared and quantized graph."""
-    lowering = Lowering(graph)
+    graph = clear_moves(graph)
+    lowering = Lowering(graph, whole_codes)
     operands = lowering.operands
     entries = [edges.input_edge(graph, name) for name in graph.inputs]
     for edge in entries:
@@ -49,13 +60,8 @@ def lower(graph: Graph) -> Program:
 def _enter(lowering: Lowering, tensor: Tensor) -> Operand:
     grid = tensor.quantization
     if grid is None:
-        raise InputError(
-            f"The tensor {tensor.name!r} is not quantized. "
-            "Quantize the model first: hwgen quantize MODEL --calibrate DATA -o FILE.hwg"
-        )
-    *rows, columns, channels = (1, 1, *tensor.shape)
-    shape = (math.prod(rows), columns, channels)
-    value = lowering.builder.input(tensor.name, shape, Range(grid.low, grid.high))
+        raise NotQuantizedError(None, tensor.name)
+    value = lowering.builder.input(tensor.name, as_map(tensor.shape), Range(grid.low, grid.high))
     return Operand.of_codes(value, grid, tensor.shape)
 
 
@@ -74,9 +80,13 @@ def _lower_node(lowering: Lowering, node: Node) -> Operand:
         raise refusal(node, "its first input is a constant", "Put the computed input first.")
     if activated := tflite_activation(lowering, node):
         return activated
-    if is_link(graph, node):
+    if exact := tflite_kernel(lowering, node):
+        result = exact
+    elif is_link(graph, node):
         source = lowering.operands[node.inputs[0]]
         result = replace(source, chain=(*source.chain, node))
+    elif joins_in_float(lowering, node):
+        result = join(lowering, node)
     elif node.operator in LOWERINGS:
         result = LOWERINGS[node.operator](lowering, node)
     else:
@@ -89,5 +99,6 @@ def _lower_node(lowering: Lowering, node: Node) -> Operand:
             f"hwgen cannot build this operator on {inputs}",
             "Export the model without this layer.",
         )
-    annotated = graph.tensors[node.outputs[0]].quantization is not None
-    return settle(lowering, result, node) if annotated else result
+    if graph.tensors[node.outputs[0]].quantization is None:
+        return result
+    return (round_as_float if follows_float(lowering, result) else settle)(lowering, result, node)

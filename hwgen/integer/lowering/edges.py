@@ -93,7 +93,9 @@ def _axes(shape: Shape, order: np.ndarray) -> tuple[int, ...] | None:
 
 def prologue(graph: Graph, edges: Sequence[Edge]) -> Graph:
     inputs, outputs = [edge.outer for edge in edges], [edge.inner for edge in edges]
-    return _host_graph("prologue", graph.tensors, _host_nodes(graph, edges), inputs, outputs)
+    host = _host_graph("prologue", graph.tensors, _host_nodes(graph, edges), inputs, outputs)
+    assumed = graph.metadata.get("assumed_inputs")
+    return replace(host, metadata={"assumed_inputs": assumed}) if assumed else host
 
 
 def epilogue(graph: Graph, edges: Sequence[Edge], operands: Mapping[str, Operand]) -> Graph:

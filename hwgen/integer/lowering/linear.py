@@ -9,6 +9,7 @@ from hwgen.graph import Node, Shape
 from hwgen.integer.lowering.context import (
     LOWERINGS,
     Lowering,
+    NotQuantizedError,
     Operand,
     refusal,
     step_fields,
@@ -22,7 +23,9 @@ _SAME_SCALE = 1e-6
 
 @LOWERINGS.register("conv")
 def _conv(lowering: Lowering, node: Node) -> Operand:
-    source = lowering.codes(node, map_shape(node, lowering.source_shape(node)))
+    # Bipolar codes have none for zero, so a padded layer takes them as -1 and 1.
+    padded = any((*node.attributes["pads_before"], *node.attributes["pads_after"]))
+    source = lowering.codes(node, map_shape(node, lowering.source_shape(node)), bipolar=not padded)
     kernel = pair(lowering.graph.tensors[node.inputs[1]].shape[1:-1], 1)
     groups = node.attributes["groups"]
     return _weighted_sums(lowering, node, source, kernel, groups=groups, **window_fields(node))
@@ -31,7 +34,8 @@ def _conv(lowering: Lowering, node: Node) -> Operand:
 @LOWERINGS.register("dense")
 def _dense(lowering: Lowering, node: Node) -> Operand:
     *rows, depth = lowering.source_shape(node)
-    return _weighted_sums(lowering, node, lowering.codes(node, (math.prod(rows), 1, depth)), (1, 1))
+    source = lowering.codes(node, (math.prod(rows), 1, depth), bipolar=True)
+    return _weighted_sums(lowering, node, source, (1, 1))
 
 
 def _weighted_sums(
@@ -40,27 +44,29 @@ def _weighted_sums(
     weights, weight_scale = _weights(lowering, node)
     scale = source.scale * weight_scale
     bias_codes, real_bias = _bias(lowering, node, scale)
+    whole, totals = int(source.zero_point), weights.sum(axis=1)
     sums = lowering.builder.conv(
         source.value,
         weights.reshape(len(weights), *kernel, -1),
-        bias_codes - source.zero_point * weights.sum(axis=1),
-        fill=int(source.zero_point),
+        bias_codes - whole * totals,
+        fill=whole,
         **window,
         **step_fields(node, sums_name(node)),
     )
-    return Operand(sums, scale, np.array(0), bias=real_bias, layer=node)
+    fraction = source.zero_point - whole
+    return Operand(
+        sums, scale, fraction * totals if fraction else np.array(0), bias=real_bias, layer=node
+    )
 
 
 def _weights(lowering: Lowering, node: Node) -> tuple[np.ndarray, np.ndarray]:
     """A row of codes per output channel, less their zero point, and the channels' scales."""
     tensor = lowering.graph.tensors[node.inputs[1]]
     grid = tensor.quantization
-    if tensor.data is None or grid is None or grid.axis not in (None, 0):
-        raise refusal(
-            node,
-            f"its weights {tensor.name!r} are not constants with a scale per output channel",
-            "Quantize them in the source model, or start from the float model.",
-        )
+    if tensor.data is None:
+        raise refusal(node, f"its weights {tensor.name!r} are computed", "Make them constants.")
+    if grid is None or grid.axis not in (None, 0):
+        raise NotQuantizedError(node, tensor.name)
     codes = tensor.data.astype(np.int64) - grid.parameters(len(tensor.shape))[1]
     return codes.reshape(len(codes), -1), grid.scale.astype(np.float64)
 

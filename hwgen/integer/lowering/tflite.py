@@ -4,6 +4,7 @@ tflite-micro has no uint8 kernels, and there the reference is LiteRT's. A rule g
 node that the general lowering computes in the same way.
 """
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -21,10 +22,12 @@ from hwgen.integer.lowering.context import (
 )
 from hwgen.integer.lowering.multipliers import fixed_point
 from hwgen.integer.primitives import Rounding
+from hwgen.integer.rounding import shift_right
 from hwgen.ops import traits
 from hwgen.ops.elementwise import nearest_steps
 from hwgen.registry import Registry
 
+_DOUBLE_BITS = 53
 _KERNELS: Registry[Callable[[Lowering, Node], Operand | None]] = Registry("TFLite kernel")
 
 
@@ -79,6 +82,26 @@ class _Result:
         )
         return Operand.of_codes(value, grid, self.tensor.shape)
 
+    def scaled_in_double(self, sums: Operand) -> Operand:
+        """`round(sums * factor)` in float64, whose product can itself be rounded up to a tie."""
+        low, high = self._limit("low", self._grid.low), self._limit("high", self._grid.high)
+        factor, limits = float(sums.scale) / self.scale, sums.value.range
+        steps = np.arange(low, high)[:, np.newaxis] + 1 - self._grid.zero_point
+        nearby = np.floor((steps - 0.5) / factor).clip(limits.low, limits.high) + np.arange(-1, 3)
+        products, nearby = nearby * factor, nearby.astype(np.int64)
+        reached = np.where(steps > 0, products >= steps - 0.5, products > steps - 0.5)
+        # The shortest multiplier that takes every step where the float64 product does.
+        for bits in range(_DOUBLE_BITS + 1):
+            shift = np.array(max(bits - math.frexp(factor)[1], 0), object)
+            multiplier = min(round(math.ldexp(factor, shift.item())), 2**_DOUBLE_BITS)
+            got = shift_right(nearby.astype(object) * multiplier, shift, Rounding.HALF_AWAY)
+            if ((got >= steps) == reached).all():
+                return self.scaled(sums, np.array(multiplier), shift, Rounding.HALF_AWAY)
+        thresholds = nearby[:, 0] + (~reached).sum(axis=1)
+        fields = step_fields(self._node, self.tensor.name)
+        value = self._lowering.builder.threshold(sums.value, thresholds, base=low, **fields)
+        return Operand.of_codes(value, self._grid, self.tensor.shape)
+
     def _limit(self, side: str, default: int) -> int:
         bound, grid = self._last.attributes.get(side), self._grid
         if bound is None or not traits(self._last).clamps:
@@ -96,26 +119,20 @@ def _grid(tensor: Tensor) -> Quantization:
     return tensor.quantization
 
 
-def _float32(values: np.ndarray | float) -> np.ndarray:
-    return np.asarray(values, np.float32).astype(np.float64)
-
-
 @_KERNELS.register("conv", "dense")
 def _weighted(lowering: Lowering, node: Node) -> Operand | None:
     if (result := _Result.of(lowering, node)) is None:
         return None
-    source, weights, *bias = _inputs(lowering, node)
-    sums, is_dense = LOWERINGS[node.operator](lowering, node), traits(node).mixes_last_axis
-    # The older kernels, which have one scale for all weights, multiply the scales in float32.
-    older = source.dtype == "uint8" or (is_dense and _grid(weights).axis is None)
-    multiplier, shift = fixed_point((_float32(sums.scale) if older else sums.scale) / result.scale)
-    if source.dtype == "int16" and not (bias and bias[0].dtype == "int32"):
-        # Sums of 64 bits take a multiplier of 16, and are rounded once.
-        short = np.minimum((multiplier + (1 << 15)) >> 16, 2**15 - 1)
-        return result.scaled(
-            sums, short << (16 - shift).clip(0), (shift - 16).clip(0), Rounding.HALF_UP
-        )
-    return result.scaled(sums, multiplier, shift)
+    source, _, *bias = _inputs(lowering, node)
+    if source.dtype == "uint8" and traits(node).mixes_last_axis:
+        return result.scaled_in_double(LOWERINGS[node.operator](lowering, node))
+    if source.dtype != "int16" or (bias and bias[0].dtype == "int32"):
+        return None
+    # Sums of 64 bits take a multiplier of 16, and are rounded once.
+    sums = LOWERINGS[node.operator](lowering, node)
+    multiplier, shift = fixed_point(sums.scale / result.scale)
+    short, shift = np.minimum((multiplier + (1 << 15)) >> 16, 2**15 - 1), shift - 16
+    return result.scaled(sums, short << (-shift).clip(0), shift.clip(0), Rounding.HALF_UP)
 
 
 @_KERNELS.register("mean")
@@ -127,15 +144,6 @@ def _mean(lowering: Lowering, node: Node) -> Operand | None:
     multiplier, shift = fixed_point(sums.scale / result.scale)
     extra = min(int(sums.divisor).bit_length() - 1, 32, 62 - int(shift))
     return result.scaled(sums, (multiplier << extra) // sums.divisor, shift + extra)
-
-
-@_KERNELS.register("clip")
-def _activation(lowering: Lowering, node: Node) -> Operand | None:
-    """A ReLU on its own divides the scales in float32."""
-    result, source = _Result.of(lowering, node), lowering.operands[node.inputs[0]]
-    if result is None or source.scale == result.scale:
-        return None
-    return result.scaled(source, *fixed_point(_float32(source.scale / result.scale)))
 
 
 @_KERNELS.register("reshape")
@@ -183,14 +191,7 @@ def _product(lowering: Lowering, node: Node) -> Operand | None:
     first, second = map(_grid, _inputs(lowering, node))
     if first.axis is not None or second.axis is not None:
         return None
-    scale = float(first.scale) * float(second.scale)
-    products, result = (
-        _combined(lowering, node, lambda a, b: a * b, scale),
-        _Result.of(lowering, node),
-    )
-    if result is None or result.tensor.dtype != "uint8":
-        return products
-    return result.scaled(products, *fixed_point(_float32(_float32(scale) / result.scale)))
+    return _combined(lowering, node, lambda a, b: a * b, float(first.scale) * float(second.scale))
 
 
 def _combined(

@@ -1,0 +1,145 @@
+"""Importers for QONNX, as Brevitas and the QKeras converter write it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from hwgen.frontends.onnx.call import Call, importer
+from hwgen.frontends.onnx.grids import coded_constant, finite, mapped, plain_grid, rounded
+from hwgen.graph import Quantization
+from hwgen.graph.quantization import ROUNDINGS
+
+_DOMAINS = ("qonnx.custom_op.general", "finn.custom_op.general", "onnx.brevitas")
+_MODES = {
+    "ROUND": "half_even",
+    "HALF_EVEN": "half_even",
+    "FLOOR": "floor",
+    "CEIL": "ceil",
+    "UP": "away",
+    "DOWN": "to_zero",
+    "ROUND_TO_ZERO": "to_zero",
+    "HALF_UP": "half_away",
+    "HALF_DOWN": "half_to_zero",
+}
+_MOST_BITS = 32
+# Where the format has no limit: float32 holds no more than this exactly.
+_UNLIMITED = -(1 << 24), 1 << 24
+
+
+def _qonnx(*operators: str) -> Callable[[Callable[[Call], str]], Callable[[Call], str]]:
+    return importer(*(f"{domain}.{operator}" for domain in _DOMAINS for operator in operators))
+
+
+def _parameter(call: Call, index: int, role: str) -> np.ndarray:
+    """A constant that broadcasts to the input, without dimensions if it is the same everywhere."""
+    values, shape = finite(call.constant(index).astype(np.float32), role), call.tensor(0).shape
+    if np.broadcast_shapes(values.shape, shape) != shape:
+        raise ValueError(f"its {role} of shape {values.shape} does not fit an input of {shape}")
+    return np.array(values.flat[0]) if (values == values.flat[0]).all() else values
+
+
+def _scale(call: Call, index: int) -> np.ndarray:
+    scale = _parameter(call, index, "scale")
+    if not scale.all():
+        raise ValueError("it divides by a scale of zero; export the model with a least scale")
+    return scale
+
+
+def _bits(call: Call, index: int) -> int:
+    widths = np.unique(call.real(index))
+    if len(widths) != 1 or widths[0] not in range(1, _MOST_BITS + 1):
+        raise ValueError(
+            f"its bit width is {', '.join(f'{width:g}' for width in widths)}; "
+            f"use one whole number from 1 to {_MOST_BITS}"
+        )
+    return int(widths[0])
+
+
+def _limits(bits: int, signed: int, narrow: int) -> tuple[int, int]:
+    if signed:
+        return -(1 << bits - 1) + bool(narrow), (1 << bits - 1) - 1
+    return 0, (1 << bits) - 1 - bool(narrow)
+
+
+def _rounding(call: Call, default: str) -> str:
+    mode = call.attribute("rounding_mode", default)
+    if mode.upper() not in _MODES:
+        raise ValueError(f"its rounding mode {mode!r} is none of {', '.join(_MODES)}")
+    return _MODES[mode.upper()]
+
+
+def _steps(call: Call, scale: np.ndarray, zero_point: np.ndarray) -> np.ndarray:
+    return finite(call.constant(0).astype(np.float32), "values") / scale + zero_point
+
+
+def _to_steps(call: Call, scale: np.ndarray, zero_point: np.ndarray) -> str:
+    reciprocal = 1 / scale.astype(np.float64)
+    return mapped(call, call.activation(0), ("mul", reciprocal), ("add", zero_point))
+
+
+def _is_plain(scale: np.ndarray, zero_point: np.ndarray) -> bool:
+    """Whether one annotation can say it. Anything else is arithmetic around plain integers."""
+    return not (scale.ndim or zero_point.ndim) and bool(scale > 0 and zero_point % 1 == 0)
+
+
+def _from_steps(call: Call, steps: str, scale: np.ndarray, zero_point: np.ndarray) -> str:
+    return mapped(call, steps, ("add", -zero_point), ("mul", scale))
+
+
+def _bipolar_grid(scale: np.ndarray) -> Quantization:
+    return Quantization(np.array(2 * scale, np.float32), np.array(0.5), 0, 1, rounding="sign")
+
+
+@_qonnx("BipolarQuant")
+def _bipolar(call: Call) -> str:
+    scale, zero = _parameter(call, 1, "scale"), np.array(0)
+    if call.is_constant(0):
+        return coded_constant(call, np.where(finite(call.real(0), "values") >= 0, 1, -1), scale, 0)
+    if _is_plain(scale, zero):
+        return rounded(call, call.activation(0), _bipolar_grid(scale))
+    signs = rounded(call, call.activation(0), _bipolar_grid(np.array(1)))
+    return _from_steps(call, signs, scale, zero)
+
+
+@_qonnx("Quant", "IntQuant")
+def _quant(call: Call) -> str:
+    scale, zero_point = _scale(call, 1), _parameter(call, 2, "zero point")
+    bits, signed = _bits(call, 3), call.attribute("signed", 1)
+    grid = plain_grid(*_limits(bits, signed, call.attribute("narrow", 1)), _rounding(call, "ROUND"))
+    is_bipolar = bits == 1 and signed
+    if is_bipolar:
+        grid = _bipolar_grid(np.array(1))
+    if call.is_constant(0):
+        codes = grid.dequantize(grid.quantize(_steps(call, scale, zero_point), 0), 0)
+        return coded_constant(call, codes, scale, zero_point)
+    if not _is_plain(scale, zero_point) or (is_bipolar and zero_point):
+        steps = rounded(call, _to_steps(call, scale, zero_point), grid)
+        return _from_steps(call, steps, scale, zero_point)
+    if is_bipolar:
+        return rounded(call, call.activation(0), _bipolar_grid(scale))
+    # Ties depend on whether the zero point is added before rounding only if it is odd.
+    rounding = "nearest" if grid.rounding == "half_even" and zero_point % 2 == 0 else grid.rounding
+    grid = replace(grid, scale=scale, zero_point=zero_point.astype(np.int64), rounding=rounding)
+    return rounded(call, call.activation(0), grid)
+
+
+@_qonnx("Trunc")
+def _trunc(call: Call) -> str:
+    scale, zero_point = _scale(call, 1), _parameter(call, 2, "zero point")
+    # Files do not always state the operator's version, but the second has one more input.
+    if call.has(5):
+        new_scale = _scale(call, 4)
+        divisor = finite(2 ** np.round(np.log2(new_scale / scale)), "ratio of scales")
+        limits = _limits(_bits(call, 5), call.attribute("signed", 1), call.attribute("narrow", 0))
+        new_zero_point = zero_point / divisor
+    else:
+        divisor = np.array(2.0 ** (_bits(call, 3) - _bits(call, 4)))
+        new_scale, new_zero_point, limits = scale, zero_point, _UNLIMITED
+    rounding = _rounding(call, "FLOOR")
+    if call.is_constant(0):
+        codes = ROUNDINGS[rounding](np.rint(_steps(call, scale, zero_point)) / divisor)
+        return coded_constant(call, codes.clip(*limits), new_scale, new_zero_point)
+    steps = rounded(call, _to_steps(call, scale, zero_point), plain_grid(*_UNLIMITED), "steps")
+    kept = rounded(call, mapped(call, steps, ("mul", 1 / divisor)), plain_grid(*limits, rounding))
+    return _from_steps(call, kept, np.asarray(new_scale), np.asarray(new_zero_point))

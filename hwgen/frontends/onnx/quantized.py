@@ -1,0 +1,237 @@
+"""Importers for ONNX's quantized operators: each is its float operator between two grids."""
+
+from dataclasses import replace
+
+import numpy as np
+import onnx
+import onnx_ir
+
+from hwgen.frontends.onnx.call import IMPORTERS, Call, Importer, importer
+from hwgen.frontends.onnx.grids import (
+    coded_constant,
+    finite,
+    is_integer,
+    mapped,
+    plain_grid,
+    read_codes,
+    retyped,
+    rounded,
+    with_inputs,
+)
+from hwgen.graph import Quantization
+
+DYNAMIC = (
+    "DynamicQuantizeLinear",
+    "com.microsoft.DynamicQuantizeMatMul",
+    "com.microsoft.DynamicQuantizeLSTM",
+)
+DYNAMIC_ADVICE = (
+    "the model is quantized dynamically, with new scales for every input, and hardware needs "
+    "fixed ones; give hwgen the float model with --calibrate, or use ONNX Runtime's quantize_static"
+)
+_ONE, _ZERO = np.array(1, np.float32), np.array(0)
+
+
+def _spread(call: Call, values: np.ndarray, shape: tuple[int, ...], axis: int) -> np.ndarray:
+    """A scale or zero point, shaped to broadcast against the tensor that it belongs to."""
+    if values.size == 1:
+        return values.reshape(())
+    if block := call.attribute("block_size", 0):
+        return values.repeat(block, axis).take(range(shape[axis]), axis)
+    if values.ndim != 1 or not -len(shape) <= axis < len(shape) or len(values) != shape[axis]:
+        raise ValueError(f"its scale or zero point of shape {values.shape} does not fit {shape}")
+    return values.reshape(-1, *[1] * (len(shape) - 1 - axis % len(shape)))
+
+
+def _parameters(
+    call: Call, scale: int | None, zero_point: int, shape: tuple[int, ...], axis: int
+) -> tuple[np.ndarray, np.ndarray]:
+    scales = _ONE if scale is None else finite(call.constant(scale).astype(np.float32), "scale")
+    zeros = call.constant(zero_point).astype(np.int64) if call.has(zero_point) else _ZERO
+    return _spread(call, scales, shape, axis), _spread(call, zeros, shape, axis)
+
+
+def _limits(dtype: np.dtype) -> tuple[int, int]:
+    kind = onnx_ir.DataType.from_numpy(dtype)
+    if not kind.is_integer():
+        raise ValueError(f"its codes have type {dtype.name}; quantize to an integer type")
+    return int(kind.min), int(kind.max)
+
+
+def _read(call: Call, codes: int, scale: int | None, zero_point: int, axis: int = 1) -> str:
+    """The real values of the input `codes`. The other numbers are inputs too."""
+    tensor = call.tensor(codes)
+    _limits(np.dtype(tensor.dtype))
+    parameters = _parameters(call, scale, zero_point, tensor.shape, axis)
+    if tensor.data is not None:
+        return coded_constant(call, tensor.data, *parameters)
+    return read_codes(call, tensor.name, *parameters)
+
+
+def _write(call: Call, source: str, scale: int, default: np.dtype, role: str = "codes") -> str:
+    """`source` as integers, by the input `scale` and the zero point after it."""
+    dtype = call.constant(scale + 1).dtype if call.has(scale + 1) else default
+    low, high = _limits(dtype)
+    axis = call.attribute("axis", 1)
+    scales, zeros = _parameters(call, scale, scale + 1, call.shape(source), axis)
+    if not scales.all():
+        raise ValueError("its scale is zero; quantize the model again")
+    if (data := call.editor.tensors[source].data) is not None:
+        real = call.editor.tensors[source].real_data.astype(
+            data.dtype if data.dtype.kind == "f" else "f4"
+        )
+        codes = np.clip(np.rint(finite(real, "values") / scales) + zeros, low, high)
+        return call.editor.add_constant(call.name, codes.astype(np.int64).astype(dtype))
+    if scales.size == zeros.size == 1 and scales > 0:
+        result = rounded(call, source, Quantization(scales, zeros, low, high), role)
+    else:
+        steps = mapped(call, source, ("mul", 1 / scales.astype(np.float64)))
+        if zeros.any():  # ties go to even before the zero point is added
+            span = high - low
+            steps = rounded(call, steps, plain_grid(-span, span), "steps")
+        result = rounded(call, mapped(call, steps, ("add", zeros)), plain_grid(low, high), role)
+    call.editor.update_tensor(result, dtype=dtype.name)
+    return result
+
+
+@importer("QuantizeLinear", "com.microsoft.QuantizeLinear", value_inputs=(0, 1, 2))
+def _quantize(call: Call) -> str:
+    stated = call.attribute("output_dtype", 0) or onnx.TensorProto.UINT8
+    return _write(call, call.activation(0), 1, onnx.helper.tensor_dtype_to_np_dtype(stated), "")
+
+
+@importer("DequantizeLinear", "com.microsoft.DequantizeLinear", value_inputs=(0, 1, 2))
+def _dequantize(call: Call) -> str:
+    result = _read(call, 0, 1, 2, call.attribute("axis", 1))
+    call.editor.update_tensor(result, dtype=call.tensor(1).dtype)
+    return result
+
+
+def _as_float(call: Call, operator: str, *inputs: str | None) -> str:
+    node = onnx.NodeProto(op_type=operator, input=[name or "" for name in inputs])
+    node.attribute.extend(call.node.attribute)
+    return IMPORTERS.require(operator).translate(replace(with_inputs(call, *inputs), node=node))
+
+
+def _finish(call: Call, result: str, scale: int) -> str:
+    return _write(call, result, scale, np.dtype(call.tensor(0).dtype))
+
+
+def _bias(call: Call, index: int, gain: float = 1.0) -> str | None:
+    """Integers in units of the input's scale times the weights'."""
+    if not call.has(index):
+        return None
+    scale = gain * call.real(1).ravel() * call.real(4).ravel()
+    return coded_constant(call, call.constant(index), scale, 0)
+
+
+@importer("QLinearConv")
+def _conv(call: Call) -> str:
+    inputs = _read(call, 0, 1, 2), _read(call, 3, 4, 5, 0), _bias(call, 8)
+    return _finish(call, _as_float(call, "Conv", *inputs), 6)
+
+
+@importer("QLinearMatMul")
+def _matmul(call: Call) -> str:
+    inputs = _read(call, 0, 1, 2, -2), _read(call, 3, 4, 5, -1)
+    return _finish(call, _as_float(call, "MatMul", *inputs), 6)
+
+
+@importer("com.microsoft.QGemm")
+def _gemm(call: Call) -> str:
+    weights = _read(call, 3, 4, 5, 0 if call.attribute("transB", 0) else 1)
+    bias = _bias(call, 6, call.attribute("alpha", 1.0))
+    result = _as_float(call, "Gemm", _read(call, 0, 1, 2), weights, bias)
+    return _finish(call, result, 7) if call.has(7) else result
+
+
+@importer("com.microsoft.QLinearAdd", "com.microsoft.QLinearMul")
+def _binary(call: Call) -> str:
+    inputs = _read(call, 0, 1, 2), _read(call, 3, 4, 5)
+    return _finish(call, _as_float(call, call.node.op_type.removeprefix("QLinear"), *inputs), 6)
+
+
+@importer(
+    "com.microsoft.QLinearAveragePool",
+    "com.microsoft.QLinearGlobalAveragePool",
+    "com.microsoft.QLinearSigmoid",
+    "com.microsoft.QLinearSoftmax",
+)
+def _unary(call: Call) -> str:
+    source, is_last = _read(call, 0, 1, 2), call.attribute("channels_last", 0)
+    source = call.channels_first(source) if is_last else source
+    inner = replace(call, opset=call.attribute("opset", call.opset))
+    result = _as_float(inner, call.node.op_type.removeprefix("QLinear"), source)
+    return _finish(call, call.channels_last(result) if is_last else result, 3)
+
+
+@importer("com.microsoft.QLinearConcat")
+def _concat(call: Call) -> str:
+    parts = [_read(call, i, i + 1, i + 2) for i in range(2, len(call.inputs), 3)]
+    return _write(call, _as_float(call, "Concat", *parts), 0, np.dtype(call.tensor(2).dtype))
+
+
+@importer("ConvInteger", "MatMulInteger")
+def _integer_sums(call: Call) -> str:
+    operator = call.node.op_type.removesuffix("Integer")
+    axes = (1, 0) if operator == "Conv" else (-2, -1)
+    inputs = _read(call, 0, None, 2, axes[0]), _read(call, 1, None, 3, axes[1])
+    return retyped(call, _as_float(call, operator, *inputs), "int32", "sums")
+
+
+def translate_on_codes(call: Call, rule: Importer) -> str:
+    """Translate a node. A standard operator that is given integer activations works on codes."""
+    kind, first = call.node.op_type, call.inputs[0] if call.inputs else None
+    computed = [t for t in call.inputs if t and t.data is None and is_integer(t)]
+    if not computed or rule.translate.__module__ == __name__ or rule.value_inputs is not None:
+        return rule.translate(call)
+    grid, dtype = computed[0].quantization, computed[0].dtype
+    if (
+        kind == "Add"
+        and dtype == "int32"
+        and not any(t.name in call.editor.inputs for t in computed)
+    ):
+        return retyped(call, rule.translate(_with_plain_values(call)), dtype, "sums")
+    if first and kind in _ORDER_ONLY:
+        return _keeping(call, rule, grid)
+    if grid is None and kind not in _EXACT_ON_CODES:
+        return rule.translate(call)
+    if kind == "Pad" and grid and (call.constant(2) if call.has(2) else 0) == grid.zero_point:
+        return _keeping(
+            replace(call, inputs=[*call.inputs[:2], None, *call.inputs[3:]]), rule, grid
+        )
+    if kind == "Cast":
+        return rule.translate(_with_plain_values(call))
+    if kind not in _EXACT_ON_CODES:
+        raise ValueError(f"it computes in {dtype}; dequantize its input first")
+    result = rule.translate(_with_plain_values(call))
+    if dtype != "int32":
+        result = rounded(call, result, plain_grid(*_limits(np.dtype(dtype))), "codes")
+    return retyped(call, result, dtype, "codes")
+
+
+_ORDER_ONLY = (
+    *("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "DepthToSpace", "Resize"),
+    *("MaxPool", "GlobalMaxPool", "ReduceMax"),
+)
+_EXACT_ON_CODES = ("Pad", "Concat", "Clip", "Relu", "Min", "Max")
+
+
+def _keeping(call: Call, rule: Importer, grid: Quantization | None) -> str:
+    """Translate a node whose result is some of its input's codes."""
+    source = call.tensor(0)
+    inputs = [replace(source, dtype="float32"), *call.inputs[1:]]
+    result = rule.translate(replace(call, inputs=inputs))
+    call.editor.update_tensor(result, quantization=grid, dtype=source.dtype)
+    return result
+
+
+def _with_plain_values(call: Call) -> Call:
+    """The same call, with the codes of each integer activation as its real values."""
+    inputs = [
+        call.editor.tensors[read_codes(call, tensor.name, _ONE, _ZERO)]
+        if tensor and tensor.data is None and is_integer(tensor)
+        else tensor
+        for tensor in call.inputs
+    ]
+    return replace(call, inputs=inputs)

@@ -1,0 +1,215 @@
+"""Rounds an operand as ONNX and QONNX runtimes do: in float32, one operator after the other.
+
+From the integer value to the result's code, that is a staircase. One with few steps becomes a
+`Threshold`, a curved one on a narrow value a `Table`, and a long straight one a `Rescale`.
+"""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from hwgen.graph import Graph, Node, Quantization
+from hwgen.integer import formula
+from hwgen.integer.lowering.chain import fold, scale_steps
+from hwgen.integer.lowering.context import Lowering, NotQuantizedError, Operand, refit, refusal
+from hwgen.integer.lowering.unrounded import is_linear
+from hwgen.integer.primitives import Rounding
+from hwgen.integer.program import Value
+from hwgen.ops import OPERATORS, traits
+
+_FEW_STEPS = 64
+# Where a `Rescale` cannot do the work, thresholds serve up to this many steps.
+_MOST_STEPS = 256
+_LARGEST_TABLE = 1 << 10
+_MOST_ENUMERATED = 1 << 17
+# In steps of the result: the most that a rescale's added constant may be off by.
+_TOLERANCE = 2.0**-16
+_FINE_BITS, _MOST_FRACTION_BITS = 28, 16
+
+
+@dataclass(frozen=True, eq=False)
+class _Staircase:
+    graph: Graph
+    operand: Operand
+    grid: Quantization
+
+    @cached_property
+    def _constants(self) -> list[list[np.ndarray]]:
+        tensors, shape = self.graph.tensors, self.operand.value.shape
+        return [
+            [
+                refit(tensors[name].real_data, tensors[node.outputs[0]].shape, shape)
+                for name in node.inputs[1:]
+            ]
+            for node in self.operand.chain
+        ]
+
+    def codes(self, values: np.ndarray) -> np.ndarray:
+        """`values` has the axes of the operand's value, and one more in front."""
+        operand = self.operand
+        with np.errstate(over="ignore"):
+            sums = operand.scale * (values - operand.divisor * operand.zero_point)
+            real = (sums / operand.divisor).astype(np.float32) + operand.bias.astype(np.float32)
+            for node, constants in zip(operand.chain, self._constants, strict=True):
+                inputs = [real, *(constant[np.newaxis] for constant in constants)]
+                real = OPERATORS[node.operator].compute(inputs, node.attributes).astype(np.float32)
+            return self.grid.quantize(real, 0)
+
+    def along_first_axis(self, values: Any) -> np.ndarray:
+        return np.reshape(values, (-1, *[1] * len(self.operand.value.shape)))
+
+    @cached_property
+    def ends(self) -> np.ndarray:
+        """The codes for the least and the greatest value."""
+        limits = self.operand.value.range
+        return self.codes(self.along_first_axis([limits.low, limits.high]))
+
+    @property
+    def span(self) -> int:
+        return self.operand.value.range.high - self.operand.value.range.low + 1
+
+    def entries(self, most: int) -> np.ndarray | None:
+        """The code for each value, if there are at most `most` and all positions agree."""
+        if self.span > most or self.ends[0].size > 1:
+            return None
+        return self.codes(
+            self.along_first_axis(self.operand.value.range.low + np.arange(self.span))
+        ).ravel()
+
+    @property
+    def is_monotonic(self) -> bool:
+        facts = map(traits, self.operand.chain)
+        return all(fact.affine or fact.clamps or fact.rises for fact in facts)
+
+    def thresholds(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each code above the lowest, the least `sign * value` that reaches it; and `sign`."""
+        limits = self.operand.value.range
+        sign = np.where(self.ends[1] < self.ends[0], -1, 1)
+        wanted = self.along_first_axis(np.arange(self.ends.min(), self.ends.max()) + 1)
+        # Bisection. A code that no value reaches ends up one past the range.
+        low = np.where(sign > 0, limits.low, -limits.high) + 0 * wanted
+        high = low + self.span
+        while (undecided := low < high).any():
+            middle = (low + high) >> 1
+            reached = self.codes(sign * middle) >= wanted
+            high = np.where(reached, middle, high)
+            low = np.where(undecided & ~reached, middle + 1, low)
+        return np.moveaxis(low, 0, -1), sign
+
+
+def follows_float(lowering: Lowering, operand: Operand) -> bool:
+    """Whether `round_as_float` is the rule for `operand`."""
+    return lowering.rounding is Rounding.HALF_EVEN or not is_linear(operand)
+
+
+def round_as_float(lowering: Lowering, operand: Operand, node: Node) -> Operand:
+    """`operand`, the result of `node`, as codes of the annotation on that result."""
+    tensor = lowering.graph.tensors[node.outputs[0]]
+    grid = tensor.quantization
+    assert grid is not None
+    if grid.axis is not None:
+        raise refusal(node, "its result has a scale per channel", "Use a single scale.")
+    nodes = operand.pending or (node,)
+    fields: dict[str, Any] = {
+        "name": nodes[0].name,
+        "sources": tuple(dict.fromkeys(source for each in nodes for source in each.sources)),
+        "output": tensor.name,
+    }
+    value = _codes(lowering, _Staircase(lowering.graph, operand, grid), node, fields)
+    return Operand.of_codes(value, grid, tensor.shape)
+
+
+def _codes(lowering: Lowering, stairs: _Staircase, node: Node, fields: dict[str, Any]) -> Value:
+    builder, operand, value = lowering.builder, stairs.operand, stairs.operand.value
+    entries = stairs.entries(_MOST_ENUMERATED)
+    if entries is not None and (entries == value.range.low + np.arange(len(entries))).all():
+        return value
+    lowest, highest = int(stairs.ends.min()), int(stairs.ends.max())
+    steps = highest - lowest
+    if not is_linear(operand):
+        if entries is not None and len(entries) <= _LARGEST_TABLE:
+            return builder.table(value, entries, **fields)
+    elif steps > _FEW_STEPS and (rescaled := _rescaled(lowering, stairs, fields)):
+        return rescaled
+    if stairs.is_monotonic and not steps:
+        return builder.rescale(
+            value, multiplier=0, zero_point=lowest, low=lowest, high=lowest, **fields
+        )
+    if stairs.is_monotonic and steps <= _MOST_STEPS:
+        thresholds, sign = stairs.thresholds()
+        return builder.threshold(
+            value,
+            _trimmed(thresholds, 1),
+            sign=_trimmed(sign, 0),
+            base=lowest,
+            **fields,
+        )
+    if entries is not None:
+        return builder.table(value, entries, **fields)
+    # A curve needs a narrower input, and a clip the same limits in every channel.
+    for link in operand.chain:
+        if not (traits(link).affine or traits(link).clamps):
+            is_rounded = link is operand.chain[0] and not operand.layer
+            raise NotQuantizedError(node, link.outputs[0] if is_rounded else link.inputs[0])
+    raise NotQuantizedError(node, next(n for n in operand.chain if traits(n).clamps).outputs[0])
+
+
+def _trimmed(array: np.ndarray, kept_axes: int) -> np.ndarray:
+    """Without the leading axes that broadcasting brings back."""
+    while array.ndim > kept_axes and len(array) == 1:
+        array = array[0]
+    return array
+
+
+def _rescaled(lowering: Lowering, stairs: _Staircase, fields: dict[str, Any]) -> Value | None:
+    """A straight staircase by multiplication, unless its clip differs between channels."""
+    operand, grid = stairs.operand, stairs.grid
+    line = fold(lowering.graph, operand)
+    low, high = (np.unique(grid.quantize(np.asarray(end), 0)) for end in (line.low, line.high))
+    if len(low) > 1 or len(high) > 1:
+        return None
+    low, high = int(stairs.ends.min()), int(stairs.ends.max())
+    scale, zero_point = float(grid.scale), int(grid.zero_point)
+    factor, bias = line.gain / scale / operand.divisor, line.bias / scale
+    if grid.rounding == "nearest" and not _has_inexact_ties(factor):
+        limits = {"zero_point": zero_point, "low": low, "high": high}
+        return scale_steps(lowering, operand, factor, bias, fields | limits, _TOLERANCE)
+
+    # A binary multiplier just misses the ties of a factor such as 1/6, and the whole numbers that
+    # a floor must not miss. Rounding to a fine grid first brings them back.
+    added_before = 0 if grid.rounding == "nearest" else zero_point
+    low, high = low - zero_point + added_before, high - zero_point + added_before
+    bits = max(1, min(_MOST_FRACTION_BITS, _FINE_BITS - max(-low, high).bit_length()))
+    limits = {"zero_point": added_before << bits, "low": low << bits, "high": high << bits}
+    inner = fields | limits | {"output": f"{fields['output']}.fine"}
+    fine = scale_steps(lowering, operand, factor * 2**bits, bias * 2**bits, inner, 1 / 4)
+    return lowering.builder.elementwise(
+        [fine], lambda x: _drop_bits(x, bits, grid.rounding) + (zero_point - added_before), **fields
+    )
+
+
+def _has_inexact_ties(factors: np.ndarray) -> bool:
+    for factor in np.unique(factors).tolist():
+        ratio = Fraction(factor).limit_denominator(1 << 12)
+        is_simple = math.isclose(ratio, factor, rel_tol=1e-12)
+        if is_simple and ratio.denominator % 2 == 0 and ratio.denominator.bit_count() > 1:
+            return True
+    return False
+
+
+def _drop_bits(value: formula.Expression, bits: int, rounding: str) -> formula.Expression:
+    half, almost_one = 1 << bits - 1, (1 << bits) - 1
+    negative = formula.less(value, 0)
+    bump: dict[str, formula.Operand] = {
+        "floor": 0,
+        "ceil": almost_one,
+        "to_zero": formula.select(negative, almost_one, 0),
+        "away": formula.select(negative, 0, almost_one),
+        "half_away": half - negative,
+        "half_to_zero": half - 1 + negative,
+    }
+    return (value + bump.get(rounding, half - 1 + ((value >> bits) & 1))) >> bits

@@ -1,0 +1,163 @@
+"""Arithmetic on tensors that ONNX and QONNX models leave in float between two roundings.
+
+Each is put on a grid that is exact where the scales have a simple ratio, as in many trained
+low-precision models, and otherwise about as fine as float32.
+"""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hwgen.graph import Node, Shape
+from hwgen.integer import formula
+from hwgen.integer.lowering.chain import fold
+from hwgen.integer.lowering.context import (
+    Lowering,
+    NotQuantizedError,
+    Operand,
+    refit,
+    step_fields,
+    sums_name,
+)
+from hwgen.integer.primitives import Rounding
+from hwgen.integer.program import Value
+from hwgen.ops import traits
+
+# The most that a result may be off by, as a part of the largest result.
+_PRECISION = 2.0**-22
+_SIMPLE_RATIOS = range(1, 65)
+# Wider factors take several DSP blocks per product, and calibration serves the user better.
+_WIDEST_FACTOR = 32
+_WIDEST_SUMS_AS_FACTOR = 18
+_FAR = 2.0**61
+
+
+@dataclass(frozen=True, eq=False)
+class _Term:
+    """`clip(gain * value + bias, low, high)` in real numbers."""
+
+    value: Value
+    gain: np.ndarray
+    bias: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+    @property
+    def is_clipped(self) -> bool:
+        return bool(np.isfinite(self.low).any() or np.isfinite(self.high).any())
+
+    @property
+    def largest(self) -> int:
+        return max(-self.value.range.low, self.value.range.high, 1)
+
+    def error(self, unit: float) -> float:
+        def off(real: np.ndarray) -> float:
+            real = real[np.isfinite(real)]
+            return np.abs(real - np.rint(real / unit) * unit).max(initial=0)
+
+        return off(self.gain) * self.largest + off(self.bias) + max(off(self.low), off(self.high))
+
+    def in_units(self, value: formula.Expression, unit: float) -> formula.Expression:
+        gain, bias, low, high = (
+            np.rint(real / unit).clip(-_FAR, _FAR).astype(np.int64)
+            for real in (self.gain, self.bias, self.low, self.high)
+        )
+        line = value * gain + bias
+        return formula.clip(line, low, high) if self.is_clipped else line
+
+
+def is_linear(operand: Operand) -> bool:
+    return all(traits(node).affine or traits(node).clamps for node in operand.chain)
+
+
+def _term(lowering: Lowering, node: Node, index: int, shape: Shape) -> _Term:
+    operand = lowering.operands[node.inputs[index]]
+    if not is_linear(operand):
+        raise NotQuantizedError(node, node.inputs[index])
+    line = fold(lowering.graph, operand)
+    parts = line.gain / operand.divisor, line.bias - line.gain * operand.zero_point
+    constants = [refit(x, operand.value.shape, shape) for x in (*parts, line.low, line.high)]
+    fields = step_fields(node, f"{node.name}.input")
+    return _Term(lowering.builder.reshape(operand.value, shape, **fields), *constants)
+
+
+def _common_unit(terms: Sequence[_Term]) -> float:
+    """The coarsest step of which every term is a multiple, to within the precision."""
+    gain = max(float(np.abs(term.gain).max()) for term in terms) or 1.0
+    span = sum(float((np.abs(t.gain) * t.largest + np.abs(t.bias)).max()) for t in terms) or 1.0
+    divisors = itertools.chain(_SIMPLE_RATIOS, (1 << bits for bits in itertools.count(7)))
+    units = (gain / divisor for divisor in divisors)
+    return next(unit for unit in units if sum(t.error(unit) for t in terms) <= _PRECISION * span)
+
+
+def whole_codes(lowering: Lowering, node: Node, index: int, shape: Shape) -> Operand:
+    """An input of `node` in `shape`, as integers with one scale and one whole zero point."""
+    operand = lowering.operands[node.inputs[index]]
+    if lowering.rounding is not Rounding.HALF_EVEN:
+        raise NotQuantizedError(node, node.inputs[index])
+    term = _term(lowering, node, index, operand.value.shape)
+    unit = _common_unit([term])
+    fields = step_fields(node, f"{node.name}.input")
+    gain, bias = (np.rint(real / unit).astype(np.int64) for real in (term.gain, term.bias))
+    if not term.is_clipped and (gain == 1).all() and not bias.ndim:
+        value, zero_point = term.value, -bias
+    else:
+        value = lowering.builder.elementwise(
+            [term.value], lambda x: term.in_units(x, unit), **fields
+        )
+        zero_point = np.array(0)
+    is_sums = operand.layer is not None and traits(operand.layer).weighted
+    widest = _WIDEST_SUMS_AS_FACTOR if is_sums else _WIDEST_FACTOR
+    if traits(node).weighted and value.range.including(int(zero_point)).bits > widest:
+        raise NotQuantizedError(node, node.inputs[index])
+    value = lowering.builder.reshape(value, shape, **fields)
+    return Operand(value, np.array(unit), np.asarray(zero_point))
+
+
+def joins_in_float(lowering: Lowering, node: Node) -> bool:
+    """Whether the node adds or multiplies two computed tensors as real numbers."""
+    computed = all(name in lowering.operands for name in node.inputs)
+    return lowering.rounding is Rounding.HALF_EVEN and computed and bool(traits(node).affine)
+
+
+def join(lowering: Lowering, node: Node) -> Operand:
+    """The unrounded sum or product of two tensors."""
+    shapes = _broadcasting_shapes([lowering.graph.tensors[name].shape for name in node.inputs])
+    fields = step_fields(node, sums_name(node))
+    if traits(node).affine == "scale":
+        left, right = (whole_codes(lowering, node, i, shape) for i, shape in enumerate(shapes))
+        product = lowering.builder.elementwise(
+            [left.value, right.value],
+            lambda a, b: (a - left.zero_point) * (b - right.zero_point),
+            **fields,
+        )
+        return Operand(product, np.asarray(left.scale * right.scale), np.array(0), layer=node)
+
+    terms = [_term(lowering, node, index, shape) for index, shape in enumerate(shapes)]
+    # A constant outside any clip costs nothing if it waits for the next rounding.
+    bias = sum((term.bias for term in terms if not term.is_clipped), np.array(0.0))
+    terms = [term if term.is_clipped else replace(term, bias=np.array(0.0)) for term in terms]
+    unit = _common_unit(terms)
+    total = lowering.builder.elementwise(
+        [term.value for term in terms],
+        lambda a, b: terms[0].in_units(a, unit) + terms[1].in_units(b, unit),
+        **fields,
+    )
+    # As a zero point, a constant on the same grid cancels exactly.
+    whole = np.rint(bias / unit)
+    rest = np.where(
+        np.abs(bias - whole * unit) <= _PRECISION * np.abs(bias), 0, bias - whole * unit
+    )
+    return Operand(total, np.array(unit), np.asarray(-whole, np.int64), bias=rest, layer=node)
+
+
+def _broadcasting_shapes(shapes: Sequence[Shape]) -> list[Shape]:
+    """The shapes with equal rank, as maps of three axes where that broadcasts alike."""
+    rank = max(3, *map(len, shapes))
+    full = [(1,) * (rank - len(shape)) + shape for shape in shapes]
+    if len({shape[:-2] for shape in full if math.prod(shape[:-2]) > 1}) > 1:
+        return full
+    return [(math.prod(shape[:-2]), *shape[-2:]) for shape in full]

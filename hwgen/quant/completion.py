@@ -1,0 +1,83 @@
+"""Finishes a model that leaves some of what hardware needs as integers in float."""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+
+from hwgen.data import Dataset
+from hwgen.graph import Graph, Quantization, Tensor
+from hwgen.integer.lowering import lower
+from hwgen.integer.lowering.context import NotQuantizedError
+from hwgen.ops import traits
+from hwgen.passes.hoist_grids import hoist_grids
+from hwgen.progress import Progress
+from hwgen.quant.calibration import min_max
+from hwgen.quant.parameters import activation_grid, quantize_weights
+from hwgen.quant.targets import Target
+
+_log = logging.getLogger(__name__)
+
+# Sixteen bits hold standardized data, and this step holds 8-bit pixels over 255 exactly.
+_DEFAULT_INPUT = Quantization(np.array(1 / (255 * 16)), np.array(0), -(1 << 15), (1 << 15) - 1)
+_WIDEST_INTEGER_INPUT = 32
+
+
+def complete(graph: Graph, data: Dataset | None, target: Target, progress: Progress) -> Graph:
+    """`graph` with the annotations that it lacks, and no others. It is itself if it lacks none."""
+    if "rounding" in graph.metadata:  # a whole integer model, from TFLite or from hwgen
+        return graph
+    seen: dict[str, tuple[float, float]] = {}
+    while missing := _first_missing(graph):
+        tensor = _origin(graph, missing.tensor)
+        if tensor.name in graph.inputs and (data is None or "int" in tensor.dtype):
+            graph = hoist_grids(_with_default_input(graph, tensor))
+            continue
+        if data is None or (tensor.data is None and tensor.quantization):
+            raise missing
+        if tensor.data is not None:
+            tensor = quantize_weights(tensor, None, _DEFAULT_INPUT, target)[0]
+        else:
+            floats = [n for n, t in graph.tensors.items() if t.data is None and not t.quantization]
+            seen = seen or min_max(graph, floats, data, progress)
+            grid = activation_grid(*seen[tensor.name], target.activations)
+            tensor = replace(tensor, quantization=grid)
+        _log.warning("The model leaves %r in float, so hwgen quantizes it.", tensor.name)
+        graph = hoist_grids(replace(graph, tensors={**graph.tensors, tensor.name: tensor}))
+    return graph
+
+
+def _origin(graph: Graph, name: str) -> Tensor:
+    """The tensor that first holds the values of `name`, in whatever order."""
+    while (node := graph.producers.get(name)) and traits(node).rearranges:
+        name = node.inputs[0]
+    return graph.tensors[name]
+
+
+def _first_missing(graph: Graph) -> NotQuantizedError | None:
+    """Only lowering knows which float tensors it can compute without a rounding of their own."""
+    try:
+        lower(graph)
+    except NotQuantizedError as error:
+        return error
+    return None
+
+
+def _with_default_input(graph: Graph, tensor: Tensor) -> Graph:
+    grid, metadata = _DEFAULT_INPUT, graph.metadata
+    if "int" in tensor.dtype:
+        limits = np.iinfo(tensor.dtype)
+        most = 1 << _WIDEST_INTEGER_INPUT - 1
+        grid = Quantization(
+            np.array(1.0), np.array(0), max(limits.min, -most), min(limits.max, most - 1)
+        )
+    else:
+        _log.warning(
+            "The model does not quantize its input %r, so hwgen takes it as 16 bits in steps of "
+            "1/4080, from -8.03 to 8.03. That holds 8-bit pixels divided by 255 exactly. For other "
+            "data, or for an 8-bit port, give typical inputs with --calibrate DATA.npz.",
+            tensor.name,
+        )
+    metadata = {**metadata, "assumed_inputs": (*metadata.get("assumed_inputs", ()), tensor.name)}
+    tensors = {**graph.tensors, tensor.name: replace(tensor, quantization=grid)}
+    return replace(graph, tensors=tensors, metadata=metadata)
