@@ -22,7 +22,7 @@ def import_refusal(
     message = "\n  ".join([f"Cannot import {model}:", *lines, *problems])
     if lines:
         message += (
-            "\nReplace these operators, or export the model without them and run that part on "
-            f"the host. Supported: {', '.join(sorted(supported))}."
+            "\nReplace these operators, or end the model before them with --outputs NAME and "
+            f"run the rest on the host. Supported: {', '.join(sorted(supported))}."
         )
     return InputError(message)

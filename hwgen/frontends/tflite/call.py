@@ -23,7 +23,7 @@ _FUSED_ACTIVATIONS = dict(enumerate(("NONE", "RELU", "RELU_N1_TO_1", "RELU6", "T
 def same_grid(first: Quantization | None, second: Quantization | None) -> bool:
     if first is None or second is None:
         return first is second
-    return all(map(np.array_equal, vars(first).values(), vars(second).values()))
+    return first.matches(second)
 
 
 @dataclass(frozen=True, eq=False)

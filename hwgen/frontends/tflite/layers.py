@@ -127,6 +127,8 @@ def _weights(call: Call, rank: int, channel_axis: int) -> Tensor:
 def _weight_grid(call: Call, grid: Quantization, channel_axis: int) -> Quantization:
     if grid.axis not in (None, channel_axis):
         raise ValueError(f"the scales of its weights run along axis {grid.axis}, not its outputs")
+    if grid.low == 0 and (grid.axis is not None or not grid.scale):
+        raise ValueError("its uint8 weights do not have one positive scale")
     if (_finite(grid.scale, "weights' scales") < 0).any():
         raise ValueError("its weights have a negative scale")
     # Of the kernels for signed weights, only the dense one with a single scale reads a zero point.

@@ -90,7 +90,23 @@ def _concat(call: Call) -> str:
     parts = [_on_result_grid(call, call.operand(i)) for i in range(len(call.inputs))]
     if call.option("FusedActivationFunction"):
         raise ValueError("it has a fused activation, which the runtimes refuse; make it a layer")
-    return call.rounded(call.add("concat", parts, axis=axis))
+    tensors = [call.editor.tensors[name] for name in parts]
+    if len({tensor.data is None for tensor in tensors}) == 1:
+        return call.rounded(call.add("concat", parts, axis=axis))
+    # A constant part is no stream: it is added to zeros, with which a computed part is padded.
+    constants = [np.zeros(t.shape, np.float32) if t.data is None else t.real_data for t in tensors]
+    whole = np.concatenate(constants, axis)
+    ends = np.cumsum([0, *(constant.shape[axis] for constant in constants)]).tolist()
+    computed = [index for index, tensor in enumerate(tensors) if tensor.data is None]
+    padded = []
+    for index, following in zip(computed, [*computed[1:], len(parts)], strict=True):
+        amounts = np.zeros((2, whole.ndim), int)
+        amounts[:, axis] = 0 if padded else ends[index], ends[following] - ends[index + 1]
+        before, after = map(tuple, amounts.tolist())
+        part = call.add("pad", [parts[index]], pads_before=before, pads_after=after)
+        padded.append(call.rounded(part))
+    joined = call.rounded(call.add("concat", padded, axis=axis))
+    return call.rounded(call.add("add", [joined, call.add_constant(whole)]))
 
 
 def _on_result_grid(call: Call, part: Tensor) -> str:
