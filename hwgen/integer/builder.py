@@ -217,15 +217,15 @@ class ProgramBuilder:
         wanted = [held_shape(source.shape, shape) for source in inputs]
         if shape not in wanted:
             wanted[0] = shape
-        layer = fields | {"output": f"{fields['name']}_operand"}
+        layer: dict[str, Any] = fields | {"output": f"{fields['name']}_operand"}
         names = []
         for source, held in zip(inputs, wanted, strict=True):
             view = aligned(source.shape, shape)
             if view != held:
                 source = self.rearrange(source, repeating_walks(view, held), view=view, **layer)
             names.append(source.name)
-        step = Elementwise(terms=terms, **_wired(inputs[0], fields) | {"inputs": tuple(names)})
-        return self.add(step, shape)
+        step = Elementwise(terms=terms, **_wired(inputs[0], fields))
+        return self.add(replace(step, inputs=tuple(names)), shape)
 
     def finish(self, *outputs: Value) -> Program:
         """A program whose model inputs and outputs are the plain integers at its ports."""

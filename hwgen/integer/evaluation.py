@@ -1,13 +1,14 @@
 """What the terms of an `Elementwise` formula compute, on int64 arrays."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from hwgen.integer.terms import Operation, Term
 
 _POWERS_OF_TWO = 1 << np.arange(63, dtype=np.int64)
-_FUNCTIONS: dict[Operation, Callable[..., np.ndarray]] = {
+_FUNCTIONS: dict[Operation, Callable[..., Any]] = {
     Operation.ADD: np.add,
     Operation.SUBTRACT: np.subtract,
     Operation.MULTIPLY: np.multiply,

@@ -63,8 +63,9 @@ class ElementwiseUnit(Unit):
         build = self._sequencer if choice.folding == _SEQUENCED else self._pipeline
         core = build(head, choice.lanes, roms, technology)
         pace = choice.cycles // layout.beats
+        rate = f"{counted(choice.lanes, 'value')} in {counted(pace, 'cycle')}"
         return Plan(
-            summary=f"{self.shapes()}, {counted(choice.lanes, 'value')} in {counted(pace, 'cycle')}",
+            summary=f"{self.shapes()}, {rate}",
             inputs=inputs,
             output=layout,
             bits=self.output.range.bits,
