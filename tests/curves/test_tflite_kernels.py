@@ -91,3 +91,20 @@ def test_the_shortest_row_and_one_that_overflows_the_runtime(length, code):
     writer, result = softmax_model((1, length), ("int8", "int16"), 0.1)
     (codes,) = golden(writer.finish(result), [np.full((1, 1, length), 5, np.int8)])
     assert (codes == code).all()
+
+
+@pytest.mark.parametrize(
+    ("kind", "function", "dtype", "source", "result"),
+    [
+        ("HARD_SWISH", lambda x: x * np.clip(x / 6 + 0.5, 0, 1), "int16", (2e-4, 0), (3e-4, 0)),
+        ("LOGISTIC", lambda x: 1 / (1 + np.exp(-x)), "int8", (0.05, 0), (1 / 127, 0)),
+        ("TANH", np.tanh, "int16", (2e-4, 0), (1e-4, 0)),
+    ],
+)
+def test_without_a_kernel_the_real_function_is_rounded(kind, function, dtype, source, result):
+    limits = np.iinfo(dtype)
+    codes = np.arange(limits.min, limits.max + 1).astype(dtype).reshape(1, 1, -1)
+    writer = Writer()
+    y = writer.op(kind, [writer.input(codes.shape[1:], dtype, source)], codes.shape[1:], result)
+    (actual,) = golden(writer.finish(y), [codes])
+    assert np.abs(actual.ravel() - function(codes.ravel() * source[0]) / result[0]).max() < 1

@@ -165,6 +165,12 @@ def _tflite_16_bit(rows: Rows, grid: Quantization) -> Value:
 
 def _nearest(rows: Rows, grid: Quantization) -> Value:
     """The real softmax, with an error before the last rounding that is a fraction of a step."""
+    if grid.zero_point % 1 or not (grid.rounding == "nearest" or grid.rounding.startswith("half")):
+        raise refusal(
+            rows.node,
+            "its result is not rounded to the nearest step from a whole zero point",
+            "Quantize it that way, or cut the softmax off with --outputs.",
+        )
     gain, zero_point = 1 / float(grid.scale), int(grid.zero_point)
     steps = max(min(gain, grid.high - zero_point), 1)
     # The rounding of each power reaches a result directly, and those of a row through the sum.
