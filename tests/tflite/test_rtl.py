@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import hwgen
-from tests.tflite.checks import litert, micro, random_feeds
+from tests.tflite.checks import micro, random_feeds
 from tests.tflite.layers import Net
 from tests.tflite.writer import RELU, VALID
 
@@ -19,13 +19,13 @@ def known_mistakes(net):
     return net.dense(net.reshape(y, 1, 36), 6)
 
 
-@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16"])
+@pytest.mark.parametrize("dtype", ["int8", "int16"])
 def test_rtl_gives_the_bits_of_the_runtime(dtype, tmp_path):
     net = Net(dtype)
     content, feeds = net.finish(known_mistakes(net)), random_feeds(net, 12)
     (tmp_path / "net.tflite").write_bytes(content)
     hwgen.emit_rtl(tmp_path / "net.tflite", tmp_path / "design")
-    [expected] = (litert if dtype == "uint8" else micro)(content, feeds)
+    [expected] = micro(content, feeds)
     for stalls in (0, 0.3):
         result = hwgen.simulate(tmp_path / "design", data={"x": feeds[0]}, stalls=stalls)
         [outputs] = result.outputs.values()

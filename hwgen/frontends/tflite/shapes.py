@@ -98,7 +98,7 @@ def _concat(call: Call) -> str:
     whole = np.concatenate(constants, axis)
     ends = np.cumsum([0, *(constant.shape[axis] for constant in constants)]).tolist()
     computed = [index for index, tensor in enumerate(tensors) if tensor.data is None]
-    padded = []
+    padded: list[str] = []
     for index, following in zip(computed, [*computed[1:], len(parts)], strict=True):
         amounts = np.zeros((2, whole.ndim), int)
         amounts[:, axis] = 0 if padded else ends[index], ends[following] - ends[index + 1]
