@@ -171,7 +171,7 @@ class ProgramBuilder:
         axis %= len(parts[0].shape)
         [(before, after)] = {(part.shape[:axis], part.shape[axis + 1 :]) for part in parts}
         names = tuple(part.name for part in parts)
-        step = Concat(axis=axis, **_wired(parts[0], fields) | {"inputs": names})
+        step = Concat(axis=axis, **_wired(parts[0], fields | {"inputs": names}))
         return self.add(step, (*before, sum(part.shape[axis] for part in parts), *after))
 
     def table(

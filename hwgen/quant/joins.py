@@ -12,7 +12,7 @@ def share_joined_grids(graph: Graph, owners: dict[str, str], fixed: Collection[s
     The tensors in `fixed` keep their grids.
     """
     for node in reversed(graph.nodes):
-        if traits(node).copies and len(node.inputs) > 1:
+        if traits(node).copies and len(node.inputs) > 1 and node.outputs[0] in owners:
             for name in node.inputs:
                 branch = _private_branch(graph, name, owners)
                 if branch and branch[-1] not in fixed:

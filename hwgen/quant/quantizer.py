@@ -123,7 +123,7 @@ def _shares_next_rescale(graph: Graph, node: Node) -> bool:
     readers = graph.consumers[node.outputs[0]]
     if node.outputs[0] in graph.outputs or len(readers) != 1 or not is_link(graph, readers[0]):
         return False
-    if traits(node).curved:
+    if traits(node).curved or traits(node).fill_attribute:
         return False
     # A rescale clamps last, with the same limits for all channels.
     following = traits(readers[0])

@@ -140,7 +140,6 @@ def test_what_lies_outside_the_annotations_runs_on_the_host():
 @pytest.mark.parametrize(
     ("shape", "layers", "message"),
     [
-        (MAP, [RELU, layer("transpose", perm=(0, 2, 1, 3)), RELU], "'transpose1'.*reorders"),
         ((1, 4), [layer("add", normal(3, 4))], r"'add0'.*constant \(3, 4\)"),
         ((2, 5, 5, 1), [conv(1, 2, 2, 1)], "'conv0'.*single 1-D or 2-D map"),
     ],

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -171,7 +172,7 @@ def _fill(lowering: Lowering, node: Node, source: Operand) -> int:
 def _moved(lowering: Lowering, node: Node, sources: Sequence[Operand], value: Value) -> Operand:
     """The operand for `value`: what differs between positions moves as the values did."""
     shapes = [lowering.graph.tensors[name].shape for name in node.inputs]
-    moved = {}
+    moved: dict[str, Any] = {}
     for key in ("scale", "zero_point", "divisor", "bias"):
         spread = [
             np.broadcast_to(getattr(source, key), source.value.shape).reshape(1, *shape)
