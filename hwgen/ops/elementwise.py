@@ -14,7 +14,9 @@ def _binary(function: np.ufunc, traits: Traits) -> Operator:
     def compute(inputs: Arrays, attributes: Attributes) -> np.ndarray:
         # Broadcasting adds axes at the front, where the samples are.
         rank = max(values.ndim for values in inputs)
-        return function(*(np.expand_dims(x, tuple(range(1, 1 + rank - x.ndim))) for x in inputs))
+        result = function(*(np.expand_dims(x, tuple(range(1, 1 + rank - x.ndim))) for x in inputs))
+        # A constant in double precision does not widen a float32 model's arithmetic.
+        return result.astype(np.float32, copy=False) if inputs[0].dtype == np.float32 else result
 
     return Operator(_broadcast_shape, compute, traits)
 

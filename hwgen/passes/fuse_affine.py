@@ -41,7 +41,7 @@ def _fused(editor: GraphEditor, layer: Node, node: Node) -> Node:
     source, weights_name, *bias_name = layer.inputs
     weights = editor.tensors[weights_name].real_data
     bias = editor.tensors[bias_name[0]].real_data if bias_name else np.zeros(len(weights), "f4")
-    operand = _rows(editor.tensors[node.inputs[1]].real_data)[0]
+    operand = _rows(editor.tensors[node.inputs[1]].real_data)[0].astype(weights.dtype)
     # The results are new constants, because another layer may share the old ones.
     if traits(node).affine == "scale":
         scaled = weights * operand.reshape(-1, *[1] * (weights.ndim - 1))

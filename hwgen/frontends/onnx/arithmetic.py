@@ -51,7 +51,8 @@ def _subtract(call: Call) -> str:
 def _divide(call: Call) -> str:
     if not call.is_constant(1):
         raise ValueError("it divides by a computed tensor; hwgen divides by constants only")
-    return call.add_affine("mul", call.activation(0), 1 / call.real(1))
+    # In double precision, the product rounds to what the division gives.
+    return call.add_affine("mul", call.activation(0), 1 / call.real(1), dtype=np.float64)
 
 
 @importer("BatchNormalization")

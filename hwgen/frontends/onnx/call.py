@@ -117,8 +117,8 @@ class Call:
             )
         return result
 
-    def add_weights(self, role: str, values: np.ndarray) -> str:
-        values = values.astype(np.float32, order="C")
+    def add_weights(self, role: str, values: np.ndarray, dtype: type = np.float32) -> str:
+        values = values.astype(dtype, order="C")
         if not np.isfinite(values).all():
             raise ValueError(
                 f"there is NaN or infinity in its {role}; check that training did not diverge, "
@@ -136,12 +136,19 @@ class Call:
         steps, scale = map(arrange, tensor.steps_and_scale)
         return self.editor.add_constant(f"{self.name}.{role}", *constant_grid(steps, gain * scale))
 
-    def add_affine(self, operator: str, source: str, values: np.ndarray, role: str = "") -> str:
+    def add_affine(
+        self,
+        operator: str,
+        source: str,
+        values: np.ndarray,
+        role: str = "",
+        dtype: type = np.float32,
+    ) -> str:
         """Add or multiply by a constant, which gets as many axes as the result."""
         rank = len(self.shape(source))
         if values.ndim > rank or (values.ndim == rank and values.shape[:1] > (1,)):
             self.mixes_first_axis()
-        operand = self.add_weights("constant", np.array(values, ndmin=rank))
+        operand = self.add_weights("constant", np.array(values, ndmin=rank), dtype)
         return self.add(operator, [source, operand], role)
 
     def channels_last(self, source: str) -> str:

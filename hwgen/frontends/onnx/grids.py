@@ -74,7 +74,7 @@ def read_codes(call: Call, name: str, scale: np.ndarray, zero_point: np.ndarray)
         codes = read_codes(call, name, np.array(1, np.float32), np.array(0))
         return mapped(call, codes, ("add", -zero_point), ("mul", scale))
     scale, zero_point = scale.reshape(()), zero_point.reshape(())
-    _annotate_input(call.editor, name, scale, zero_point)
+    annotate_input(call.editor, name, scale, zero_point)
     old = call.editor.tensors[name].quantization
     source = retyped(call, name, "float32", "values")
     if old is None:  # sums, which stand for themselves
@@ -86,13 +86,13 @@ def read_codes(call: Call, name: str, scale: np.ndarray, zero_point: np.ndarray)
     return rounded(call, moved, replace(old, scale=scale, zero_point=zero_point), "codes")
 
 
-def _annotate_input(
+def annotate_input(
     editor: GraphEditor, name: str, scale: np.ndarray, zero_point: np.ndarray
 ) -> None:
     """An integer input, and all that was only moved from it, takes its first reader's scale."""
-    if editor.tensors[name].quantization or editor.tensors[name].dtype == "int32":
-        if name not in editor.inputs or editor.tensors[name].quantization:
-            return
+    tensor = editor.tensors[name]
+    if tensor.quantization or np.dtype(tensor.dtype).itemsize > 2:  # wider integers are sums
+        return
     while node := editor.producer(name):
         name = node.inputs[0]
     limits = np.iinfo(editor.tensors[name].dtype)

@@ -13,7 +13,7 @@ from hwgen.errors import InputError
 from hwgen.frontends.onnx.call import IMPORTERS, Batch, Call, NoBatchAxis, operator_name
 from hwgen.frontends.onnx.constants import can_evaluate, evaluate_node
 from hwgen.frontends.onnx.cut import set_outputs
-from hwgen.frontends.onnx.grids import fold_coded
+from hwgen.frontends.onnx.grids import annotate_input, fold_coded, is_integer
 from hwgen.frontends.onnx.inputs import find_batch, read_inputs
 from hwgen.frontends.onnx.names import layer_names
 from hwgen.frontends.onnx.quantized import DYNAMIC, DYNAMIC_ADVICE, translate_on_codes
@@ -188,6 +188,9 @@ class _Translation:
                 f"The output {name!r} of {self._editor.name} does not depend on the values of any "
                 "input. Export the model without it."
             )
+        if is_integer(tensor):  # codes that nothing gave a scale stand for themselves
+            annotate_input(self._editor, tensor.name, np.array(1.0), np.array(0))
+            tensor = self._editor.tensors[tensor.name]
         if tensor.name != name:
             copy = add_node(self._editor, "reshape", [tensor.name], name=name, shape=tensor.shape)
             self._editor.rename(copy, name)
