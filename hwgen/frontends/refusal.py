@@ -1,10 +1,22 @@
-"""One message for everything in a model that is in the way."""
+"""What the frontends refuse alike, and one message for everything that is in the way."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 
 from hwgen.errors import InputError
+from hwgen.graph import Shape
 
 _NAMES_SHOWN = 3
+# Passes and calibration hold whole frames in memory.
+_MOST_VALUES = 2**28
+
+
+def check_size(shape: Shape) -> None:
+    if math.prod(shape) > _MOST_VALUES:
+        raise ValueError(
+            f"it has a tensor of shape {shape}, and hwgen takes {_MOST_VALUES:,} "
+            "values per frame; export the model for a smaller input"
+        )
 
 
 def import_refusal(

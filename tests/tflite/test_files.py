@@ -189,6 +189,13 @@ def test_a_scale_that_is_not_positive(scale):
         import_tflite(net.finish(y), "model")
 
 
+def test_a_tensor_too_large_to_hold():
+    net = Net()
+    y = net.pad(net.source(1, 4, 4, 2), [(0, 0), (0, 1 << 30), (0, 0), (0, 0)])
+    with pytest.raises(InputError, match="values per frame"):
+        import_tflite(net.finish(y), "model")
+
+
 def test_a_file_that_is_cut_short():
     net, y = residual_net("int8")
     content = net.finish(y)

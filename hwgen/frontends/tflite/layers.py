@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from hwgen.frontends.refusal import check_size
 from hwgen.frontends.tflite.call import IMPORTERS, Call, axis_of
 from hwgen.graph import Quantization, Shape, Tensor
 
@@ -95,6 +96,7 @@ def _window(call: Call, shape: Shape, kernel: Shape) -> dict[str, Shape]:
                 shape[1:3], kernel, strides, dilations, strict=True
             )
         ]
+    check_size((shape[0], shape[1] + totals[0], shape[2] + totals[1], shape[3]))
     return {
         "strides": strides,
         "dilations": dilations,

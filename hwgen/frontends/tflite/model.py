@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from hwgen.errors import InputError
-from hwgen.frontends.refusal import import_refusal
+from hwgen.frontends.refusal import check_size, import_refusal
 from hwgen.frontends.tflite.call import FOLDERS, IMPORTERS, Call, check_single_scale
 from hwgen.frontends.tflite.cut import with_outputs
 from hwgen.frontends.tflite.file import ABSENT, StoredModel, StoredOperator, read_model
@@ -86,6 +86,7 @@ class _Translation:
         shape = tuple(1 if (axis, n) == (0, -1) else n for axis, n in enumerate(tensor.shape))
         if min(shape, default=1) < 1:
             raise ValueError(f"its shape {shape} is not fixed; convert the model for one size")
+        check_size(shape)
         self._values[index] = self._editor.tensors[tensor.name] = replace(tensor, shape=shape)
         self._editor.inputs.append(tensor.name)
 
@@ -145,6 +146,7 @@ class _Translation:
 
 
 def _check_computed(tensor: Tensor) -> None:
+    check_size(tensor.shape)
     if tensor.quantization is None and not np.issubdtype(tensor.dtype, np.floating):
         raise ValueError(f"its result has the type {tensor.dtype} and no scale; quantize it")
     if 0 in tensor.shape:
