@@ -6,6 +6,7 @@ An option has the same name in all three. A new one is a line in one of the clas
 import dataclasses
 import difflib
 import os
+import re
 import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -28,6 +29,8 @@ _AS_TEXT = pydantic.BeforeValidator(str)
 _AS_LIST = pydantic.BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
 Count = Annotated[int, Field(gt=0), _AS_TEXT]
 Rate = Annotated[float, Field(gt=0, allow_inf_nan=False), _AS_TEXT]
+Amount = Annotated[int, Field(ge=0), _AS_TEXT]
+Duration = Annotated[str, _AS_TEXT]
 
 
 class LayerOptions(TypedDict, total=False):
@@ -54,6 +57,10 @@ class EmitOptions(QuantizeOptions, total=False):
     multipliers: Count | None
     interval: Count | None
     fps: Rate | None
+    latency: Duration | None
+    max_logic: Count | None
+    max_dsp: Amount | None
+    max_bram: Amount | None
     layers: dict[str, LayerOptions] | None
 
 
@@ -71,7 +78,8 @@ class Options(EmitOptions, SimOptions, total=False):
 
 
 _VALIDATOR = pydantic.TypeAdapter(Options)
-_GOALS = ("multipliers", "interval", "fps")
+_GOALS = ("multipliers", "interval", "fps", "latency")
+_TIME_PREFIXES = {"": 1, "m": 1e-3, "u": 1e-6, "μ": 1e-6, "n": 1e-9}
 _PATHS = ("calibrate", "data")
 _NOT_IN_FILES = ("config", "example_input")
 
@@ -104,12 +112,28 @@ def design_goal(options: Options) -> Goal:
         multipliers=options.get("multipliers"),
         interval=options.get("interval"),
         fps=options.get("fps"),
+        latency=_seconds(latency) if (latency := options.get("latency")) else None,
+        max_logic=options.get("max_logic"),
+        max_dsp=options.get("max_dsp"),
+        max_bram=options.get("max_bram"),
         clock_mhz=options.get("clock") or Goal.clock_mhz,
         foldings={
             name: Folding(**factors)
             for name, settings in layers.items()
             if (factors := {key: settings[key] for key in fields & settings.keys()})
         },
+    )
+
+
+def _seconds(duration: str) -> float:
+    match = re.fullmatch(r"([\d.]+(?:e[-+]?\d+)?)\s*([mμun]?)s", duration.strip().casefold())
+    try:
+        if match and float(match[1]) > 0:
+            return float(match[1]) * _TIME_PREFIXES[match[2]]
+    except ValueError:
+        pass
+    raise InputError(
+        f"latency must be a time with its unit, as in 0.3ms, 250us or 80ns, not {duration!r}."
     )
 
 

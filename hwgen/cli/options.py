@@ -69,6 +69,12 @@ class EmitFlags(QuantizeFlags):
     fps: Annotated[
         float | None, _design("RATE", "The smallest design that takes RATE frames a second.")
     ] = None
+    latency: Annotated[
+        str | None, _design("TIME", "The smallest design that answers within TIME, as in 0.3ms.")
+    ] = None
+    max_logic: Annotated[int | None, _design("N", "Use at most N logic cells.")] = None
+    max_dsp: Annotated[int | None, _design("N", "Use at most N DSP blocks.")] = None
+    max_bram: Annotated[int | None, _design("N", "Use at most N block RAMs.")] = None
     clock: Annotated[float | None, _design("MHZ", "The clock frequency. Default: 100.")] = None
     name: Annotated[
         str | None, _design("NAME", "The prefix of every module and memory file.", "--name")

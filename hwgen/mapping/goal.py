@@ -3,6 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from hwgen.mapping.area import Area
+from hwgen.mapping.technology import ECP5, Technology
+
 
 @dataclass(frozen=True)
 class Folding:
@@ -22,10 +25,20 @@ class Folding:
 
 @dataclass(frozen=True, kw_only=True)
 class Goal:
-    """At most one of `multipliers`, `interval` and `fps`. `foldings` are by layer name."""
+    """At most one of `multipliers`, `interval`, `fps` and `latency`, which is in seconds.
+
+    `capacity` is what a board has left for the core, and the `max_` fields are the user's own
+    limits. `foldings` are by layer name.
+    """
 
     multipliers: int | None = None
     interval: int | None = None
     fps: float | None = None
+    latency: float | None = None
     clock_mhz: float = 100.0
+    technology: Technology = ECP5
+    capacity: Area | None = None
+    max_logic: int | None = None
+    max_dsp: int | None = None
+    max_bram: int | None = None
     foldings: Mapping[str, Folding] = field(default_factory=dict)
