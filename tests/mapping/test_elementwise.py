@@ -1,8 +1,9 @@
+import operator
 from dataclasses import replace
 from functools import partial
+from random import Random
 
 import numpy as np
-import pytest
 
 from hwgen.integer import formula
 from hwgen.integer.builder import ProgramBuilder
@@ -11,14 +12,14 @@ from hwgen.mapping.goal import Goal
 from hwgen.mapping.mapper import map_program
 from hwgen.mapping.technology import ECP5, Prices
 from hwgen.mapping.units.elementwise import ElementwiseUnit
-from tests.integer.formulas import FORMULAS, INT8
+from tests.integer.formulas import FORMULAS, INT8, SQUARES
 from tests.mapping.checks import check_rtl
 
 ROOMY = Goal(interval=100_000)
 
 
-def every_formula(shape, names=FORMULAS):
-    builder, outputs = ProgramBuilder(), []
+def named_formulas(builder, shape, names=FORMULAS):
+    outputs = []
     for name in names:
         ranges, function = FORMULAS[name]
         inputs = [builder.input(f"{name}{n}", shape, limits) for n, limits in enumerate(ranges)]
@@ -27,11 +28,12 @@ def every_formula(shape, names=FORMULAS):
             inputs.append(builder.input("shorter", shape, Range(0, 63)))
             function = lambda f, a, n: f.bit_length(a >> n)  # noqa: E731
         outputs.append(builder.elementwise(inputs, partial(function, formula), name=name))
-    return builder.finish(*outputs)
+    return outputs
 
 
-def broadcasts():
-    random, builder = np.random.default_rng(0), ProgramBuilder()
+def broadcasts(builder):
+    """Within 18 cycles this takes two lanes, which do not divide its rows."""
+    random = np.random.default_rng(0)
     full = builder.input("full", (2, 3, 5, 1), INT8)
     per_row = builder.input("per_row", (2, 3, 1, 1), Range(0, 7))
     single = builder.input("single", (1,), INT8)
@@ -42,7 +44,39 @@ def broadcasts():
 
     mixed = builder.elementwise([full, per_row, single], function, name="mixed")
     held = builder.elementwise([mixed, per_row], lambda x, row: row + b, name="held")
-    return builder.finish(mixed, held)
+    return [mixed, held]
+
+
+def tangle(seed, *inputs):
+    """Random operations on random earlier results, all of which reach the sum at the end."""
+    random, values = Random(seed), list(inputs)
+    operations = [
+        *(
+            operator.add,
+            operator.sub,
+            operator.mul,
+            operator.and_,
+            formula.minimum,
+            formula.maximum,
+        ),
+        lambda a, b: a << (b & 7),
+        lambda a, b: a >> (b & 15),
+        lambda a, b: formula.select(formula.less(a, b), random.choice(values), b),
+        lambda a, b: formula.bit_length(a & 4095) * b,
+        lambda a, b: formula.lookup(SQUARES, a & 15) - b,
+    ]
+    for _ in range(14):
+        other = random.choice([*values, random.randint(-999, 999)])
+        result = random.choice(operations)(random.choice(values[-3:]), other)
+        values.append(formula.wrap(result, random.randint(9, 26)))
+    return sum(values)
+
+
+def everything():
+    builder = ProgramBuilder()
+    inputs = [builder.input(name, (18, 2), INT8) for name in "ab"]
+    tangles = [builder.elementwise(inputs, partial(tangle, n), name=f"tangle{n}") for n in range(2)]
+    return builder.finish(*named_formulas(builder, (18, 2)), *broadcasts(builder), *tangles)
 
 
 def paces(design):
@@ -50,39 +84,26 @@ def paces(design):
     return [stage.blueprint.parameters["pace"] for stage in stages]
 
 
-@pytest.fixture
-def only_sequencers(monkeypatch):
+def test_every_operation_and_broadcast_in_a_pipeline(tmp_path):
+    assert set(paces(check_rtl(everything(), Goal(interval=18), tmp_path))) == {1}
+
+
+def test_every_operation_and_broadcast_on_a_sequencer(tmp_path, monkeypatch):
     choices = ElementwiseUnit.choices
     monkeypatch.setattr(ElementwiseUnit, "choices", lambda unit: choices(unit)[-1:])
-
-
-def test_every_operation_in_a_pipeline(tmp_path):
-    design = check_rtl(every_formula((20, 2)), Goal(interval=20), tmp_path)
-    assert set(paces(design)) == {1}
-
-
-def test_every_operation_on_a_sequencer(tmp_path, only_sequencers):
-    design = check_rtl(every_formula((20, 2)), ROOMY, tmp_path)
-    assert min(paces(design)) > 1
+    assert min(paces(check_rtl(everything(), ROOMY, tmp_path))) > 1
 
 
 def test_products_in_logic_where_blocks_are_dear(tmp_path, monkeypatch):
     monkeypatch.setattr("hwgen.mapping.mapper.ECP5", replace(ECP5, prices=Prices(dsp=1e6)))
-    program = every_formula((40,), ["wide_product", "unsigned_product", "constant_factors"])
+    builder, names = ProgramBuilder(), ["wide_product", "unsigned_product", "constant_factors"]
+    program = builder.finish(*named_formulas(builder, (40,), names))
     assert check_rtl(program, Goal(interval=40), tmp_path).area.dsp == 0
 
 
-def test_broadcasts_in_lanes_that_do_not_divide_a_row(tmp_path):
-    design = check_rtl(broadcasts(), Goal(interval=18), tmp_path)
-    assert set(paces(design)) == {1}
-
-
-def test_broadcasts_on_a_sequencer(tmp_path, only_sequencers):
-    assert min(paces(check_rtl(broadcasts(), ROOMY, tmp_path))) > 1
-
-
 def test_a_long_formula_for_rare_values_is_sequenced():
-    program = every_formula((1,), ["reciprocal"])
+    builder = ProgramBuilder()
+    program = builder.finish(*named_formulas(builder, (1,), ["reciprocal"]))
     slow, fast = map_program(program, ROOMY), map_program(program, Goal(interval=1))
     assert 1 < slow.interval <= 400
     assert slow.area.dsp == 0
