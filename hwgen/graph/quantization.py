@@ -74,5 +74,5 @@ def constant_grid(steps: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray, Qua
     codes = np.array(steps * np.sign(scale), np.int64)
     low, high = int(codes.min()), int(codes.max())
     sizes = np.where(line == 0, np.abs(line).max() or 1, np.abs(line))
-    grid = Quantization(sizes, np.zeros(line.shape, np.int64), low, high, *axes)
+    grid = Quantization(sizes, np.zeros(line.shape, np.int64), low, high, min(axes, default=None))
     return codes.astype(np.min_scalar_type(min(low, -high - 1))), grid

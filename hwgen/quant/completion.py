@@ -30,10 +30,12 @@ def complete(graph: Graph, data: Dataset | None, target: Target, progress: Progr
     seen: dict[str, tuple[float, float]] = {}
     while missing := _first_missing(graph):
         tensor = _origin(graph, missing.tensor)
+        if tensor.data is None and tensor.quantization:
+            raise missing
         if tensor.name in graph.inputs and (data is None or "int" in tensor.dtype):
             graph = hoist_grids(_with_default_input(graph, tensor))
             continue
-        if data is None or (tensor.data is None and tensor.quantization):
+        if data is None:
             raise missing
         if tensor.data is not None:
             tensor = quantize_weights(tensor, None, _DEFAULT_INPUT, target)[0]

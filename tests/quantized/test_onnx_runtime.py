@@ -53,6 +53,10 @@ def options(form, activation, weight, per_channel):
     }
 
 
+def run_runtime(path, samples):
+    return np.concatenate([y for x in samples for y in run_onnx(path, {"x": x[None]}).values()])
+
+
 def check_each_node(path, samples, folder):
     model = onnx.load(path)
     source, *inner = activations(model)
@@ -93,7 +97,7 @@ def test_residual_net(tmp_path, settings):
     path = tmp_path / "quantized.onnx"
     quantize_with_runtime(residual_net(tmp_path), path, SAMPLES, **options(*settings))
     check_each_node(path, SAMPLES[:6], tmp_path)
-    expected = [next(iter(run_onnx(path, {"x": x[None]}).values()))[0] for x in SAMPLES]
+    expected = run_runtime(path, SAMPLES)
     np.testing.assert_allclose(run_hwgen(path, SAMPLES), expected, atol=0.03)
     inner = [node.operator for node in hwgen.quantize(path).nodes[1:]]
     assert "transpose" not in inner
@@ -121,7 +125,7 @@ def save_with_types(model, folder, result, source_type, result_type):
 
 
 def assert_same(path, samples):
-    expected = np.concatenate([[*run_onnx(path, {"x": x[None]}).values()][0] for x in samples])
+    expected = run_runtime(path, samples)
     actual = run_hwgen(path, samples)
     assert actual.dtype == expected.dtype
     np.testing.assert_array_equal(actual, expected)
@@ -171,5 +175,5 @@ def test_calibration_finishes_a_partly_quantized_model(tmp_path):
     quantize_with_runtime(source, path, SAMPLES, op_types_to_quantize=["Conv"])
     with pytest.raises(InputError, match=r"is not quantized.*--calibrate"):
         hwgen.run(path, SAMPLES)
-    expected = [next(iter(run_onnx(path, {"x": x[None]}).values()))[0] for x in SAMPLES]
+    expected = run_runtime(path, SAMPLES)
     np.testing.assert_allclose(run_hwgen(path, SAMPLES, calibrate=SAMPLES), expected, atol=0.03)

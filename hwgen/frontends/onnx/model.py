@@ -205,9 +205,10 @@ class _Translation:
             lines.append(f"{operator} is an unsupported operator (in {shown}{more}).")
         message = "\n  ".join([f"Cannot import {self._editor.name}:", *lines, *self._problems])
         if lines:
+            supported = sorted({name.rpartition(".")[2] for name in IMPORTERS})
             message += (
                 "\nReplace these operators, or end the model before them with --outputs NAME and "
-                f"run the rest on the host. Supported: {', '.join(sorted(IMPORTERS))}."
+                f"run the rest on the host. Supported: {', '.join(supported)}."
             )
         if lines or self._problems:
             raise InputError(message)

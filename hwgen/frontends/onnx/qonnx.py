@@ -10,7 +10,7 @@ from hwgen.frontends.onnx.grids import coded_constant, finite, mapped, plain_gri
 from hwgen.graph import Quantization
 from hwgen.graph.quantization import ROUNDINGS
 
-_DOMAINS = ("qonnx.custom_op.general", "finn.custom_op.general", "onnx.brevitas")
+_DOMAINS = ("qonnx.custom_op.general", "finn.custom_op.general", "onnx.brevitas", "qonnx", "finn")
 _MODES = {
     "ROUND": "half_even",
     "HALF_EVEN": "half_even",

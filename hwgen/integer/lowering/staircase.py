@@ -169,8 +169,7 @@ def _rescaled(lowering: Lowering, stairs: _Staircase, fields: dict[str, Any]) ->
     """A straight staircase by multiplication, unless its clip differs between channels."""
     operand, grid = stairs.operand, stairs.grid
     line = fold(lowering.graph, operand)
-    low, high = (np.unique(grid.quantize(np.asarray(end), 0)) for end in (line.low, line.high))
-    if len(low) > 1 or len(high) > 1:
+    if any(np.ptp(grid.quantize(np.asarray(end), 0)) for end in (line.low, line.high)):
         return None
     low, high = int(stairs.ends.min()), int(stairs.ends.max())
     scale, zero_point = float(grid.scale), int(grid.zero_point)
