@@ -1,5 +1,6 @@
 """What an FPGA family offers, and what its resources are worth against each other."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from hwgen.mapping.area import Area
@@ -37,7 +38,11 @@ class Technology:
         """The cheapest style for a ROM with an output register, and its area."""
         if words == 1:
             return "logic", Area()
-        cells = width * (1 << max(0, (words - 1).bit_length() - 4)) if words > 4 else min(width, 1 << words)
+        cells = (
+            width * (1 << max(0, (words - 1).bit_length() - 4))
+            if words > 4
+            else min(width, 1 << words)
+        )
         in_logic = Area(cells, flip_flops=2 * min(width, 1 << min(words, 16)))
         return self._cheapest(logic=in_logic, block=self._blocks(words, width) + Area(0, width))
 
@@ -70,3 +75,27 @@ ECP5 = Technology(
     lut_ram=(16, 4),
     lut_ram_cells=6,
 )
+
+TECHNOLOGIES: Mapping[str, Technology] = {
+    "ecp5": ECP5,
+    "ice40": Technology(
+        dsp_bits=16,
+        bram_shapes=((2048, 2), (1024, 4), (512, 8), (256, 16)),
+        lut_ram=None,
+        prices=Prices(flip_flop=0.5, dsp=100, bram=100),
+    ),
+    "gowin": Technology(
+        dsp_bits=18, bram_shapes=ECP5.bram_shapes, lut_ram=(16, 4), lut_ram_cells=6
+    ),
+    "xilinx7": Technology(
+        dsp_bits=18, bram_shapes=ECP5.bram_shapes, lut_ram=(32, 6), lut_ram_cells=4
+    ),
+    "cyclonev": Technology(
+        dsp_bits=18,
+        bram_shapes=((8192, 1), (4096, 2), (2048, 5), (1024, 10), (512, 20), (256, 40)),
+        lut_ram=(32, 20),
+        lut_ram_cells=20,
+        prices=Prices(bram=120),
+    ),
+}
+"""By family. A block RAM is 18 kbit on ECP5, Gowin and Xilinx, 10 on Cyclone V and 4 on iCE40."""
