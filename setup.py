@@ -2,7 +2,12 @@
 
 from setuptools import find_namespace_packages, setup
 
-FOLDERS = {"hwgen": "hwgen", "hwgen.rtl_templates": "rtl_templates", "hwgen.sim": "sim"}
+FOLDERS = {
+    "hwgen": "hwgen",
+    "hwgen.boards": "boards",
+    "hwgen.rtl_templates": "rtl_templates",
+    "hwgen.sim": "sim",
+}
 
 setup(
     package_dir=FOLDERS,

@@ -1,0 +1,1 @@
+"""One TOML file for each built-in board."""
