@@ -36,7 +36,9 @@ def split_lanes(payload: Any, shape: Shape) -> list[Value]:
 
 def shape_for(low: int, high: int) -> Shape:
     """The narrowest shape of at least one bit that holds `low` to `high`."""
-    return Shape.cast(range(low, max(high, 1 if low >= 0 else 0) + 1))
+    if low >= 0:
+        return Shape(max(1, int(high).bit_length()))
+    return Shape(1 + int(max(~low, high)).bit_length(), signed=True)
 
 
 def limits(shape: Shape) -> tuple[int, int]:

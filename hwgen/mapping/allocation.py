@@ -1,13 +1,20 @@
 """A folding for every layer: the cheapest set that keeps to an interval and a multiplier budget."""
 
 import bisect
+import itertools
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
 
 from hwgen.integer.program import Program
+from hwgen.mapping.area import Area
 from hwgen.mapping.conversion import conversions, port_layout
 from hwgen.mapping.estimate import converter_area
+from hwgen.mapping.goal import Goal
 from hwgen.mapping.layout import Layout
+from hwgen.mapping.netlist import Netlist
 from hwgen.mapping.plan import Choice, Plan, Unit
 from hwgen.mapping.technology import Technology
 
@@ -17,17 +24,20 @@ _SHORTLIST = 24
 _TOO_SLOW = 1e9
 _ROUNDS = 3
 
+Chosen = dict[Unit, Choice]
+
 
 class Allocator:
     def __init__(
-        self, program: Program, units: Sequence[Unit], carriers: Mapping[str, str]
+        self, program: Program, units: Sequence[Unit], carriers: Mapping[str, str], goal: Goal
     ) -> None:
-        self.units = units
+        self.units, self.technology = units, goal.technology
+        self._program, self._carriers, self._goal = program, carriers, goal
         self._choices = {
             unit: sorted(unit.choices(), key=lambda choice: (choice.lanes, choice.cycles))
             for unit in units
         }
-        self._priced: dict[tuple[Unit, Choice, Technology], tuple[Plan, float]] = {}
+        self._plans: dict[tuple[Unit, Choice, Technology], Plan] = {}
         makers = {unit.output.name: unit for unit in units}
         self._sources = {
             unit: [makers.get(carriers[value.name]) for value in unit.inputs] for unit in units
@@ -58,69 +68,111 @@ class Allocator:
         )
         return intervals[first] if first < len(intervals) else None
 
-    def allocate(
-        self, interval: int, technology: Technology, multipliers: int | None = None
-    ) -> dict[Unit, Plan]:
-        """Start from the fewest multipliers, then let each layer in turn take a cheaper folding.
-
-        Its price includes the converters to its neighbours as they are folded at that moment.
-        """
+    def balance(
+        self, interval: int, multipliers: int | None = None, technology: Technology | None = None
+    ) -> Chosen:
+        """Start from the fewest multipliers, then let each layer in turn take a cheaper folding."""
         chosen = {unit: self._smallest(unit, interval) for unit in self.units}
-        plans = {unit: self._price(unit, chosen[unit], technology)[0] for unit in self.units}
-        spare = float("inf") if multipliers is None else multipliers
+        spare = math.inf if multipliers is None else multipliers
         spare -= sum(choice.multipliers for choice in chosen.values())
-
-        def price(unit: Unit, choice: Choice) -> float:
-            plan, own = self._price(unit, choice, technology)
-            return own + sum(
-                _conversion_price(*link, interval, technology)
-                for link in self._links(unit, plan, plans)
-            )
-
         for _ in range(_ROUNDS):
             for unit in self.units:
                 most = chosen[unit].multipliers + spare
-                fitting = [
-                    choice
-                    for choice in self._choices[unit]
-                    if choice.cycles <= interval and choice.multipliers <= most
-                ]
-                best = min(fitting[:_SHORTLIST], key=lambda choice: price(unit, choice))
-                spare = most - best.multipliers
-                chosen[unit], plans[unit] = best, self._price(unit, best, technology)[0]
-        return plans
+                best = self.cheapest(unit, interval, chosen, most, technology=technology)
+                chosen[unit] = best or chosen[unit]
+                spare = most - chosen[unit].multipliers
+        return chosen
+
+    def cheapest(
+        self,
+        unit: Unit,
+        cycles: int,
+        chosen: Chosen,
+        multipliers: float = math.inf,
+        *,
+        order: str | None = None,
+        technology: Technology | None = None,
+    ) -> Choice | None:
+        fitting = (
+            choice
+            for choice in self._choices[unit]
+            if choice.cycles <= cycles
+            and choice.multipliers <= multipliers
+            and order in (None, choice.order)
+        )
+        return min(
+            itertools.islice(fitting, _SHORTLIST),
+            key=lambda choice: self.price(unit, choice, chosen, cycles, technology),
+            default=None,
+        )
+
+    def price(
+        self,
+        unit: Unit,
+        choice: Choice,
+        chosen: Chosen,
+        interval: float = math.inf,
+        technology: Technology | None = None,
+    ) -> float:
+        """A layer's price, with the converters to its neighbours as they are `chosen`."""
+        technology = technology or self.technology
+        plan = self.plan(unit, choice, technology)
+        return technology.prices.of(plan.rough_area) + sum(
+            technology.prices.of(area)
+            + _TOO_SLOW * max(0, cycles - max(interval, source.beats, target.beats))
+            for source, target, bits in self._links(unit, plan, chosen)
+            for area, cycles in _converters(source, target, bits)
+        )
+
+    def orders(self, unit: Unit) -> list[str]:
+        return list(dict.fromkeys(choice.order for choice in self._choices[unit]))
+
+    def plan(self, unit: Unit, choice: Choice, technology: Technology | None = None) -> Plan:
+        key = unit, choice, technology or self.technology
+        if (plan := self._plans.get(key)) is None:
+            plan = self._plans[key] = replace(unit.plan(*key[1:]), technology=key[2])
+        return plan
+
+    def plans(self, chosen: Chosen) -> dict[Unit, Plan]:
+        return {unit: self.plan(unit, choice) for unit, choice in chosen.items()}
+
+    def connect(self, plans: Mapping[Unit, Plan]) -> Netlist:
+        return Netlist(self._program, plans, self._carriers)
+
+    def rough_size(self, chosen: Chosen) -> tuple[Area, int]:
+        """The layers' area before timing, and how many of their products are worth a DSP block."""
+        plans = self.plans(chosen).values()
+        area = sum((plan.rough_area for plan in plans), Area())
+        return area, sum(plan.multipliers for plan in plans if plan.wide)
 
     def _smallest(self, unit: Unit, interval: int) -> Choice:
         return next(choice for choice in self._choices[unit] if choice.cycles <= interval)
 
-    def _price(self, unit: Unit, choice: Choice, technology: Technology) -> tuple[Plan, float]:
-        key = unit, choice, technology
-        if key not in self._priced:
-            plan = unit.plan(choice, technology)
-            self._priced[key] = plan, technology.prices.of(plan.area(technology))
-        return self._priced[key]
-
-    def _links(
-        self, unit: Unit, plan: Plan, plans: Mapping[Unit, Plan]
-    ) -> list[tuple[Layout, Layout, int]]:
+    def _links(self, unit: Unit, plan: Plan, chosen: Chosen) -> list[tuple[Layout, Layout, int]]:
         """The layouts at both ends of each of a layer's streams, and the bits of a lane."""
         links = [
-            (plans[source].output if source else port_layout(layout), layout, value.range.bits)
+            (
+                self.plan(source, chosen[source]).output if source else port_layout(layout),
+                layout,
+                value.range.bits,
+            )
             for source, layout, value in zip(
                 self._sources[unit], plan.inputs, unit.inputs, strict=True
             )
         ]
         for reader, index in self._readers[unit]:
-            wanted = plans[reader].inputs[index] if reader else port_layout(plan.output)
+            wanted = (
+                self.plan(reader, chosen[reader]).inputs[index]
+                if reader
+                else port_layout(plan.output)
+            )
             links.append((plan.output, wanted, plan.bits))
         return links
 
 
-def _conversion_price(
-    source: Layout, target: Layout, bits: int, interval: int, technology: Technology
-) -> float:
-    return sum(
-        technology.prices.of(converter_area(bits, step.result.row, step.source, step.result.lanes))
-        + _TOO_SLOW * max(0, step.cycles - interval)
+@lru_cache(maxsize=1 << 16)
+def _converters(source: Layout, target: Layout, bits: int) -> list[tuple[Area, int]]:
+    return [
+        (converter_area(bits, step.result.row, step.source, step.result.lanes), step.cycles)
         for step in conversions(source, target)
-    )
+    ]

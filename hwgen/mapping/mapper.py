@@ -1,73 +1,211 @@
 """From a program and a goal to a design."""
 
+import bisect
 import difflib
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
-from hwgen.errors import InputError
+from hwgen.errors import CheckError, InputError
 from hwgen.integer.program import Program
-from hwgen.mapping.allocation import Allocator
+from hwgen.mapping.allocation import Allocator, Chosen
+from hwgen.mapping.area import Area
 from hwgen.mapping.design import Design
+from hwgen.mapping.fitting import Fit, fit, limits_of, overload
 from hwgen.mapping.goal import Folding, Goal
-from hwgen.mapping.netlist import Netlist
+from hwgen.mapping.latency import LatencySearch
 from hwgen.mapping.plan import Unit
-from hwgen.mapping.technology import ECP5
+from hwgen.mapping.technology import Technology
 from hwgen.mapping.units import form_units
 from hwgen.mapping.units.conv import ConvUnit
 from hwgen.wording import counted
 
 _MODEST_MULTIPLIERS = 32
 _MODEST_PER_LAYER = 4
+_MODEST_INTERVAL = 64
+"""Without a goal, a tiny model is not made faster than this."""
+
+_HALF = 0.45
+"""Half a board's logic, less the estimate's error."""
+
+_MOST = 0.85
+_LOGIC_WITHOUT_LIMIT = 40_000
+_LOGIC_PER_MISSING_DSP = 150
+_RETREAT = 0.85
 
 
 def map_program(program: Program, goal: Goal) -> Design:
-    units, carriers = form_units(program)
-    _apply_foldings(units, goal.foldings)
-    allocator = Allocator(program, units, carriers)
-    technology = ECP5
+    _check(goal)
+    mapper = _Mapper(program, goal)
+    result = mapper.solve()
+    if not result.fits:
+        raise CheckError(f"The design does not fit.\n{result.shortfall()}\n{mapper.advice()}")
+    return result.netlist.design(goal.technology, goal.clock_mhz)
 
-    def connect(interval: int, multipliers: int | None = None) -> Netlist:
-        return Netlist(program, allocator.allocate(interval, technology, multipliers), carriers)
 
-    wanted = _wanted_interval(goal)
-    if wanted is None:
-        fewest = allocator.least_multipliers(allocator.intervals()[-1])
-        budget = goal.multipliers or max(_MODEST_MULTIPLIERS, _MODEST_PER_LAYER * fewest)
-        interval = allocator.best_interval(budget)
+def fits(program: Program, technology: Technology, capacity: Area) -> bool:
+    """Whether the program's smallest design is within `capacity`."""
+    return _Mapper(program, Goal(technology=technology, capacity=capacity)).smallest().fits
+
+
+class _Mapper:
+    def __init__(self, program: Program, goal: Goal) -> None:
+        units, carriers = form_units(program)
+        _apply_foldings(units, goal.foldings)
+        self._goal, self._limits = goal, limits_of(goal)
+        self._allocator = Allocator(program, units, carriers, goal)
+        self._intervals = self._allocator.intervals()
+        self._fewest = self._allocator.least_multipliers(self._intervals[-1])
+        self._hertz = goal.clock_mhz * 1e6
+
+    def solve(self) -> Fit:
+        goal = self._goal
+        if goal.multipliers:
+            return self._for_multipliers(goal.multipliers)
+        if goal.interval:
+            return self._for_interval(goal.interval)
+        if goal.fps:
+            return self._for_interval(math.floor(self._hertz / goal.fps))
+        if goal.latency:
+            return self._for_latency(math.floor(round(goal.latency * self._hertz, 6)))
+        if min(self._limits.logic_cells, self._limits.dsp) < math.inf:
+            return self._fastest_within_limits()
+        budget = max(_MODEST_MULTIPLIERS, _MODEST_PER_LAYER * self._fewest)
+        interval = max(self._allocator.best_interval(budget) or 0, _MODEST_INTERVAL)
+        modest = self._balanced(interval, budget)
+        return modest if modest.fits else self.smallest()
+
+    def smallest(self) -> Fit:
+        return self._balanced(self._intervals[-1])
+
+    def advice(self) -> str:
+        if self.smallest().fits:
+            return (
+                "A slower design does: ask for fewer multipliers or more time, or give no speed, "
+                "and hwgen picks one that fits."
+            )
+        return (
+            "Even the slowest design is too large. Choose a larger board or higher limits, give "
+            "the weights fewer bits, or end the model earlier with --outputs."
+        )
+
+    def _balanced(self, interval: int, multipliers: int | None = None) -> Fit:
+        """If these foldings do not fit, others may that spare what is short."""
+        allocator, prices = self._allocator, self._goal.technology.prices
+        best = fit(allocator, allocator.balance(interval, multipliers), self._limits)
+        if not best.fits:
+            scarce = replace(
+                prices,
+                dsp=prices.dsp * (10 if best.area.dsp >= self._limits.dsp else 0.5),
+                bram=prices.bram * (10 if best.area.bram >= self._limits.bram else 0.5),
+            )
+            chosen = allocator.balance(
+                interval, multipliers, replace(self._goal.technology, prices=scarce)
+            )
+            other = fit(allocator, chosen, self._limits)
+            best = min(best, other, key=lambda result: overload(result.area, self._limits))
+        return best
+
+    def _for_multipliers(self, budget: int) -> Fit:
+        interval = self._allocator.best_interval(budget)
         if interval is None:
             raise InputError(
                 f"A budget of {counted(budget, 'multiplier')} is too small: all layers work at "
-                f"once, and together they need {fewest}. Give --multipliers {fewest} or more."
+                f"once, and together they need {self._fewest}. "
+                f"Give --multipliers {self._fewest} or more."
             )
-        return connect(interval, budget).design(technology, goal.clock_mhz)
+        return self._balanced(interval, budget)
 
-    # A converter between two layers can be slower than both, and faster layers then avoid it.
-    least = allocator.intervals()[0]
-    aim = max(wanted, least)
-    netlist = connect(aim)
-    while netlist.interval > wanted and aim > least:
-        aim = max(least, aim * 3 // 4)
-        netlist = connect(aim)
-    if netlist.interval > wanted:
-        design = netlist.design(technology, goal.clock_mhz)
-        slowest = max(design.stages, key=lambda stage: stage.cycles)
+    def _for_interval(self, wanted: int) -> Fit:
+        # A converter between two layers can be slower than both, and faster layers then avoid it.
+        least = self._intervals[0]
+        aim = max(wanted, least)
+        result = self._balanced(aim)
+        while result.netlist.interval > wanted and aim > least:
+            aim = max(least, aim * 3 // 4)
+            result = self._balanced(aim)
+        if (reached := result.netlist.interval) > wanted:
+            raise InputError(
+                f"An interval of {counted(wanted, 'cycle')} is out of reach: "
+                f"{result.netlist.bottleneck!r} needs {reached} at its fastest. Give --interval "
+                f"{reached} or more ({self._hertz // reached:.0f} frames/s)."
+            )
+        return result
+
+    def _for_latency(self, wanted: int) -> Fit:
+        allocator = self._allocator
+        search = LatencySearch(allocator, allocator.balance(max(wanted, self._intervals[0])))
+        target = wanted
+        while wanted >= self._intervals[0]:
+            search.shorten(target)
+            if search.latency > target:
+                break
+            search.economize(target)
+            result = fit(allocator, search.chosen, self._limits)
+            if result.netlist.latency <= wanted:
+                return result
+            # Products that moved into logic have longer pipelines.
+            target = min(target, search.latency) - (result.netlist.latency - wanted)
         raise InputError(
-            f"An interval of {counted(wanted, 'cycle')} is out of reach: {slowest.layer!r} needs "
-            f"{slowest.cycles} at its fastest, one pixel per cycle. Give --interval "
-            f"{slowest.cycles} or more ({goal.clock_mhz * 1e6 // slowest.cycles:.0f} frames/s)."
+            f"A latency of {counted(wanted, 'cycle')} at {self._goal.clock_mhz:g} MHz is out of "
+            f"reach: the fastest design found takes {search.latency:,} cycles. Give --latency "
+            f"{math.ceil(search.latency / self._hertz * 1e9) / 1e3:g}us or more, "
+            "or a faster --clock."
         )
-    return netlist.design(technology, goal.clock_mhz)
+
+    def _fastest_within_limits(self) -> Fit:
+        smallest, limits = self.smallest(), self._limits
+        if not smallest.fits:
+            return smallest
+        logic, wide = min(limits.logic_cells, _LOGIC_WITHOUT_LIMIT), math.inf
+        if self._goal.max_logic:
+            logic = limits.logic_cells
+        else:
+            wide = max(limits.dsp, self._fewest)
+            if board := self._goal.capacity:
+                modest = smallest.area.logic_cells < _HALF * board.logic_cells
+                logic = board.logic_cells * (_HALF if modest else _MOST)
+
+        # The search works with rough areas, so it retreats until its result really fits.
+        room = 1.0
+        while logic * room > smallest.area.logic_cells / 2:
+            chosen = self._search_within(logic * room, wide if room > _RETREAT**2 else wide * room)
+            result = fit(self._allocator, chosen, replace(limits, logic_cells=logic))
+            if result.fits:
+                return result
+            room *= _RETREAT
+        return smallest
+
+    def _search_within(self, logic: float, wide: float) -> Chosen:
+        allocator = self._allocator
+
+        def allowed(chosen: Chosen) -> bool:
+            area, multipliers = allocator.rough_size(chosen)
+            displaced = max(0, area.dsp - self._limits.dsp) * _LOGIC_PER_MISSING_DSP
+            return area.logic_cells + displaced <= logic and multipliers <= wide
+
+        # Start well inside the limits, to leave the search room for the layers that fill slowly.
+        slowest = len(self._intervals) - 1
+        start = bisect.bisect_left(
+            self._intervals, True, hi=slowest, key=lambda n: allowed(allocator.balance(n))
+        )
+        search = LatencySearch(allocator, allocator.balance(2 * self._intervals[start]), allowed)
+        if not allowed(search.chosen):
+            return allocator.balance(self._intervals[slowest], self._fewest)
+        for _ in range(2):
+            search.shorten(0)
+            search.economize(search.latency)
+        return search.chosen
 
 
-def _wanted_interval(goal: Goal) -> int | None:
-    aims = {"multipliers": goal.multipliers, "interval": goal.interval, "fps": goal.fps}
+def _check(goal: Goal) -> None:
+    aims = {name: getattr(goal, name) for name in ("multipliers", "interval", "fps", "latency")}
     given = {name: value for name, value in aims.items() if value is not None}
     if len(given) > 1:
         raise InputError(f"Give only one of {' and '.join(f'--{name}' for name in given)}.")
     for name, value in {**given, "clock": goal.clock_mhz}.items():
         if not 0 < value < math.inf:
             raise InputError(f"--{name} must be more than 0, not {value}.")
-    return goal.interval if goal.fps is None else math.floor(goal.clock_mhz * 1e6 / goal.fps)
 
 
 def _apply_foldings(units: Sequence[Unit], foldings: Mapping[str, Folding]) -> None:

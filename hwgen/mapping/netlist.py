@@ -3,11 +3,13 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from hwgen.gateware.window import WindowSpec
 from hwgen.graph import NameManager, identifier
 from hwgen.integer.program import Port, Program
 from hwgen.mapping import parts, timing
+from hwgen.mapping.area import Area
 from hwgen.mapping.conversion import conversions, port_layout
 from hwgen.mapping.design import AxisPort, Design, Rom, Stage, Stream
 from hwgen.mapping.layout import Layout, ceil_div
@@ -34,6 +36,7 @@ class Netlist:
         self._names = NameManager()
         self._placed: list[_Placed] = []
         self._streams: dict[str, Stream] = {}
+        self._positions: dict[Unit, int] = {}
         self._queued: set[str] = set()
         self._unread: dict[str, list[Stream]] = {}
         self._wanted: dict[str, list[Layout | None]] = defaultdict(list)
@@ -63,11 +66,38 @@ class Netlist:
         return max(behaviour.cycles for behaviour in self._behaviours)
 
     @property
+    def bottleneck(self) -> str:
+        return max(self._placed, key=lambda placed: placed.part.behaviour.cycles).layer
+
+    @property
     def latency(self) -> int:
-        return timing.latency(self._behaviours)
+        return self._lone_frame.finish
+
+    def critical_cycles(self) -> dict[Unit, int]:
+        """Each layer's share of the latency."""
+        spent = self._lone_frame.critical_path()
+        return {unit: spent.get(self._behaviours[n], 0) for unit, n in self._positions.items()}
+
+    def depths(self) -> dict[Unit, timing.Depths]:
+        return {unit: self._timing.depths[n] for unit, n in self._positions.items()}
+
+    def areas(self, technology: Technology) -> list[tuple[str, Area]]:
+        """Each stage's layer and area."""
+        return [
+            (placed.layer, placed.part.build(depths, technology)[1])
+            for placed, depths in zip(self._placed, self._timing.depths, strict=True)
+        ]
+
+    @cached_property
+    def _lone_frame(self) -> timing.Schedule:
+        return timing.Schedule(self._behaviours)
+
+    @cached_property
+    def _timing(self) -> timing.Timing:
+        return timing.analyse(self._behaviours)
 
     def design(self, technology: Technology, clock_mhz: float) -> Design:
-        timed = timing.analyse(self._behaviours)
+        timed = self._timing
         return Design(
             program=self._program,
             stages=tuple(
@@ -103,7 +133,8 @@ class Netlist:
             buffers_itself = isinstance(plan.head, WindowSpec)
             inputs.append(stream if buffers_itself else self._buffered(stream, unit.layer))
         output = Stream(name, unit.output.name, plan.output, unit.output.range)
-        part = parts.layer_part(unit.kind, plan, inputs, name)
+        part = parts.layer_part(unit.kind, plan, tuple(inputs), name)
+        self._positions[unit] = len(self._placed)
         self._place(name, unit.layer, part, output, sources=unit.sources)
         self._share(output, unit.layer)
 
@@ -165,7 +196,7 @@ class Netlist:
                 port=rom.port,
                 width=rom.width,
                 words=rom.fill(),
-                style=technology.rom(rom.words, rom.width)[0],
+                style=(plan.technology if plan else technology).rom(rom.words, rom.width)[0],
                 contents=rom.contents,
             )
             for rom in (plan.roms if plan else ())

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -34,7 +35,8 @@ class Part:
     plan: Plan | None = None
 
 
-def layer_part(kind: str, plan: Plan, inputs: Sequence[Stream], output: str) -> Part:
+@lru_cache(maxsize=256)
+def layer_part(kind: str, plan: Plan, inputs: tuple[Stream, ...], output: str) -> Part:
     head, yields = plan.head, plan.yields
     if isinstance(head, WindowSpec):
         needs = demand(head.scan)
@@ -62,24 +64,21 @@ def layer_part(kind: str, plan: Plan, inputs: Sequence[Stream], output: str) -> 
     )
 
     def build(depths: Depths, technology: Technology) -> tuple[Blueprint, Area, str]:
-        sized = head
-        if isinstance(head, WindowSpec):
-            depth = 1 << max(1, (depths.ring - 1).bit_length())
-            style, _ = technology.ram(depth, head.lanes * head.source.width)
-            sized = replace(head, depth=depth, style=style)
+        sized = plan.with_ring(depths.ring)
         blueprint = Blueprint(
             Layer,
-            head=sized,
+            head=sized.head,
             cores=plan.cores,
             yields=yields,
             pace=plan.pace,
-            **_queue(plan.output.lanes * plan.bits, depths, technology),
+            **_queue(plan.output.lanes * plan.bits, depths, plan.technology),
         )
-        return blueprint, replace(plan, head=sized).area(technology, depths.queue), plan.summary
+        return blueprint, sized.area(depths.queue), plan.summary
 
     return Part(kind, behaviour, build, plan)
 
 
+@lru_cache(maxsize=256)
 def converter_part(source: Stream, conversion: Conversion, output: str) -> Part:
     result, moves = conversion.result, conversion.row_moves
     takes = np.flatnonzero(np.tile([move.takes for move in moves], result.rows))

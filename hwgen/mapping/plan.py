@@ -2,43 +2,51 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from typing import Any
 
 from amaranth import Shape
 
 from hwgen.gateware.layer import Head, Yield
 from hwgen.gateware.streams import Core
+from hwgen.gateware.window import WindowSpec
 from hwgen.integer.primitives import Primitive
 from hwgen.integer.program import Program, Value
 from hwgen.integer.range import Range
 from hwgen.mapping.area import Area
 from hwgen.mapping.estimate import counter_area, estimate, queue_area
 from hwgen.mapping.layout import Layout, ceil_div
-from hwgen.mapping.technology import Technology
+from hwgen.mapping.technology import ECP5, Technology
 
 
 def shape_of(values: Range) -> Shape:
     return Shape(values.bits, values.signed)
 
 
+@cache
 def useful_factors(size: int) -> list[int]:
     """The least lane count for each number of passes over `size`. Most do not divide it."""
     return sorted({ceil_div(size, passes) for passes in range(1, size + 1)})
 
 
+@cache
 def divisors(size: int) -> list[int]:
     return [factor for factor in useful_factors(size) if size % factor == 0]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Choice:
-    """A folding. `lanes` is how many values it works on per cycle, and so a guide to its size."""
+    """A folding. `lanes` is how many values it works on per cycle, and so a guide to its size.
+
+    Choices with another `order` go through the same work in another sequence.
+    """
 
     cycles: int
     lanes: int
     multipliers: int
     folding: Any
+    order: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +65,8 @@ class Plan:
     """The parameters of a `Layer`, except that buffer depths are guesses until it is timed.
 
     The head fires `firings` times per frame, at most every `pace` cycles. The beats that one firing
-    yields come `spacing` cycles apart. `bits` is the width of an output lane.
+    yields come `spacing` cycles apart. `bits` is the width of an output lane. Its products are
+    `wide` if they are in DSP blocks. `technology` has the prices at which it was planned.
     """
 
     summary: str
@@ -73,13 +82,27 @@ class Plan:
     spacing: int = 1
     multipliers: int = 0
     macs: int = 0
+    wide: bool = False
+    technology: Technology = ECP5
 
-    def area(self, technology: Technology, depth: int | None = None) -> Area:
+    @cached_property
+    def rough_area(self) -> Area:
+        return self.area(2 * self.yields.beats + 4)
+
+    def area(self, queue_depth: int) -> Area:
+        technology = self.technology
         parts = [estimate(spec, technology) for spec in (self.head, *self.cores)]
         parts += [technology.rom(rom.words, rom.width)[1] for rom in self.roms]
-        depth = depth or 2 * self.yields.beats + 4
-        queue = queue_area(self.output.lanes * self.bits, depth, technology)
+        queue = queue_area(self.output.lanes * self.bits, queue_depth, technology)
         return sum(parts, queue + counter_area(self.yields.steps, self.pace))
+
+    def with_ring(self, beats: int) -> "Plan":
+        """The plan with room for `beats` in its window, if it has one."""
+        if not isinstance(self.head, WindowSpec):
+            return self
+        depth = 1 << max(1, (beats - 1).bit_length())
+        style, _ = self.technology.ram(depth, self.head.lanes * self.head.source.width)
+        return replace(self, head=replace(self.head, depth=depth, style=style))
 
 
 class Unit(ABC):

@@ -77,7 +77,7 @@ class Timing:
 def analyse(stages: Sequence[Behaviour]) -> Timing:
     """`stages` are in running order."""
     interval = max(stage.cycles for stage in stages)
-    alone, repeating = _Schedule(stages, _ALONE), _Schedule(stages, interval)
+    alone, repeating = Schedule(stages), Schedule(stages, interval)
     finished = alone.finish
     for schedule in alone, repeating:
         schedule.send_just_in_time()
@@ -91,14 +91,10 @@ def analyse(stages: Sequence[Behaviour]) -> Timing:
     return Timing(interval, finished, tuple(depths))
 
 
-def latency(stages: Sequence[Behaviour]) -> int:
-    return _Schedule(stages, _ALONE).finish
-
-
-class _Schedule:
+class Schedule:
     """The earliest times within one of endless frames, `period` cycles apart."""
 
-    def __init__(self, stages: Sequence[Behaviour], period: int) -> None:
+    def __init__(self, stages: Sequence[Behaviour], period: int = _ALONE) -> None:
         self._stages, self._period = stages, period
         self._readers = {
             intake.stream: (stage, intake) for stage in stages for intake in stage.intakes
@@ -109,8 +105,24 @@ class _Schedule:
 
     @property
     def finish(self) -> int:
-        ends = (stage for stage in self._stages if not stage.outputs and len(stage.cause))
-        return max(int(self._fired(stage, stage.cause[-1:])[0]) for stage in ends)
+        return self._last_output()[0]
+
+    def critical_path(self) -> dict[Behaviour, int]:
+        """The cycles that each stage adds to the chain of waits that ends a lone frame."""
+        writers = {stream: stage for stage in self._stages for stream in stage.outputs}
+        _, stage = self._last_output()
+        firing, draining, spent = int(stage.cause[-1]), 0, {}
+        while stage.intakes:
+            longest = []
+            for intake in stage.intakes:
+                if len(waits := self._waits(stage, intake, firing + 1)):
+                    longest.append((int(waits.max()), int(waits.argmax()), intake))
+            _, beat, intake = max(longest, key=lambda wait: wait[0])
+            spent[stage] = (firing + 1 - int(intake.first_use[beat])) * stage.pace + draining
+            stage = writers[intake.stream]
+            delays = np.broadcast_to(stage.delay, stage.cause.shape)
+            firing, draining = int(stage.cause[beat]), int(delays[beat] - delays[0])
+        return spent
 
     def send_just_in_time(self) -> None:
         """Hold each input beat back for as long as that delays no output."""
@@ -164,12 +176,22 @@ class _Schedule:
             return self._sent[stage][firings]
         waited = np.full(len(firings), -_NEVER)
         for intake in stage.intakes:
-            uses = intake.first_use[: np.searchsorted(intake.first_use, stage.firings)]
-            waits = self._offered[intake.stream][: len(uses)] + intake.wait - uses * stage.pace
+            waits = self._waits(stage, intake, stage.firings)
+            uses = intake.first_use[: len(waits)]
             last_frame = waits.max() + stage.cycles - self._period
             waits = np.maximum.accumulate(np.append(last_frame, waits))
             waited = np.maximum(waited, waits[np.searchsorted(uses, firings, "right")])
         return firings * stage.pace + waited
+
+    def _waits(self, stage: Behaviour, intake: Intake, firings: int) -> np.ndarray:
+        """By how much each beat that the first `firings` need would delay the stage."""
+        uses = intake.first_use[: np.searchsorted(intake.first_use, firings)]
+        return self._offered[intake.stream][: len(uses)] + intake.wait - uses * stage.pace
+
+    def _last_output(self) -> tuple[int, Behaviour]:
+        ends = (stage for stage in self._stages if not stage.outputs and len(stage.cause))
+        timed = ((int(self._fired(stage, stage.cause[-1:])[0]), stage) for stage in ends)
+        return max(timed, key=lambda end: end[0])
 
     def _count(self, events: np.ndarray, cycles: np.ndarray) -> np.ndarray:
         """How many of the repeating `events` are over by each cycle, from this frame's first on."""

@@ -2,10 +2,12 @@
 
 import pytest
 
-from hwgen.errors import InputError
+from hwgen.errors import CheckError, InputError
 from hwgen.integer.builder import ProgramBuilder
+from hwgen.mapping.area import Area
 from hwgen.mapping.goal import Folding, Goal
-from hwgen.mapping.mapper import map_program
+from hwgen.mapping.mapper import fits, map_program
+from hwgen.mapping.technology import ECP5
 from tests.mapping.checks import INT8, layer
 
 
@@ -50,6 +52,8 @@ def test_an_override_sets_the_multipliers_of_its_layer(program):
         (Goal(multipliers=2), "--multipliers 3 or more"),
         (Goal(interval=20), "'x' needs 144|'first' needs 144"),
         (Goal(interval=200, fps=1), "only one of --interval and --fps"),
+        (Goal(latency=1e-6), "latency of 100 cycles at 100 MHz is out of reach"),
+        (Goal(latency=1.6e-6), r"Give --latency \d.\d+us or more"),
         (Goal(multipliers=0), "more than 0"),
         (Goal(foldings={"secnd": Folding()}), "nearest names are: 'second'"),
         (Goal(foldings={"first": Folding(outputs=14)}), "from 1 to 13"),
@@ -58,3 +62,51 @@ def test_an_override_sets_the_multipliers_of_its_layer(program):
 def test_refusals_say_what_to_do(program, goal, advice):
     with pytest.raises(InputError, match=advice):
         map_program(program, goal)
+
+
+BOARD = Area(logic_cells=24_000, flip_flops=24_000, dsp=28, bram=56)
+
+
+def test_a_latency_is_met_with_less_than_balancing_needs(program):
+    balanced = map_program(program, Goal(multipliers=80))
+    design = map_program(program, Goal(latency=balanced.latency / 50e6, clock_mhz=50))
+    assert 0.9 * balanced.latency < design.latency <= balanced.latency
+    assert design.multipliers < balanced.multipliers
+
+
+def test_a_board_alone_gets_its_dsp_blocks_and_half_its_logic(program):
+    design = map_program(program, Goal(capacity=BOARD))
+    assert 24 <= design.multipliers <= 28
+    assert design.area.dsp <= 28
+    assert design.area.logic_cells <= 12_000
+    assert design.latency <= map_program(program, Goal(multipliers=28)).latency
+
+
+def test_products_move_into_logic_when_dsp_blocks_run_out(program):
+    design = map_program(program, Goal(multipliers=60, capacity=BOARD, max_bram=2))
+    assert design.multipliers > 50
+    assert design.area.dsp <= 28
+    assert design.area.bram <= 2
+
+
+def test_limits_alone_give_the_fastest_design_within_them(program):
+    small, large = (map_program(program, Goal(max_logic=n, max_dsp=0)) for n in (6000, 12_000))
+    assert small.area.logic_cells <= 6000 and large.area.logic_cells <= 12_000
+    assert small.area.dsp == large.area.dsp == 0
+    assert large.latency < 0.6 * small.latency
+
+
+@pytest.mark.parametrize(
+    ("goal", "advice"),
+    [
+        (Goal(interval=150, capacity=BOARD), "A slower design does"),
+        (Goal(max_logic=500), "Even the slowest design is too large"),
+    ],
+)
+def test_a_design_that_cannot_fit_names_the_shortfall(program, goal, advice):
+    with pytest.raises(
+        CheckError, match=r"logic cells .* short. The largest layers are '"
+    ) as error:
+        map_program(program, goal)
+    assert advice in str(error.value)
+    assert fits(program, ECP5, BOARD) and not fits(program, ECP5, BOARD * 0.02)

@@ -142,6 +142,7 @@ class ConvUnit(AccumulatingUnit):
             yields=drain.yields,
             spacing=drain.spacing,
             multipliers=matvec.multipliers,
+            wide=isinstance(product, BlockProduct),
             macs=self._pixels * conv.weights.size,
         )
 
