@@ -95,6 +95,15 @@ def test_a_residual_of_zero_is_plus_one(tmp_path):
     check(model, model.bipolar(model.op("Add", x, other)), tmp_path)
 
 
+def test_bipolar_values_are_padded_joined_and_averaged(tmp_path):
+    model = images()
+    signs = model.bipolar("x", 0.5)
+    other = model.quant(model.quant_conv(signs, 3, 2, 1), 0.125, 4)
+    x = model.op("Concat", signs, model.op("Relu", other), model.op("Mul", signs, signs), axis=1)
+    x = model.op("Pad", x, np.array([0, 0, 1, 0, 0, 0, 0, 1]))
+    check(model, model.op("GlobalAveragePool", model.quant_conv(x, 8, 2, scale=0.125)), tmp_path)
+
+
 def residual_net(join):
     model = images()
     x = model.quant("x", 0.13, 5)

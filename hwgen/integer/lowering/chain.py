@@ -36,14 +36,7 @@ def settle(lowering: Lowering, operand: Operand, node: Node) -> Operand:
     low, high = (_limit(bound, target, tensor, node) for bound in (line.low, line.high))
     if target.zero_point.ndim:
         raise refusal(node, "its result has a zero point per channel", "Use a single zero point.")
-    nodes = operand.pending or (node,)
-    fields: dict[str, Any] = {
-        "name": nodes[0].name,
-        "sources": tuple(dict.fromkeys(source for each in nodes for source in each.sources)),
-        "output": tensor.name,
-        "low": low,
-        "high": high,
-    }
+    fields = rounding_fields(operand, node) | {"low": low, "high": high}
     same_grid = (
         (line.gain == target.scale).all()
         and (operand.zero_point == target.zero_point).all()
@@ -56,6 +49,13 @@ def settle(lowering: Lowering, operand: Operand, node: Node) -> Operand:
         factor = line.gain / target.scale / operand.divisor
         value = scale_steps(lowering, operand, factor, line.bias / target.scale, fields)
     return Operand(value, target.scale, target.zero_point)
+
+
+def rounding_fields(operand: Operand, node: Node) -> dict[str, Any]:
+    """The names of the step that rounds `operand`, the result of `node`."""
+    nodes = operand.pending or (node,)
+    sources = tuple(dict.fromkeys(source for each in nodes for source in each.sources))
+    return {"name": nodes[0].name, "sources": sources, "output": node.outputs[0]}
 
 
 def fold(graph: Graph, operand: Operand) -> _Line:

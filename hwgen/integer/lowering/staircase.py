@@ -14,7 +14,7 @@ import numpy as np
 
 from hwgen.graph import Graph, Node, Quantization
 from hwgen.integer import formula
-from hwgen.integer.lowering.chain import fold, scale_steps
+from hwgen.integer.lowering.chain import fold, rounding_fields, scale_steps
 from hwgen.integer.lowering.context import Lowering, NotQuantizedError, Operand, refit, refusal
 from hwgen.integer.lowering.unrounded import is_linear
 from hwgen.integer.primitives import Rounding
@@ -113,12 +113,7 @@ def round_as_float(lowering: Lowering, operand: Operand, node: Node) -> Operand:
     assert grid is not None
     if grid.axis is not None:
         raise refusal(node, "its result has a scale per channel", "Use a single scale.")
-    nodes = operand.pending or (node,)
-    fields: dict[str, Any] = {
-        "name": nodes[0].name,
-        "sources": tuple(dict.fromkeys(source for each in nodes for source in each.sources)),
-        "output": tensor.name,
-    }
+    fields = rounding_fields(operand, node)
     value = _codes(lowering, _Staircase(lowering.graph, operand, grid), node, fields)
     return Operand.of_codes(value, grid, tensor.shape)
 

@@ -5,7 +5,6 @@ low-precision models, and otherwise about as fine as float32.
 """
 
 import itertools
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -13,6 +12,7 @@ import numpy as np
 
 from hwgen.graph import Node, Shape
 from hwgen.integer import formula
+from hwgen.integer.lowering.broadcast import broadcasting_shapes
 from hwgen.integer.lowering.chain import fold
 from hwgen.integer.lowering.context import (
     Lowering,
@@ -125,7 +125,7 @@ def joins_in_float(lowering: Lowering, node: Node) -> bool:
 
 def join(lowering: Lowering, node: Node) -> Operand:
     """The unrounded sum or product of two tensors."""
-    shapes = _broadcasting_shapes([lowering.graph.tensors[name].shape for name in node.inputs])
+    shapes = broadcasting_shapes([lowering.graph.tensors[name].shape for name in node.inputs])
     fields = step_fields(node, sums_name(node))
     if traits(node).affine == "scale":
         left, right = (whole_codes(lowering, node, i, shape) for i, shape in enumerate(shapes))
@@ -152,12 +152,3 @@ def join(lowering: Lowering, node: Node) -> Operand:
         np.abs(bias - whole * unit) <= _PRECISION * np.abs(bias), 0, bias - whole * unit
     )
     return Operand(total, np.array(unit), np.asarray(-whole, np.int64), bias=rest, layer=node)
-
-
-def _broadcasting_shapes(shapes: Sequence[Shape]) -> list[Shape]:
-    """The shapes with equal rank, as maps of three axes where that broadcasts alike."""
-    rank = max(3, *map(len, shapes))
-    full = [(1,) * (rank - len(shape)) + shape for shape in shapes]
-    if len({shape[:-2] for shape in full if math.prod(shape[:-2]) > 1}) > 1:
-        return full
-    return [(math.prod(shape[:-2]), *shape[-2:]) for shape in full]
