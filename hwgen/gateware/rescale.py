@@ -9,6 +9,7 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from hwgen.gateware.adder_tree import Term, adder_tree, tree_levels
+from hwgen.gateware.comparisons import at_least
 from hwgen.gateware.products import Product
 from hwgen.gateware.registers import named, pulse_chain, register
 from hwgen.gateware.rom import Field, RomPort, read_in_order, unpack_word
@@ -145,7 +146,7 @@ class Rescale(wiring.Component):
         addend = product.value.shift_left(product.shift)
 
         if negative_offset:
-            offset = Mux(biased < 0, negative_offset[0], offset)
+            offset = Mux(biased[-1], negative_offset[0], offset)
         # Beats are `passes` cycles apart, so each register can keep the offset for that long.
         for wait in range(0, spec.product_latency + 1, spec.passes):
             offset = register(m, offset, f"{name}_offset{wait}", enable=due[wait] if serial else 1)
@@ -170,7 +171,9 @@ class Rescale(wiring.Component):
             tie = register(m, total[: spec.shift] == 0, f"{name}_tie")
             whole = whole - (tie & (whole[0] ^ spec.tie_parity))
         low, high = Const(spec.low, spec.result), Const(spec.high, spec.result)
-        clamped = Mux(whole < spec.low, low, Mux(whole > spec.high, high, whole))
+        clamped = Mux(
+            at_least(whole, spec.low), Mux(at_least(whole, spec.high + 1), high, whole), low
+        )
         return register(m, clamped, f"{name}_result", shape=spec.result)
 
 

@@ -7,6 +7,7 @@ from amaranth import Cat, Const, Module, Mux, Shape, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
+from hwgen.gateware.comparisons import at_least
 from hwgen.gateware.loops import nested_loops
 from hwgen.gateware.memory import buffer_memory
 from hwgen.gateware.registers import delayed, named, register
@@ -197,7 +198,7 @@ def _within(bound: Bound, position: Signal, start: int, low: int, high: int) -> 
     """Only the comparisons that can fail."""
     checks = []
     if low + start < 0:
-        checks.append(position >= -start)
+        checks.append(at_least(position, -start))
     if high + start >= bound.limit:
-        checks.append(position < bound.limit - start)
+        checks.append(~at_least(position, bound.limit - start))
     return Cat(checks).all()
