@@ -178,6 +178,14 @@ def load_board(name_or_path: str | os.PathLike[str]) -> Board:
     )
 
 
+def board_text(name_or_path: str) -> str:
+    """The file of a board that loads."""
+    name = load_board(name_or_path).name
+    builtin = resources.files("hwgen.boards") / f"{name}.toml"
+    file = Path(name_or_path).expanduser() if is_board_file(name_or_path) else builtin
+    return file.read_text(encoding="utf-8-sig")
+
+
 def _read(path: Path) -> Board:
     stored = read_toml(path, "board file")
     if "name" not in map(str.lower, stored):

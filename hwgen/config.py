@@ -4,10 +4,8 @@ An option has the same name in all three. A new one is a line in one of the clas
 """
 
 import dataclasses
-import difflib
 import os
 import re
-import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -16,8 +14,10 @@ import pydantic
 from pydantic import Field, SkipValidation
 from typing_extensions import TypedDict  # pydantic refuses typing's before Python 3.12
 
+from hwgen.board import is_board_file
 from hwgen.errors import InputError
 from hwgen.mapping.goal import Folding, Goal
+from hwgen.toml_file import read_toml, unknown_key
 
 FilePath = str | os.PathLike[str]
 Data = Any
@@ -53,6 +53,7 @@ class QuantizeOptions(TypedDict, total=False):
 
 class EmitOptions(QuantizeOptions, total=False):
     name: str | None
+    board: Annotated[FilePath, pydantic.PlainValidator(str)] | None
     clock: Rate | None
     multipliers: Count | None
     interval: Count | None
@@ -92,7 +93,7 @@ def resolve(given: Mapping[str, Any], accepted: Any) -> Options:
     """
     for key in given:
         if key not in accepted.__annotations__:
-            raise InputError(_unknown_key(key, list(accepted.__annotations__), "option"))
+            raise InputError(unknown_key(key, list(accepted.__annotations__), "option"))
     flags = _validate({key: value for key, value in given.items() if value is not None})
     stored = _read_file(Path(flags["config"])) if "config" in flags else {}
     if any(goal in flags for goal in _GOALS):
@@ -138,17 +139,7 @@ def _seconds(duration: str) -> float:
 
 
 def _read_file(path: Path) -> dict[str, Any]:
-    try:
-        stored = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"Cannot read the configuration {path}: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8, as TOML asks.") from error
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(
-            f"{path} is not valid TOML: {error}. Write one `key = value` per line, with text in "
-            "quotes and Windows paths in single quotes."
-        ) from error
+    stored = read_toml(path, "configuration")
     for key in _NOT_IN_FILES:
         if key in stored:
             raise InputError(f"{path}: {key!r} cannot be set in a file. Remove that line.")
@@ -158,6 +149,8 @@ def _read_file(path: Path) -> dict[str, Any]:
             if not isinstance(stored[key], str):
                 raise InputError(f"{path}: {key} must be a file's path in quotes.")
             stored[key] = path.parent / Path(stored[key]).expanduser()
+    if "board" in stored and is_board_file(stored["board"]):
+        stored["board"] = path.parent / Path(stored["board"]).expanduser()
     return stored
 
 
@@ -185,14 +178,8 @@ def _describe(fault: Mapping[str, Any]) -> str:
         return f'A layer name with dots needs quotes: write [layers."{tables[1]}.{key}"].'
     if fault["type"] == "extra_forbidden":
         known = (LayerOptions if tables else Options).__annotations__
-        return _unknown_key(key, [k for k in known if k not in _NOT_IN_FILES], "key", place)
+        return unknown_key(key, [k for k in known if k not in _NOT_IN_FILES], "key", place)
     if fault["type"] == "dict_type":
         return f'{key} must be a table: write [layers."NAME"] and the layer\'s keys below it.'
     rule = fault["msg"].removeprefix("Input ").partition(", ")[0]
     return f"{key}{place} {rule}, not {str(fault['input']) or 'empty'}."
-
-
-def _unknown_key(key: str, known: list[str], kind: str, place: str = "") -> str:
-    nearest = difflib.get_close_matches(key.lower(), known, n=1)
-    advice = f"Did you mean {nearest[0]!r}?" if nearest else f"Known: {', '.join(known)}."
-    return f"There is no {kind} {key!r}{place}. {advice}"

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import hwgen
-from hwgen.cli import build, emit, inspect, quantize, run, sim, terminal
+from hwgen.cli import boards, build, emit, inspect, quantize, run, sim, terminal
 from hwgen.cli.options import with_option_groups
 from hwgen.errors import HwgenError
 
@@ -32,7 +32,15 @@ def _before_command(
     """Turn a trained neural network into a bit-exact streaming FPGA design."""
 
 
-for _command in (inspect.inspect, quantize.quantize, run.run, emit.emit, sim.sim, build.build):
+for _command in (
+    inspect.inspect,
+    quantize.quantize,
+    run.run,
+    emit.emit,
+    sim.sim,
+    build.build,
+    boards.boards,
+):
     app.command()(with_option_groups(_command))
 
 

@@ -75,7 +75,12 @@ class EmitFlags(QuantizeFlags):
     max_logic: Annotated[int | None, _design("N", "Use at most N logic cells.")] = None
     max_dsp: Annotated[int | None, _design("N", "Use at most N DSP blocks.")] = None
     max_bram: Annotated[int | None, _design("N", "Use at most N block RAMs.")] = None
-    clock: Annotated[float | None, _design("MHZ", "The clock frequency. Default: 100.")] = None
+    board: Annotated[
+        str | None, _design("NAME", "One of `hwgen boards`, or your own FILE.toml.", "--board")
+    ] = None
+    clock: Annotated[
+        float | None, _design("MHZ", "The clock frequency. Default: the board's, or 100.")
+    ] = None
     name: Annotated[
         str | None, _design("NAME", "The prefix of every module and memory file.", "--name")
     ] = None

@@ -1,6 +1,7 @@
 """What `inspect` says about a model."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from hwgen.graph import Graph, Node, Shape
 from hwgen.ops import node_macs, node_weights
@@ -29,7 +30,7 @@ class LayerSummary:
 
 @dataclass(frozen=True, kw_only=True)
 class ModelSummary:
-    """`macs` (per frame) and `weights` count the source model."""
+    """`macs` (per frame) and `weights` count the source model. `boards` says which it fits."""
 
     name: str
     inputs: tuple[TensorSummary, ...]
@@ -38,6 +39,7 @@ class ModelSummary:
     macs: int
     weights: int
     quantized: bool
+    boards: Mapping[str, bool] = field(default_factory=dict, hash=False)
 
 
 def summarize(graph: Graph, *, quantized: bool) -> ModelSummary:

@@ -9,6 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 if TYPE_CHECKING:
+    from hwgen.board import Board
     from hwgen.report.results import RunResult, Simulation
     from hwgen.report.summary import ModelSummary
 
@@ -37,6 +38,26 @@ def describe_model(model: "ModelSummary") -> Lines:
         }
         for layer in model.layers
     )
+    basis = "estimated" if model.quantized else "estimated as int8"
+    for label, verdict in (("Fits", True), ("Too large for", False)):
+        if names := [name for name, fits in model.boards.items() if fits == verdict]:
+            yield f"{label} ({basis}): {', '.join(names)}"
+
+
+def describe_boards(boards: Iterable["Board"]) -> Lines:
+    yield _table(
+        {
+            "Board": board.name,
+            "Device": board.device,
+            "Logic": board.resources.logic_cells,
+            "DSP": board.resources.dsp,
+            "BRAM": board.resources.bram,
+            "MHz": f"{board.clock.default_mhz:g}",
+            "Tools": board.vendor_tool or "open",
+        }
+        for board in boards
+    )
+    yield "The pins and clocks were not tried on a physical board."
 
 
 def describe_design(report: Mapping[str, Any]) -> Lines:
@@ -68,6 +89,8 @@ def describe_design(report: Mapping[str, Any]) -> Lines:
         f"Estimated: {area['logic_cells']:,.0f} logic cells, {area['flip_flops']:,.0f} flip-flops, "
         f"{area['dsp']:,.0f} DSP blocks, {area['bram']:,.0f} block RAMs"
     )
+    if board := report.get("board"):
+        yield f"Board: {board['name']} at {board['clock_mhz']:g} MHz, {board['baud']} baud"
 
 
 def describe_run(result: "RunResult") -> Lines:

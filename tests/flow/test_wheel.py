@@ -7,7 +7,12 @@ import zipfile
 from pathlib import Path
 
 CHECKOUT = Path(__file__).parents[2]
-FOLDERS = {"hwgen": "hwgen", "rtl_templates": "hwgen/rtl_templates", "sim": "hwgen/sim"}
+FOLDERS = {
+    "hwgen": "hwgen",
+    "boards": "hwgen/boards",
+    "rtl_templates": "hwgen/rtl_templates",
+    "sim": "hwgen/sim",
+}
 
 
 def test_the_wheel_holds_every_module_and_template(tmp_path):
