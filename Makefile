@@ -2,11 +2,12 @@
 PYTHON ?= python3
 VENV ?= .venv
 JOBS ?= 2
+OUT ?= build/design
 
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: help install demo test lint format clean
+.PHONY: help install demo test lint format clean emit sim synth pnr bitstream program
 
 help:
 	@echo "make demo     train a small CNN, turn it into RTL and simulate it"
@@ -15,6 +16,10 @@ help:
 	@echo "make format   reformat the code"
 	@echo "make install  only set up $(VENV)"
 	@echo "make clean    remove build/ and caches"
+	@echo
+	@echo "make emit, lint, sim, synth, pnr, bitstream, program or clean MODEL=FILE [BOARD=NAME]"
+	@echo "              the same for a model's design in $(OUT)"
+	@echo "              (also OUT=DIR, CALIBRATE=DATA and emit's options as FLAGS=...)"
 
 install: $(INSTALLED)
 
@@ -29,15 +34,48 @@ demo: $(INSTALLED)
 test: $(INSTALLED)
 	$(BIN)/python -m pytest --numprocesses $(JOBS) $(ARGS)
 
+ifndef MODEL
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+clean:
+	rm -rf build dist .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
+
+emit sim synth pnr bitstream program:
+	$(error Name a model, as in: make $@ MODEL=net.tflite BOARD=ulx3s-85f)
+else
+HWGEN := $(BIN)/hwgen
+EMIT := $(HWGEN) emit "$(MODEL)" $(if $(BOARD),--board "$(BOARD)") \
+	$(if $(CALIBRATE),--calibrate "$(CALIBRATE)") $(FLAGS) -o "$(OUT)"
+IN_FOLDER = $(MAKE) -C "$(OUT)" PYTHON="$$(cd "$(BIN)" && pwd)/python"
+
+# Emitting is quick, and gives the same bytes for the same input. The slow steps go by those bytes.
+emit: $(INSTALLED)
+	$(EMIT)
+
+lint: emit
+	$(BIN)/python -c "from hwgen.toolchain import find_tool; find_tool('verilator')"
+	$(IN_FOLDER) lint
+
+sim: emit
+	$(HWGEN) sim "$(OUT)"
+
+synth: emit
+	$(HWGEN) synth "$(OUT)" --no-route
+
+pnr: emit
+	$(HWGEN) synth "$(OUT)"
+
+bitstream program: pnr
+	$(IN_FOLDER) $@
+
+clean: $(INSTALLED)
+	test ! -f "$(OUT)/Makefile" || $(IN_FOLDER) clean
+endif
+
 format: $(INSTALLED)
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
-
-clean:
-	rm -rf build dist .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
         run,
         run_float,
         simulate,
+        synthesize,
     )
 
 __version__ = "0.1.0"
@@ -39,6 +40,7 @@ __all__ = [
     "run",
     "run_float",
     "simulate",
+    "synthesize",
 ]
 
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
 
 import numpy as np
 
-from hwgen import quant, simulation
+from hwgen import quant, simulation, synthesis
 from hwgen.config import (
     Data,
     EmitOptions,
@@ -21,6 +21,7 @@ from hwgen.config import (
     Options,
     QuantizeOptions,
     SimOptions,
+    SynthOptions,
     design_goal,
     resolve,
 )
@@ -153,6 +154,16 @@ def simulate(
     return _simulate(Path(directory), settings, save, progress)
 
 
+def synthesize(
+    directory: FilePath, *, progress: Progress = no_progress, **options: Unpack[SynthOptions]
+) -> dict[str, Any]:
+    """Take an emitted design as far as a bitstream, and return report.json's `synth` section.
+
+    A design that does not fit, misses its clock or exceeds `time_limit` is `CheckError`.
+    """
+    return _synthesize(Path(directory), resolve(options, SynthOptions), progress)
+
+
 def build(
     model: Model,
     directory: FilePath,
@@ -161,7 +172,7 @@ def build(
     progress: Progress = no_progress,
     **options: Unpack[Options],
 ) -> BuildResult:
-    """`emit_rtl`, then `simulate`."""
+    """`emit_rtl`, then `simulate`, and `synthesize` if a board is named."""
     settings = resolve(options, Options)
     check_destination(save, [model, *settings.values()])
     graph = _load(model, settings, progress)
@@ -170,6 +181,8 @@ def build(
         settings["data"] = _dataset(settings["data"], graph)
     _emit(graph, Path(directory), settings, progress)
     result = _simulate(Path(directory), settings, save, progress)
+    if "board" in settings:
+        _synthesize(Path(directory), settings, progress)
     report = json.loads(Path(directory, "report.json").read_bytes())
     return BuildResult(report=report, simulation=result)
 
@@ -236,6 +249,13 @@ def _simulate(
         if field.name != "accuracy"
     }
     return Simulation(**measured, accuracy=top1_accuracy(result.outputs, result.labels))
+
+
+def _synthesize(directory: Path, settings: Options, progress: Progress) -> dict[str, Any]:
+    keywords: dict[str, Any] = {
+        key: value for key, value in settings.items() if key in SynthOptions.__annotations__
+    }
+    return synthesis.synthesize(directory, progress=progress, **keywords)
 
 
 def _scored(outputs: dict[str, np.ndarray], dataset: Dataset) -> RunResult:

@@ -8,7 +8,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import pydantic
 from pydantic import Field, SkipValidation
@@ -17,6 +17,7 @@ from typing_extensions import TypedDict  # pydantic refuses typing's before Pyth
 from hwgen.board import is_board_file
 from hwgen.errors import InputError
 from hwgen.mapping.goal import Folding, Goal
+from hwgen.mapping.ports import PortStyle
 from hwgen.toml_file import read_toml, unknown_key
 
 FilePath = str | os.PathLike[str]
@@ -27,6 +28,7 @@ Data = Any
 # As text, 64 and "64" are the same number, and `true` is none.
 _AS_TEXT = pydantic.BeforeValidator(str)
 _AS_LIST = pydantic.BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
+_ANY_CASE = pydantic.BeforeValidator(lambda word: str(word).strip().lower())
 Count = Annotated[int, Field(gt=0), _AS_TEXT]
 Rate = Annotated[float, Field(gt=0, allow_inf_nan=False), _AS_TEXT]
 Amount = Annotated[int, Field(ge=0), _AS_TEXT]
@@ -41,6 +43,7 @@ class LayerOptions(TypedDict, total=False):
     groups: Count
     kernel_rows: Count
     kernel_columns: Count
+    pixels: Count
 
 
 class QuantizeOptions(TypedDict, total=False):
@@ -62,6 +65,10 @@ class EmitOptions(QuantizeOptions, total=False):
     max_logic: Count | None
     max_dsp: Amount | None
     max_bram: Amount | None
+    input_width: Count | None
+    output_width: Count | None
+    framing: Annotated[Literal["frame", "video", "none"], _ANY_CASE] | None
+    reset: Annotated[Literal["high", "low"], _ANY_CASE] | None
     layers: dict[str, LayerOptions] | None
 
 
@@ -71,10 +78,17 @@ class SimOptions(TypedDict, total=False):
     stalls: Annotated[float, Field(ge=0, lt=1)] | None
     seed: Annotated[int, Field(ge=0)] | None
     waves: bool | None
+    netlist: bool | None
+
+
+class SynthOptions(TypedDict, total=False):
+    route: bool | None
+    route_seed: Annotated[Amount, Field(lt=2**31)] | None
+    time_limit: Rate | None
 
 
 @pydantic.with_config(pydantic.ConfigDict(extra="forbid", arbitrary_types_allowed=True))
-class Options(EmitOptions, SimOptions, total=False):
+class Options(EmitOptions, SimOptions, SynthOptions, total=False):
     """Everything that `build` takes. None is the same as leaving an option out."""
 
 
@@ -118,6 +132,12 @@ def design_goal(options: Options) -> Goal:
         max_dsp=options.get("max_dsp"),
         max_bram=options.get("max_bram"),
         clock_mhz=options.get("clock") or Goal.clock_mhz,
+        ports=PortStyle(
+            input_width=options.get("input_width"),
+            output_width=options.get("output_width"),
+            framing=options.get("framing") or "frame",
+            reset_low=options.get("reset") == "low",
+        ),
         foldings={
             name: Folding(**factors)
             for name, settings in layers.items()
@@ -181,5 +201,6 @@ def _describe(fault: Mapping[str, Any]) -> str:
         return unknown_key(key, [k for k in known if k not in _NOT_IN_FILES], "key", place)
     if fault["type"] == "dict_type":
         return f'{key} must be a table: write [layers."NAME"] and the layer\'s keys below it.'
-    rule = fault["msg"].removeprefix("Input ").partition(", ")[0]
+    rule = fault["msg"].removeprefix("Input ")
+    rule = rule if fault["type"] == "literal_error" else rule.partition(", ")[0]
     return f"{key}{place} {rule}, not {str(fault['input']) or 'empty'}."

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import hwgen
-from hwgen.cli import boards, build, emit, inspect, quantize, run, sim, terminal
+from hwgen.cli import boards, build, doctor, emit, inspect, quantize, run, sim, synth, terminal
 from hwgen.cli.options import with_option_groups
 from hwgen.errors import HwgenError
 
@@ -38,7 +38,9 @@ for _command in (
     run.run,
     emit.emit,
     sim.sim,
+    synth.synth,
     build.build,
+    doctor.doctor,
     boards.boards,
 ):
     app.command()(with_option_groups(_command))

@@ -10,13 +10,16 @@ def build(
     output: options.OutputFolder,
     emit_flags: options.EmitFlags,
     sim_flags: options.SimFlags,
+    synth_flags: options.SynthFlags,
     save: options.Save = None,
 ) -> None:
-    """Emit a model's design, then simulate it."""
-    keywords = emit_flags.keywords() | sim_flags.keywords()
+    """Emit a model's design, simulate it, and synthesize it if a board is named."""
+    keywords = emit_flags.keywords() | sim_flags.keywords() | synth_flags.keywords()
     with terminal.progress_bar() as progress:
         result = hwgen.build(model, output, save=save, progress=progress, **keywords)
     terminal.say(*text.describe_design(result.report), f"Wrote {output}")
     terminal.say(*text.describe_simulation(result.simulation))
+    if "synth" in result.report:
+        terminal.say(*text.describe_synthesis(result.report["synth"]))
     if save:
         terminal.say(f"Wrote {save}")

@@ -21,7 +21,9 @@ def _option(panel: str, metavar: str, text: str, *names: str, **settings: Any) -
 
 _quantization = functools.partial(_option, "Quantization")
 _design = functools.partial(_option, "Design")
+_ports = functools.partial(_option, "Ports")
 _simulation = functools.partial(_option, "Simulation")
+_synthesis = functools.partial(_option, "Synthesis")
 _messages = functools.partial(_option, "Messages")
 
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="An .onnx, .pt2 or .hwg file.")]
@@ -84,6 +86,15 @@ class EmitFlags(QuantizeFlags):
     name: Annotated[
         str | None, _design("NAME", "The prefix of every module and memory file.", "--name")
     ] = None
+    input_width: Annotated[int | None, _ports("BITS", "The tdata width of the inputs.")] = None
+    output_width: Annotated[int | None, _ports("BITS", "The tdata width of the outputs.")] = None
+    framing: Annotated[
+        str | None,
+        _ports("KIND", "frame (default): tlast ends it. video: tuser, and tlast per line. none."),
+    ] = None
+    reset: Annotated[
+        str | None, _ports("LEVEL", "The reset's active level: high (default) or low.")
+    ] = None
 
 
 @dataclass
@@ -97,6 +108,20 @@ class SimFlags(OptionGroup):
     ] = None
     seed: Annotated[int | None, _simulation("N", "The seed of the random pauses.")] = None
     waves: Annotated[bool | None, _simulation("", "Write an FST waveform.", "--waves")] = None
+    netlist: Annotated[
+        bool | None, _simulation("", "Simulate the synthesized core (iCE40).", "--netlist")
+    ] = None
+
+
+@dataclass
+class SynthFlags(OptionGroup):
+    route: Annotated[
+        bool | None, _synthesis("", "Place and route, or stop after Yosys.", "--route/--no-route")
+    ] = None
+    route_seed: Annotated[int | None, _synthesis("N", "The seed of the placement.")] = None
+    time_limit: Annotated[
+        float | None, _synthesis("SECONDS", "Stop the synthesis tools after this long.")
+    ] = None
 
 
 @dataclass

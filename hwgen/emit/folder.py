@@ -6,6 +6,7 @@ from typing import Any
 
 from hwgen.data import Dataset
 from hwgen.emit.documents import document_files
+from hwgen.emit.flow import flow_files
 from hwgen.emit.internal_rtl import internal_rtl_files
 from hwgen.emit.memories import memory_files
 from hwgen.emit.names import check_name, model_file
@@ -41,5 +42,6 @@ def emit_design(
         **testbench_files(design, name, hardware, vectors, progress),
         **document_files(design, name),
     }
+    files |= flow_files(name, files)
     write_folder(Path(directory), files)
     return json.loads(files["report.json"])

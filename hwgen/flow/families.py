@@ -36,6 +36,7 @@ class Family:
     command: str
     costs: Mapping[str, Mapping[str, float]]
     router: Router | None = None
+    command_without_dsp: str | None = None
 
     def area(self, cells: Mapping[str, int]) -> dict[str, float]:
         return {
@@ -91,6 +92,7 @@ FAMILIES = {
             ("--asc", "routed.asc"),
             ".bin",
         ),
+        command_without_dsp="synth_ice40",
     ),
     "gowin": Family(
         "Gowin",

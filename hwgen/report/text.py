@@ -8,10 +8,13 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from hwgen.flow import figures
+
 if TYPE_CHECKING:
     from hwgen.board import Board
     from hwgen.report.results import RunResult, Simulation
     from hwgen.report.summary import ModelSummary
+    from hwgen.toolchain.survey import Finding
 
 Lines = Iterator[str | Table]
 
@@ -111,6 +114,29 @@ def describe_simulation(result: "Simulation") -> Lines:
     if result.waves:
         yield f"Waveform: {result.waves} in the design's folder"
     yield from _accuracy(result)
+
+
+def describe_synthesis(synth: Mapping[str, Any]) -> Lines:
+    """`synth` is that section of report.json."""
+    wrapper = [{"name": figures.WRAPPER, **synth["wrapper"]}] * any(synth["wrapper"].values())
+    yield _table(
+        {
+            "Layer": layer["name"],
+            "Logic": layer["logic_cells"],
+            "Flip-flops": layer["flip_flops"],
+            "DSP": layer["dsp"],
+            "BRAM": layer["bram"],
+        }
+        for layer in synth["layers"] + wrapper
+    )
+    yield from figures.describe(synth)
+
+
+def describe_tools(findings: Iterable["Finding"]) -> Lines:
+    yield _table(
+        {"Tool": found.tool, "For": found.purpose, "Version": found.version, "Where": found.place}
+        for found in findings
+    )
 
 
 def _accuracy(result: "RunResult") -> Lines:

@@ -18,6 +18,7 @@ from hwgen.progress import Progress, no_progress
 from hwgen.sim.builder import build
 from hwgen.sim.plan import VECTORS_FILE, BenchError, Plan, Vectors
 from hwgen.sim.runner import Runner, check_options, record
+from hwgen.simulation.netlist import netlist_bench
 from hwgen.simulation.result import SimResult
 from hwgen.toolchain import simulation_environment
 
@@ -32,6 +33,7 @@ def simulate(
     stalls: float = 0.0,
     waves: bool = False,
     seed: int = 0,
+    netlist: bool = False,
     progress: Progress = no_progress,
 ) -> SimResult:
     """Simulates `data`, or the stored vectors, and records the outcome in report.json.
@@ -54,6 +56,10 @@ def simulate(
             inputs = encode_inputs(program, dataset.inputs)
             labels, vectors = dataset.labels, golden_vectors(program, plan, inputs, progress)
 
+        bench = folder
+        if netlist:
+            bench, plan, vectors = netlist_bench(folder, plan, vectors, progress)
+
         def expected(index: int, sample: int) -> np.ndarray:
             frame = {i: vectors.codes[i][sample : sample + 1] for i in plan.indices("input")}
             codes, value = _by_value(plan, frame), plan.probes[index].value
@@ -61,22 +67,24 @@ def simulate(
 
         record(folder, None)
         progress("Building the simulator", 0, 0)
-        simulator, environment = _build(folder, plan, waves)
+        simulator, environment = _build(bench, plan, waves)
         progress("Simulating", 0, len(vectors))
-        outcome = Runner(folder, plan, simulator, vectors, environment).run(
+        outcome = Runner(bench, plan, simulator, vectors, environment).run(
             stalls=stalls,
             seed=seed,
             waves=waves,
             expected=expected,
             progress=lambda done: progress("Simulating", done, len(vectors)),
         )
-        record(folder, outcome.summary)
+        summary = {**outcome.summary, "netlist": netlist}
+        if waves:
+            summary["waves"] = str(bench.relative_to(folder) / summary["waves"])
+        record(folder, summary)
     except BenchError as error:
         raise InputError(str(error)) from error
     except OSError as error:
         raise InputError(f"Cannot simulate in {folder}: {error}") from error
 
-    summary = outcome.summary
     if not summary["passed"]:
         raise CheckError(_failure(folder, summary))
     figures = {
@@ -123,6 +131,8 @@ def _failure(folder: Path, summary: Mapping[str, object]) -> str:
             f"In {summary['samples']} samples there are {summary['mismatches']} mismatches at the "
             f"outputs, and {summary['inner_mismatches']} frames of inner streams differ."
         )
+    if summary["netlist"]:
+        lines.append("If the RTL passes without --netlist, synthesis has changed what it computes.")
     if summary["waves"]:
         lines.append(f"The waves are in {folder / str(summary['waves'])}.")
     else:

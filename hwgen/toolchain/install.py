@@ -1,11 +1,14 @@
-"""Installs conda-forge packages into the user's cache, whole or not at all."""
+"""Installs conda-forge and Python packages into the user's cache, whole or not at all."""
 
 import asyncio
 import hashlib
 import logging
 import os
 import shutil
-from collections.abc import Sequence
+import subprocess
+import sys
+import venv
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -21,33 +24,75 @@ def cache_folder() -> Path:
     return Path(os.environ.get("HWGEN_CACHE") or platformdirs.user_cache_path("hwgen")).absolute()
 
 
-def installed_prefix(packages: Sequence[str], advice: str) -> Path:
-    """The folder that holds `packages`, the first of which names it; installed on first use."""
+def conda_prefix(packages: Sequence[str]) -> Path:
+    """The folder for `packages`, the first of which names it. It exists once it is whole."""
     digest = hashlib.sha256(" ".join(packages).encode()).hexdigest()[:8]
-    prefix = cache_folder() / "tools" / f"{packages[0].replace('==', '-')}-{digest}"
+    return cache_folder() / "tools" / f"{packages[0].replace('==', '-')}-{digest}"
+
+
+def python_prefix(package: str) -> Path:
+    """A virtual environment works only with the Python that made it."""
+    return conda_prefix([package, sys.base_prefix, sys.implementation.cache_tag or ""])
+
+
+def installed_prefix(packages: Sequence[str], advice: str) -> Path:
+    """The folder that holds these conda-forge packages; installed on first use."""
+    prefix = conda_prefix(packages)
+
+    def install(staging: Path) -> None:
+        # In a thread of its own, because a notebook's thread already runs an event loop.
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(asyncio.run, _install(packages, staging, prefix)).result()
+        staging.rename(prefix)
+
+    staging = prefix.with_name(prefix.name + ".partial")
+    return _once(f"{packages[0]} from conda-forge", prefix, staging, install, advice)
+
+
+def installed_environment(package: str, advice: str) -> Path:
+    """A virtual environment that holds this Python package; installed on first use."""
+    prefix = python_prefix(package)
+
+    def install(home: Path) -> None:
+        _install_with_pip(package, home)
+        prefix.unlink(missing_ok=True)
+        prefix.symlink_to(home)  # its scripts hold its path, so it cannot be moved into place
+
+    home = cache_folder() / "environments" / prefix.name
+    return _once(f"{package} with pip", prefix, home, install, advice)
+
+
+def _once(
+    what: str, prefix: Path, staging: Path, install: Callable[[Path], None], advice: str
+) -> Path:
     if prefix.is_dir():
         return prefix
-    staging = prefix.with_name(prefix.name + ".partial")
     try:
         prefix.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(prefix.parent / "install.lock"):
             if prefix.is_dir():  # another process installed it while this one waited
                 return prefix
-            log.warning("Installing %s from conda-forge into %s (once)", packages[0], prefix)
+            log.warning("Installing %s into %s (once)", what, prefix)
             shutil.rmtree(staging, ignore_errors=True)
             try:
-                # In a thread of its own, because a notebook's thread already runs an event loop.
-                with ThreadPoolExecutor(1) as thread:
-                    thread.submit(asyncio.run, _install(packages, staging, prefix)).result()
-                staging.rename(prefix)
-            finally:
+                install(staging)
+            except BaseException:
                 shutil.rmtree(staging, ignore_errors=True)
+                raise
     except Exception as error:  # rattler's many errors share no base class
         raise InputError(
-            f"Could not install {packages[0]} from conda-forge into {prefix.parent}: {error}\n"
+            f"Could not install {what} into {prefix.parent}: {error}\n"
             f"Check the network connection, set HWGEN_CACHE to a writable folder, or {advice}."
         ) from error
     return prefix
+
+
+def _install_with_pip(package: str, home: Path) -> None:
+    venv.create(home, with_pip=True, symlinks=True)
+    command = [str(home / "bin/python"), "-I", "-m", "pip", "install", "--quiet", package]
+    result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    if result.returncode:
+        raise RuntimeError("\n".join(result.stderr.strip().splitlines()[-3:]))
 
 
 async def _install(packages: Sequence[str], staging: Path, prefix: Path) -> None:

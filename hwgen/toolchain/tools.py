@@ -5,40 +5,61 @@ import os
 import re
 import shutil
 import subprocess
-from dataclasses import dataclass
 from pathlib import Path
 
 from hwgen.errors import InputError
-from hwgen.toolchain.install import cache_folder, installed_prefix
+from hwgen.flow.families import Router
+from hwgen.flow.tools import OLDEST, new_enough, present_router, yowasp_router
+from hwgen.toolchain.install import (
+    cache_folder,
+    conda_prefix,
+    installed_environment,
+    installed_prefix,
+    python_prefix,
+)
 
 log = logging.getLogger(__name__)
 
-
-@dataclass(frozen=True)
-class _Tool:
-    oldest: str
-    packages: tuple[str, ...]
-
-
 # conda-forge's Verilator brings its own C++ compiler and make. FST files need lz4 and zlib.
 _VERILATOR_PACKAGES = ("verilator==5.052", "ccache", "lz4-c", "zlib")
-_TOOLS = {
-    "verilator": _Tool("5.036", _VERILATOR_PACKAGES),
-    "ccache": _Tool("4.0", _VERILATOR_PACKAGES),
-    "yosys": _Tool("0.63", ("yosys==0.69",)),
+_PACKAGES = {
+    "verilator": _VERILATOR_PACKAGES,
+    "ccache": _VERILATOR_PACKAGES,
+    "yosys": ("yosys==0.69",),
 }
+
+
+def existing_tool(name: str) -> Path | None:
+    """What `find_tool` gives, if that takes no installing."""
+    if found := shutil.which(name):
+        if new_enough(found, name):
+            return Path(found).absolute()
+        log.info("Not using %s: hwgen needs version %s or later", found, OLDEST[name])
+    cached = conda_prefix(_PACKAGES[name]) / "bin" / name
+    return cached if cached.is_file() else None
 
 
 def find_tool(name: str, *, pinned: bool = False) -> Path:
     """The program `verilator`, `yosys` or `ccache`. `pinned` passes over the one on PATH."""
-    tool = _TOOLS[name]
-    found = None if pinned else shutil.which(name)
-    if found:
-        if _version(found) >= _numbers(tool.oldest):
-            return Path(found).absolute()
-        log.info("Not using %s: hwgen needs version %s or later", found, tool.oldest)
-    advice = f"put {name} {tool.oldest} or later on PATH"
-    return installed_prefix(tool.packages, advice) / "bin" / name
+    found = None if pinned else existing_tool(name)
+    advice = f"put {name} {OLDEST[name]} or later on PATH"
+    return found or installed_prefix(_PACKAGES[name], advice) / "bin" / name
+
+
+def existing_router(router: Router) -> tuple[Path, Path] | None:
+    """What `find_router` gives, if that takes no installing."""
+    return present_router(router) or yowasp_router(router, python_prefix(router.package) / "bin")
+
+
+def find_router(router: Router) -> tuple[Path, Path]:
+    """nextpnr and its packer."""
+    advice = f"put {router.nextpnr} {OLDEST['nextpnr']} or later and {router.packer} on PATH"
+    programs = existing_router(router) or yowasp_router(
+        router, installed_environment(router.package, advice) / "bin"
+    )
+    if programs is None:
+        raise InputError(f"{python_prefix(router.package)} is damaged. Remove it, or {advice}.")
+    return programs
 
 
 def tool_environment(*names: str, pinned: bool = False) -> dict[str, str]:
@@ -78,16 +99,3 @@ def _compilers(environment: dict[str, str]) -> list[str]:
     rules = Path(root, "include", "verilated.mk")
     named = re.findall(r"^CXX = (\S+)", rules.read_text(), re.M) if rules.is_file() else []
     return named or ["c++", "g++", "clang++"]
-
-
-def _version(program: str) -> tuple[int, ...]:
-    try:
-        banner = subprocess.run([program, "--version"], capture_output=True, text=True).stdout
-    except OSError:
-        return ()
-    return _numbers(banner)
-
-
-def _numbers(text: str) -> tuple[int, ...]:
-    match = re.search(r"(\d+)\.(\d+)", text)
-    return tuple(map(int, match.groups())) if match else ()

@@ -1,0 +1,64 @@
+"""`python -m flow STEP`, from an emitted folder: what its Makefile runs."""
+
+from __future__ import annotations
+
+import argparse
+import logging
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from .errors import FlowError
+from .figures import describe
+from .steps import STEPS, Flow
+from .target import Target, record
+from .tools import Tools
+
+log = logging.getLogger("flow")
+
+
+def _build(folder: Path, options: argparse.Namespace) -> int:
+    flow = Flow(folder, Tools(), announce=log.info, seed=options.seed, time_limit=options.limit)
+    figures = flow.run(options.step)
+    log.info("%s", "\n".join(describe(figures)))
+    wanted = {"synth": "logic_cells", "pnr": "fmax_mhz", "bitstream": "bitstream"}[options.step]
+    return 0 if wanted in figures else FlowError.exit_status
+
+
+def _lint(folder: Path) -> int:
+    verilator, core = Tools().program("verilator"), Target.load(folder).core
+    command = [str(verilator), "--lint-only", "--top-module", core, "-f", "rtl/files.f"]
+    return subprocess.run(command, cwd=folder).returncode
+
+
+def _clean(folder: Path) -> int:
+    record(folder, None)  # it names the bitstream
+    for part in ("sim", "synth", "netlist"):
+        shutil.rmtree(folder / "build" / part, ignore_errors=True)
+    if (folder / "build").is_dir() and not any((folder / "build").iterdir()):
+        (folder / "build").rmdir()
+    return 0
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description="Take the design to a bitstream.")
+    parser.add_argument("step", choices=[*STEPS, "lint", "clean"])
+    parser.add_argument("--seed", type=int, default=1, help="of the placement")
+    parser.add_argument("--limit", type=float, help="seconds that the tools may take")
+    options = parser.parse_args()
+    logging.basicConfig(format="%(message)s", level=logging.INFO, stream=sys.stdout)
+    folder = Path(__file__).resolve().parent.parent
+    try:
+        if options.step in STEPS:
+            return _build(folder, options)
+        return _lint(folder) if options.step == "lint" else _clean(folder)
+    except (FlowError, OSError) as error:
+        log.error("%s", error)
+        return getattr(error, "exit_status", FlowError.exit_status)
+    except KeyboardInterrupt:
+        return 130
+
+
+if __name__ == "__main__":
+    sys.exit(main())

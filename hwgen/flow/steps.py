@@ -1,0 +1,270 @@
+"""Runs the tools on a folder. A step whose inputs have not changed is not run again."""
+
+from __future__ import annotations
+
+import fcntl
+import hashlib
+import json
+import re
+import subprocess
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+
+from . import figures as measure
+from .errors import DesignFailure, FlowError
+from .figures import Figures
+from .netlist import INPUT_MARK, Netlist
+from .target import BUILD_FOLDER, Target, record
+from .tools import Tools
+
+STEPS = ("synth", "pnr", "bitstream")
+NETLIST = f"{BUILD_FOLDER}/netlist.json"
+CORE_NETLIST = f"{BUILD_FOLDER}/core.v"
+_TIMING = f"{BUILD_FOLDER}/timing.json"
+_NO_ROOM = re.compile(
+    r"^ERROR: .*(unable to place|no BELs remaining|unable to find (a|legal) placement"
+    r"|failed to (expand region|route)|routing design failed).*",
+    re.I | re.M,
+)
+
+
+class Flow:
+    """`time_limit` is in seconds, for all tools together. `announce` hears of each that starts."""
+
+    def __init__(
+        self,
+        folder: Path,
+        tools: Tools,
+        *,
+        announce: Callable[[str], None],
+        seed: int = 1,
+        time_limit: float | None = None,
+    ) -> None:
+        self.folder, self.tools, self.announce, self.seed = folder, tools, announce, seed
+        self.target = Target.load(folder)
+        self.build = folder / BUILD_FOLDER
+        self.time_limit, self._spent = time_limit, 0.0
+
+    def run(self, last: str) -> Figures:
+        """Goes as far as the step `last`, and returns report.json's `synth`.
+
+        That section holds what the finished steps found, even if a later one fails. make sees a
+        file STEP.passed for each step that passed its check.
+        """
+        with self._locked():
+            record(self.folder, None)
+            for step in STEPS:
+                (self.build / f"{step}.passed").unlink(missing_ok=True)
+            figures = self._synthesize()
+            record(self.folder, figures)
+            if self.target.board and (causes := measure.shortfalls(self.target, figures)):
+                raise measure.does_not_fit(self.target, causes)
+            (self.build / "synth.passed").touch()
+            if last == "synth":
+                return figures
+            if note := self._why_not_routed(figures):
+                return self._add(figures, note=note)
+
+            self._add(figures, **self._route())
+            measure.check_clock(figures)
+            (self.build / "pnr.passed").touch()
+            if not self.target.board:
+                note = f"Routed on {self.target.title} with arbitrary pins. {_NO_BOARD}"
+                return self._add(figures, note=note)
+            return figures if last == "pnr" else self._add(figures, bitstream=self._pack())
+
+    def core_netlist(self) -> Figures:
+        """Writes the core alone as a Verilog netlist. `models` is the file of its cells' models."""
+
+        def models() -> Figures:
+            log = (self.build / "core.log").read_text(errors="replace")
+            return {"models": re.findall(r"input from `(.*cells_sim\.v)'", log)[0]}
+
+        # Verilator is much faster when no bit of a vector depends on another.
+        ending = ["opt_clean -purge", "splitnets", f"write_verilog -noattr {CORE_NETLIST}"]
+        with self._locked():
+            target = self.target
+            return self._yosys(
+                "core", target.core, target.core_sources, ending, CORE_NETLIST, models
+            )
+
+    def _add(self, figures: Figures, **more: object) -> Figures:
+        figures.update(more)
+        record(self.folder, figures)
+        return figures
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        self.build.mkdir(parents=True, exist_ok=True)
+        with (self.build / "lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+
+    @cached_property
+    def _netlist(self) -> Netlist:
+        return Netlist(self.folder / NETLIST, self.target.top, self.target.instances)
+
+    def _synthesize(self) -> Figures:
+        target = self.target
+        ending = ["blackbox =A:whitebox", f"write_json {NETLIST}"]
+        return self._yosys(
+            "synth",
+            target.top,
+            target.sources,
+            ending,
+            NETLIST,
+            lambda: measure.area(target, self._netlist),
+        )
+
+    def _yosys(
+        self,
+        step: str,
+        top: str,
+        sources: Sequence[str],
+        ending: Sequence[str],
+        output: str,
+        read: Callable[[], Figures],
+    ) -> Figures:
+        # Stopping before `check` leaves out `autoname`: it is slow, and its names mislead.
+        lines = [
+            *(f"read_verilog -defer {source}" for source in sources),
+            f"hierarchy -top {top}",
+            f"setattr -set {INPUT_MARK} 1 i:*",
+            f"{self.target.command} -top {top} -run :check",
+            "hierarchy -check",
+            "stat",
+            *ending,
+        ]
+        script = f"{BUILD_FOLDER}/{step}.ys"
+        (self.folder / script).write_text("".join(f"{line}\n" for line in lines))
+        memories = sorted(f"mem/{path.name}" for path in self.folder.glob("mem/*.mem"))
+        command = [str(self.tools.program("yosys")), "-s", script]
+        inputs = [script, *sources, *memories]
+        return self._step(step, "Synthesizing with Yosys", command, inputs, [output], read)
+
+    def _why_not_routed(self, figures: Figures) -> str | None:
+        target = self.target
+        if target.family.router is None:
+            return (
+                f"Not routed: {target.family.title} needs the vendor's tools. "
+                "Run the Tcl script in board/, as README.md says."
+            )
+        if target.board:
+            return None
+        if figures["pins"] > target.pins:
+            return (
+                f"Not routed: the core has {figures['pins']:,} port bits, and {target.title} has "
+                f"{target.pins} pins. {_NO_BOARD}"
+            )
+        causes = measure.shortfalls(target, figures)
+        return f"Not routed: the core does not fit {target.title}. {causes[0]}" if causes else None
+
+    def _route(self) -> Figures:
+        target, router = self.target, self.target.family.router
+        assert router
+        routed = f"{BUILD_FOLDER}/{router.result[1]}"
+        constraints = [target.constraints] if target.constraints else []
+        command = [
+            str(self.tools.router(router)[0]),
+            *target.nextpnr_arguments,
+            *(word.format(path) for path in constraints for word in router.constraints),
+            *("--json", NETLIST, router.result[0], routed, "--report", _TIMING),
+            *("--freq", str(target.clock_mhz), "--timing-allow-fail", "--seed", str(self.seed)),
+        ]
+
+        def read() -> Figures:
+            report = json.loads((self.folder / _TIMING).read_bytes())
+            return measure.timing(target, self._netlist, report)
+
+        activity = "Placing and routing with nextpnr"
+        return self._step("pnr", activity, command, [NETLIST, *constraints], [routed], read)
+
+    def _pack(self) -> str:
+        router, bitstream = self.target.family.router, self.target.bitstream
+        assert router
+        routed, partial = f"{BUILD_FOLDER}/{router.result[1]}", f"{BUILD_FOLDER}/partial"
+        packer = str(self.tools.router(router)[1])
+        command = [packer, *self.target.packer_arguments, routed, *router.packer_output, partial]
+
+        def publish() -> Figures:
+            (self.folder / partial).replace(self.folder / bitstream)
+            return {}
+
+        self._step("bitstream", "Packing the bitstream", command, [routed], [bitstream], publish)
+        (self.folder / bitstream).touch()  # for make, which goes by time
+        return bitstream
+
+    def _step(
+        self,
+        step: str,
+        activity: str,
+        command: list[str],
+        inputs: Sequence[str],
+        outputs: Sequence[str],
+        read: Callable[[], Figures],
+    ) -> Figures:
+        """What `read` makes of the command's outputs. STEP.done.json keeps it for the next time."""
+        done, key = self.build / f"{step}.done.json", self._key(command, inputs)
+        if done.is_file() and all((self.folder / output).is_file() for output in outputs):
+            earlier = json.loads(done.read_bytes())
+            if earlier["key"] == key:
+                return earlier["figures"]
+        done.unlink(missing_ok=True)
+        stale = [*outputs, self.target.bitstream] if step in STEPS else outputs
+        for output in stale:
+            (self.folder / output).unlink(missing_ok=True)
+        self.announce(activity)
+        self._execute(command, self.build / f"{step}.log")
+        figures = read()
+        done.with_suffix(".new").write_text(json.dumps({"key": key, "figures": figures}))
+        done.with_suffix(".new").replace(done)
+        return figures
+
+    def _key(self, command: list[str], inputs: Sequence[str]) -> str:
+        facts = (Path(command[0]).stat().st_mtime, command[1:], self.target.layers, inputs)
+        digest = hashlib.sha256(repr(facts).encode())
+        for name in inputs:
+            if not (self.folder / name).is_file():
+                raise FlowError(f"{self.folder / name} is missing. Emit the design again.")
+            digest.update(hashlib.sha256((self.folder / name).read_bytes()).digest())
+        return digest.hexdigest()
+
+    def _execute(self, command: list[str], log: Path) -> None:
+        name, start = Path(command[0]).name, time.monotonic()
+        try:
+            with log.open("wb") as output:
+                status = subprocess.run(
+                    command,
+                    cwd=self.folder,  # YoWASP tools need relative paths
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=output,
+                    timeout=self.time_limit and self.time_limit - self._spent,
+                ).returncode
+        except subprocess.TimeoutExpired:
+            raise DesignFailure(
+                f"{name} did not finish within the time limit of {self.time_limit:g} s. Raise the "
+                f"limit, or emit a smaller design. Finished steps are kept. The log is {log}."
+            ) from None
+        self._spent += time.monotonic() - start
+        if status:
+            raise self._failure(name, status, log)
+
+    def _failure(self, name: str, status: int, log: Path) -> FlowError:
+        text = log.read_text(errors="replace")
+        if no_room := _NO_ROOM.search(text):
+            uses = re.findall(r"(\w+): +(\d+)/ *(\d+) +\d+%", text)
+            over = [f"It needs {n} {kind} of {of}." for kind, n, of in uses if int(n) > int(of)]
+            return measure.does_not_fit(self.target, over or [f"{name} says: {no_room[0]}"])
+        lines = [line for line in text.splitlines() if "ERROR" in line] or text.splitlines()
+        ending = "was killed, perhaps for lack of memory" if status < 0 else "failed"
+        return FlowError(
+            "\n  ".join([f"{name} {ending}:", *lines[-8:]])
+            + f"\nThe log is {log}. If the folder was edited, correct it or emit the design again."
+        )
+
+
+_NO_BOARD = "For a bitstream, emit the design with --board."

@@ -1,0 +1,120 @@
+"""What is to be built and for which device, from the folder's report.json."""
+
+from __future__ import annotations
+
+import json
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from .errors import FlowError
+from .families import FAMILIES, Family
+
+BUILD_FOLDER = "build/synth"
+
+# A core without a board is measured on the largest ECP5, in the package with the most pins.
+_CORE_DEVICE: dict[str, Any] = {
+    "title": "an LFE5U-85F",
+    "family_name": "ecp5",
+    "resources": {"logic_cells": 83640, "flip_flops": 83640, "dsp": 156, "bram": 208},
+    "pins": 365,
+    "nextpnr_arguments": ["--85k", "--package", "CABGA756", "--speed", "6"],
+}
+
+
+@dataclass(frozen=True)
+class Target:
+    """Paths are relative to the folder. `instances` gives the layer of each in the core."""
+
+    name: str
+    core: str
+    core_sources: list[str]
+    layers: list[str]
+    instances: dict[str, int]
+    title: str
+    family_name: str
+    resources: dict[str, int]
+    top: str
+    sources: list[str]
+    clock_mhz: float
+    nextpnr_arguments: list[str]
+    board: str | None = None
+    pins: int = 0
+    constraints: str | None = None
+    synth_arguments: list[str] = field(default_factory=list)
+    packer_arguments: list[str] = field(default_factory=list)
+
+    @property
+    def family(self) -> Family:
+        return FAMILIES[self.family_name]
+
+    @property
+    def command(self) -> str:
+        """Yosys's synthesis command."""
+        family = self.family
+        plain = None if self.resources["dsp"] else family.command_without_dsp
+        return " ".join([plain or family.command, *self.synth_arguments])
+
+    @property
+    def bitstream(self) -> str:
+        return bitstream_file(self.name, self.family)
+
+    @classmethod
+    def load(cls, folder: Path) -> Target:
+        try:
+            report = json.loads((folder / "report.json").read_bytes())
+            return cls.of(report, (folder / "rtl/files.f").read_text().split())
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise FlowError(
+                f"{folder} is not a whole folder from `hwgen emit`: cannot read report.json and "
+                f"rtl/files.f ({error}). Write one with `hwgen emit MODEL -o DIR`."
+            ) from error
+
+    @classmethod
+    def of(cls, report: dict[str, Any], core_sources: list[str]) -> Target:
+        design, board = report["design"], report.get("board")
+        layers = [layer["name"] for layer in design["layers"]]
+        instances = {}
+        for stage in design["stages"]:
+            roms = [Path(path).stem[len(design["name"]) :] for path in stage["memories"]]
+            for instance in [stage["instance"], *(f"rom{rom}" for rom in roms)]:
+                instances[instance] = layers.index(stage["layer"])
+        core = (design["name"], design["top"], core_sources, layers, instances)
+        if not board:
+            clock = design["clock_mhz"]
+            return cls(
+                *core, top=design["top"], sources=core_sources, clock_mhz=clock, **_CORE_DEVICE
+            )
+        return cls(
+            *core,
+            board=board["name"],
+            title=board["name"],
+            family_name=board["family"],
+            resources=board["resources"],
+            top=board["top"],
+            sources=board["sources"],
+            constraints=board["constraints"],
+            clock_mhz=board["clock_mhz"],
+            synth_arguments=board["arguments"]["synth"],
+            nextpnr_arguments=board["arguments"]["place"],
+            packer_arguments=board["arguments"]["pack"],
+        )
+
+
+def bitstream_file(name: str, family: Family) -> str:
+    return f"{BUILD_FOLDER}/{name}{family.router.bitstream_suffix if family.router else '.bit'}"
+
+
+def record(folder: Path, figures: dict[str, Any] | None) -> None:
+    """Sets the `synth` section of report.json, or removes it so that no old result stands."""
+    path = folder / "report.json"
+    report = json.loads(path.read_bytes())
+    if report.pop("synth", None) == figures:
+        return
+    if figures is not None:
+        report["synth"] = figures
+    staged = folder / BUILD_FOLDER / f"report-{os.getpid()}.json"
+    staged.parent.mkdir(parents=True, exist_ok=True)
+    staged.write_text(json.dumps(report, indent=2) + "\n")
+    staged.replace(path)
