@@ -26,6 +26,13 @@ _STRING_OR_ESCAPED_NAME = re.compile(r'"(?:[^"\\\n]|\\.)*"|\\(\S+) ')
 
 def internal_rtl_files(design: Design, name: str, progress: Progress) -> Files:
     blueprints = {stage_module(name, stage): stage.blueprint for stage in design.stages}
+    return component_files(blueprints, name, "rtl", progress)
+
+
+def component_files(
+    blueprints: dict[str, Blueprint], name: str, folder: str, progress: Progress
+) -> Files:
+    """The modules named in `blueprints`, and their parts, whose names start with `name`."""
     bodies: dict[str, str] = {}
     shared: dict[str, str] = {}
     for done, (module, blueprint) in enumerate(blueprints.items()):
@@ -44,8 +51,8 @@ def internal_rtl_files(design: Design, name: str, progress: Progress) -> Files:
     verilog = _plain_names(_verilog(bodies))
     progress("Writing Verilog", len(blueprints) + 1, len(blueprints) + 1)
     return {
-        f"rtl/{match[1]}.v": (_heading(blueprints.get(match[1])) + match[0] + _FOOTING).encode()
-        for match in _VERILOG_MODULE.finditer(verilog)
+        f"{folder}/{m[1]}.v": (_heading(blueprints.get(m[1])) + m[0] + _FOOTING).encode()
+        for m in _VERILOG_MODULE.finditer(verilog)
     }
 
 

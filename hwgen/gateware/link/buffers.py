@@ -1,0 +1,153 @@
+"""The memories between the slow link and the core's ports, which they serve at full speed.
+
+Each holds one chunk, and is either filled or drained, so one address counter does for both. Their
+byte side needs 4 cycles from one byte to the next. After a frame they rest until a reset.
+"""
+
+from typing import Any
+
+from amaranth import Cat, Module, Mux, Signal
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from hwgen.gateware.link.protocol import Channel
+from hwgen.gateware.loops import nested_loops, wrapping_counter
+from hwgen.gateware.memory import buffer_memory
+from hwgen.gateware.registers import named, pulse_chain, register
+
+
+def source_of(channel: Channel) -> wiring.Signature:
+    return wiring.Signature(
+        {
+            "tdata": Out(8 * channel.beat_bytes),
+            "tkeep": Out(channel.beat_bytes),
+            "tlast": Out(1),
+            "tuser": Out(1),
+            "tvalid": Out(1),
+            "tready": In(1),
+        }
+    )
+
+
+def sink_of(channel: Channel) -> wiring.Signature:
+    return wiring.Signature(
+        {"tdata": In(8 * channel.beat_bytes), "tvalid": In(1), "tready": Out(1)}
+    )
+
+
+def _address(m: Module, words: int, step: Any, rewind: Any = 0) -> tuple[Signal, Signal]:
+    """An address that wraps, or returns to 0 on a step with `rewind`, and a flag for the last."""
+    address, last = Signal(range(max(words, 2))), Signal(init=words == 1)
+    if words > 1:
+        with m.If(step):
+            m.d.sync += [address.eq(address + 1), last.eq(address == words - 2)]
+            with m.If(last | rewind):
+                m.d.sync += [address.eq(0), last.eq(0)]
+    return address, last
+
+
+def _store(m: Module, channel: Channel, address: Any, word: Any, write: Any, read: Any) -> Any:
+    m.submodules.store = store = buffer_memory(
+        width=len(word), words=max(channel.chunk_beats, 2), style="auto"
+    )
+    writer, reader = store.write_port(), store.read_port()
+    m.d.comb += [writer.addr.eq(address), writer.data.eq(word), writer.en.eq(write)]
+    m.d.comb += [reader.addr.eq(address), reader.en.eq(read)]
+    return reader.data
+
+
+class InputBuffer(wiring.Component):
+    """Take a chunk byte by byte while `empty`. Give it to the core from 2 cycles after `go`."""
+
+    data: Signal
+    push: Signal
+    empty: Signal
+    go: Signal
+    axis: Any
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        link = {"data": In(8), "push": In(1), "empty": Out(1, init=1), "go": In(1)}
+        super().__init__({**link, "axis": Out(source_of(channel))})
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        channel, axis = self._channel, self.axis
+        loaded, draining, begun = Signal(), Signal(), Signal()
+        push = named(m, self.push & self.empty, "accept")
+        (last_byte,) = nested_loops(m, [channel.beat_bytes], push, "byte")
+        word = Signal(len(axis.tdata), reset_less=True)
+        with m.If(push):
+            m.d.sync += word.eq(Cat(word[8:], self.data))
+        write = pulse_chain(m, push & last_byte, 1, "write")[-1]
+        advance = named(m, ~axis.tvalid | axis.tready, "advance")
+        fetch = named(m, draining & advance, "fetch")
+        address, chunk_ends = _address(m, channel.chunk_beats, write | fetch)
+        stored = word if channel.beats == 1 else _store(m, channel, address, word, write, fetch)
+
+        frame_ends = packet_ends = chunk_ends
+        if channel.chunks > 1 or channel.packet_beats < channel.beats:
+            counts = [channel.beats // channel.packet_beats, channel.packet_beats]
+            last_packet, packet_ends = nested_loops(m, counts, fetch, "beat")
+            frame_ends = last_packet & packet_ends
+
+        with m.If(write & chunk_ends):
+            m.d.sync += [self.empty.eq(0), loaded.eq(1)]
+        with m.If(loaded & self.go):
+            m.d.sync += [loaded.eq(0), draining.eq(1)]
+        with m.If(advance):
+            m.d.sync += axis.tvalid.eq(draining)
+        with m.If(fetch):
+            m.d.sync += [axis.tlast.eq(packet_ends), axis.tuser.eq(~begun), begun.eq(1)]
+            with m.If(chunk_ends | frame_ends):
+                m.d.sync += [draining.eq(0), self.empty.eq(~frame_ends)]
+        keep = Mux(axis.tlast, 2**channel.tail_bytes - 1, 2**channel.beat_bytes - 1)
+        m.d.comb += [axis.tdata.eq(stored), axis.tkeep.eq(keep)]
+        return m
+
+
+class OutputBuffer(wiring.Component):
+    """Take beats until `full`, then give the chunk byte by byte. `complete`: the frame has ended."""
+
+    axis: Any
+    full: Signal
+    complete: Signal
+    data: Signal
+    last: Signal
+    pop: Signal
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        link = {"full": Out(1), "complete": Out(1), "data": Out(8), "last": Out(1), "pop": In(1)}
+        super().__init__({**link, "axis": Out(sink_of(channel))})
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        channel, axis = self._channel, self.axis
+        filling = Signal(init=1)
+        write = named(m, axis.tvalid & filling, "write")
+        byte = wrapping_counter(m, channel.beat_bytes, self.pop, "byte")
+        last_byte = register(m, byte == channel.beat_bytes - 1, "last_byte")
+        step = write | (self.pop & last_byte)
+        if channel.chunks > 1:
+            (frame_ends,) = nested_loops(m, [channel.beats], write, "beat")
+            address, chunk_ends = _address(m, channel.chunk_beats, step, filling & frame_ends)
+        else:
+            address, chunk_ends = _address(m, channel.chunk_beats, step)
+            frame_ends = chunk_ends
+        if channel.beats == 1:
+            word = register(m, axis.tdata, "word", enable=filling)
+        else:
+            word = _store(m, channel, address, axis.tdata, write, self.full)
+
+        with m.If(write & (chunk_ends | frame_ends)):
+            m.d.sync += [filling.eq(0), self.full.eq(1), self.complete.eq(frame_ends)]
+        with m.If(self.pop & self.last):
+            m.d.sync += [filling.eq(~self.complete), self.full.eq(0)]
+        data = word if channel.beat_bytes == 1 else register(m, word.word_select(byte, 8), "chosen")
+        m.d.comb += [
+            axis.tready.eq(filling),
+            self.data.eq(data),
+            self.last.eq(chunk_ends & last_byte),
+        ]
+        return m
