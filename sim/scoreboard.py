@@ -13,6 +13,8 @@ _FAULTS = (
     "has the wrong tlast",
     "has the wrong tkeep",
     "changed or withdrew a beat before it was taken",
+    "has the wrong tuser",
+    "came with frame_error high",
 )
 
 
@@ -24,8 +26,9 @@ def read_table(path: Path, columns: int, dtype: type = np.int64) -> np.ndarray:
 
 def stimulus(probe: Probe, codes: np.ndarray) -> str:
     """Frames as one hex word per beat. Unused lanes hold ones, which the design must ignore."""
-    lanes = np.full((len(codes), probe.beats * probe.lanes), -1, "<i8")
-    lanes[:, : probe.size] = codes
+    rows = codes.reshape(-1, probe.row)
+    lanes = np.full((len(rows), probe.row + -probe.row % probe.lanes), -1, "<i8")
+    lanes[:, : probe.row] = rows
     octets = lanes.view(np.uint8).reshape(-1, 8)[:, : probe.bits // 8]
     words = octets.reshape(-1, probe.lanes * probe.bits // 8)[:, ::-1]
     return words.tobytes().hex("\n", words.shape[1]) + "\n"

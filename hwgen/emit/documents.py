@@ -27,7 +27,6 @@ def document_files(design: Design, name: str) -> Files:
     report = json.dumps(_report(design, name), indent=2, default=lambda scalar: scalar.item())
     return {
         "README.md": readme,
-        "Makefile": render("Makefile", name, build_folder=BUILD_FOLDER),
         "report.json": f"{report}\n".encode(),
     }
 
@@ -50,6 +49,8 @@ def _report(design: Design, name: str) -> dict[str, Any]:
             "interval_cycles": design.interval,
             "latency_cycles": design.latency,
             "estimate": _estimate(design.area),
+            "reset": design.reset,
+            "framing": design.port_style.framing,
             "inputs": [_port(port) for port in design.inputs],
             "outputs": [_port(port) for port in design.outputs],
             "layers": _layers(design),
@@ -70,6 +71,7 @@ def _port(port: AxisPort) -> dict[str, Any]:
         "shape": port.port.shape,
         "axes": port.port.axes,
         "beats": port.layout.beats,
+        "lines": port.layout.rows,
         "lanes": port.layout.lanes,
         "lane_bits": port.lane_bits,
         "signed": port.range.signed,

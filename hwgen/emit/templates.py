@@ -37,7 +37,6 @@ def _environment() -> jinja2.Environment:
     )
     environment.filters.update(comment=_comment, markdown=_markdown, quoted='"{}"'.format)
     environment.globals.update(
-        axis_signals=("tdata", "tkeep", "tlast", "tvalid", "tready"),
         rom_file=names.rom_file,
         rom_module=names.rom_module,
         stage_module=names.stage_module,

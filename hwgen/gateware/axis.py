@@ -1,8 +1,12 @@
-"""AXI4-Stream at the edge of the core."""
+"""AXI4-Stream at the edge of the core.
 
-from typing import Any
+A frame is `lines` lines of `row` values. Each line starts a new beat, and its last beat has `tlast`
+and, if lanes are left over, a shorter `tkeep`. Video also has `tuser` on a frame's first beat.
+"""
 
-from amaranth import Cat, Module, Mux, Shape
+from typing import Any, Literal
+
+from amaranth import Cat, Const, Module, Mux, Shape, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -11,71 +15,160 @@ from hwgen.gateware.loops import nested_loops
 from hwgen.gateware.registers import named
 from hwgen.gateware.streams import split_lanes, stream_of
 
+Framing = Literal["frame", "video", "none"]
+"""With "none", inputs only count beats. Outputs are then marked as with "frame"."""
 
-def axis_of(width: int) -> wiring.Signature:
+
+def axis_of(width: int, framing: Framing = "frame") -> wiring.Signature:
     return wiring.Signature(
         {
             "tdata": Out(width),
             "tkeep": Out(width // 8),
             "tlast": Out(1),
+            **({"tuser": Out(1)} if framing == "video" else {}),
             "tvalid": Out(1),
             "tready": In(1),
         }
     )
 
 
+def _position(m: Module, row: int, lines: int, lanes: int, step: Any) -> tuple[Any, Any, list[Any]]:
+    """Whether the next beat starts a frame, whether it ends a line, and which lanes it uses."""
+    full_beats, last_lane = divmod(row - 1, lanes)
+    last_line, ends_line = nested_loops(m, [lines, full_beats + 1], step, "beat")
+    starts_frame = Signal(init=1)
+    with m.If(step):
+        m.d.sync += starts_frame.eq(last_line & ends_line)
+    used = [Const(1) if lane <= last_lane else ~ends_line for lane in range(lanes)]
+    return starts_frame, ends_line, used
+
+
 class AxisInput(wiring.Component):
     """Take beats of `lanes` values, `lane_bits` apart, and keep the low `bits` of each.
+
+    Only whole frames go on. What ends early is filled up with beats of zero, and what comes after
+    the end is dropped. `error` is high in the cycle after a beat with a wrong mark.
 
     One beat per cycle, through a FIFO of `depth`. Latency: 2 cycles.
     """
 
     axis: Any
     o0: Any
+    error: Signal
 
     def __init__(
-        self, *, lanes: int, lane_bits: int, bits: int, depth: int, style: str = "auto"
+        self,
+        *,
+        row: int,
+        lanes: int,
+        lane_bits: int,
+        bits: int,
+        depth: int,
+        lines: int = 1,
+        framing: Framing = "frame",
+        style: str = "auto",
     ) -> None:
+        self._frame, self._framing = (row, lines, lanes), framing
         self._lane_bits, self._bits = lane_bits, bits
         self._fifo = Fifo(width=lanes * bits, depth=depth, style=style)
         super().__init__(
-            {"axis": In(axis_of(lanes * lane_bits)), "o0": Out(stream_of(lanes * bits))}
+            {
+                "axis": In(axis_of(lanes * lane_bits, framing)),
+                "o0": Out(stream_of(lanes * bits)),
+                "error": Out(1),
+            }
         )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         m.submodules.fifo = fifo = self._fifo
-        lanes = split_lanes(self.axis.tdata, Shape(self._lane_bits))
-        m.d.comb += [
-            fifo.i0.payload.eq(Cat(lane[: self._bits] for lane in lanes)),
-            fifo.i0.valid.eq(self.axis.tvalid),
-            self.axis.tready.eq(fifo.i0.ready),
-        ]
         wiring.connect(m, fifo.o0, wiring.flipped(self.o0))
+        data = Cat(
+            lane[: self._bits] for lane in split_lanes(self.axis.tdata, Shape(self._lane_bits))
+        )
+        if self._framing == "none":
+            m.d.comb += [
+                fifo.i0.payload.eq(data),
+                fifo.i0.valid.eq(self.axis.tvalid),
+                self.axis.tready.eq(fifo.i0.ready),
+                self.error.eq(0),
+            ]
+        else:
+            self._repair_frames(m, data, fifo.i0)
         return m
+
+    def _repair_frames(self, m: Module, data: Any, queue: Any) -> None:
+        axis = self.axis
+        pushes = named(m, queue.valid & queue.ready, "pushes")
+        starts_frame, ends_line, used = _position(m, *self._frame, pushes)
+        filling, dropping, held = Signal(), Signal(), Signal()
+        listens = named(m, queue.ready & ~filling, "listens")
+        valid, keep, last = axis.tvalid | held, axis.tkeep, axis.tlast
+        early: Any = Const(0)
+        unwanted: Any = dropping
+        if self._framing == "video":
+            # A start that comes early waits here, so that tready need not depend on tuser.
+            offered = Cat(axis.tuser, last, keep, data)
+            saved = Signal(len(offered), reset_less=True)
+            with m.If(~held):
+                m.d.sync += saved.eq(offered)
+            beat = named(m, Mux(held, saved, offered), "beat")
+            start, last, keep, data = beat[0], beat[1], beat[2:][: len(keep)], beat[-len(data) :]
+            early, unwanted = start & ~starts_frame, ~start & (dropping | starts_frame)
+            with m.If(listens & valid):
+                m.d.sync += held.eq(early)
+        else:
+            m.d.comb += held.eq(0)
+
+        m.d.comb += [
+            axis.tready.eq(listens & ~held),
+            queue.valid.eq(filling | (valid & ~unwanted)),
+            queue.payload.eq(Mux(filling | early, 0, data)),
+        ]
+        wanted_keep = Cat(lane.replicate(self._lane_bits // 8) for lane in used)
+        wrong = early | unwanted | (last != ends_line) | (keep != wanted_keep)
+        m.d.sync += self.error.eq(listens & valid & wrong)
+        with m.If(pushes & ends_line):
+            m.d.sync += filling.eq(0)
+        with m.If(listens & valid & ~early):
+            with m.If(unwanted):
+                m.d.sync += dropping.eq(~last)
+            with m.Else():
+                m.d.sync += [filling.eq(last & ~ends_line), dropping.eq(~last & ends_line)]
 
 
 class AxisOutput(wiring.Component):
-    """Give frames of `size` values, each extended to `lane_bits`, with `tlast` and `tkeep`.
+    """Give values extended to `lane_bits`, with the marks of their frame.
 
-    Lanes past the end of the frame are zero. One beat per cycle. Latency: 0.
+    Lanes past the end of a line are zero. One beat per cycle. Latency: 0.
     """
 
     i0: Any
     axis: Any
 
-    def __init__(self, *, size: int, lanes: int, lane_bits: int, source: Shape) -> None:
-        self._size, self._lane_bits, self._source = size, lane_bits, source
+    def __init__(
+        self,
+        *,
+        row: int,
+        lanes: int,
+        lane_bits: int,
+        source: Shape,
+        lines: int = 1,
+        framing: Framing = "frame",
+    ) -> None:
+        self._frame, self._framing = (row, lines, lanes), framing
+        self._lane_bits, self._source = lane_bits, source
         super().__init__(
-            {"i0": In(stream_of(lanes * source.width)), "axis": Out(axis_of(lanes * lane_bits))}
+            {
+                "i0": In(stream_of(lanes * source.width)),
+                "axis": Out(axis_of(lanes * lane_bits, framing)),
+            }
         )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         values = split_lanes(self.i0.payload, self._source)
-        full_beats, last_lane = divmod(self._size - 1, len(values))
-        (last,) = nested_loops(m, [full_beats + 1], self.i0.valid & self.axis.tready, "beat")
-        used = [(index <= last_lane) | ~last for index in range(len(values))]
+        starts_frame, ends_line, used = _position(m, *self._frame, self.i0.valid & self.axis.tready)
         lanes = [
             named(m, Mux(keep, value, 0), f"lane{index}", self._lane_bits)
             for index, (keep, value) in enumerate(zip(used, values, strict=True))
@@ -83,8 +176,10 @@ class AxisOutput(wiring.Component):
         m.d.comb += [
             self.axis.tdata.eq(Cat(lanes)),
             self.axis.tkeep.eq(Cat(keep.replicate(self._lane_bits // 8) for keep in used)),
-            self.axis.tlast.eq(last),
+            self.axis.tlast.eq(ends_line),
             self.axis.tvalid.eq(self.i0.valid),
             self.i0.ready.eq(self.axis.tready),
         ]
+        if self._framing == "video":
+            m.d.comb += self.axis.tuser.eq(starts_frame)
         return m

@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-from hwgen.integer.program import Program
+from hwgen.integer.program import Port, Program
 from hwgen.mapping.area import Area
-from hwgen.mapping.conversion import conversions, port_layout
+from hwgen.mapping.conversion import conversions
 from hwgen.mapping.estimate import converter_area
 from hwgen.mapping.goal import Goal
 from hwgen.mapping.layout import Layout
@@ -46,8 +46,9 @@ class Allocator:
         for unit in units:
             for index, source in enumerate(self._sources[unit]):
                 self._readers[source].append((unit, index))
-        for port in program.outputs:
-            self._readers[makers.get(carriers[port.value])].append((None, 0))
+        for index, port in enumerate(program.outputs):
+            self._readers[makers.get(carriers[port.value])].append((None, index))
+        self._entries = {port.value: port for port in program.inputs}
 
     def fastest(self, unit: Unit) -> int:
         return min(choice.cycles for choice in self._choices[unit])
@@ -55,6 +56,7 @@ class Allocator:
     def intervals(self) -> list[int]:
         """Every interval at which some layer's folding changes, from the least possible up."""
         least = max(map(self.fastest, self.units), default=1)
+        least = max(least, self._goal.ports.least_interval(self._program))
         found = {choice.cycles for choices in self._choices.values() for choice in choices}
         return sorted(cycles for cycles in found | {least} if cycles >= least)
 
@@ -137,7 +139,7 @@ class Allocator:
         return {unit: self.plan(unit, choice) for unit, choice in chosen.items()}
 
     def connect(self, plans: Mapping[Unit, Plan]) -> Netlist:
-        return Netlist(self._program, plans, self._carriers)
+        return Netlist(self._program, plans, self._carriers, self._goal.ports)
 
     def rough_size(self, chosen: Chosen) -> tuple[Area, int]:
         """The layers' area before timing, and how many of their products are worth a DSP block."""
@@ -152,7 +154,9 @@ class Allocator:
         """The layouts at both ends of each of a layer's streams, and the bits of a lane."""
         links = [
             (
-                self.plan(source, chosen[source]).output if source else port_layout(layout),
+                self.plan(source, chosen[source]).output
+                if source
+                else self._at_port(self._entries[self._carriers[value.name]], layout),
                 layout,
                 value.range.bits,
             )
@@ -164,10 +168,13 @@ class Allocator:
             wanted = (
                 self.plan(reader, chosen[reader]).inputs[index]
                 if reader
-                else port_layout(plan.output)
+                else self._at_port(self._program.outputs[index], plan.output)
             )
             links.append((plan.output, wanted, plan.bits))
         return links
+
+    def _at_port(self, port: Port, inner: Layout) -> Layout:
+        return self._goal.ports.layout(self._program, port, inner)
 
 
 @lru_cache(maxsize=1 << 16)

@@ -8,6 +8,7 @@ from hwgen.integer.program import Port, Program
 from hwgen.integer.range import Range
 from hwgen.mapping.area import Area
 from hwgen.mapping.layout import Layout
+from hwgen.mapping.ports import PortStyle
 
 
 @dataclass(frozen=True)
@@ -68,8 +69,9 @@ class Stage:
 class AxisPort:
     """An AXI4-Stream port of the core, wired to the `axis` member of the stage named `stage`.
 
-    Its signals are `prefix` + `_tdata`, `_tkeep`, `_tlast`, `_tvalid` and `_tready`. The layout is
-    gapless. Each lane is `lane_bits` wide, a whole number of bytes, and is extended from `range`.
+    Its signals are `prefix` + `_tdata`, `_tkeep`, `_tlast`, `_tvalid` and `_tready`, and for video
+    `_tuser`. Each row of the layout ends with `tlast`; only video has more than one. Each lane is
+    `lane_bits` wide, a whole number of bytes, and is extended from `range`.
     """
 
     prefix: str
@@ -82,6 +84,11 @@ class AxisPort:
     @property
     def width(self) -> int:
         return self.layout.lanes * self.lane_bits
+
+    @property
+    def last_bytes(self) -> int:
+        """The bytes in use in a beat with `tlast`."""
+        return ((self.layout.row - 1) % self.layout.lanes + 1) * self.lane_bits // 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +107,17 @@ class Design:
     clock_mhz: float
     interval: int
     latency: int
+    port_style: PortStyle
+
+    @property
+    def reset(self) -> str:
+        """The name of the top level's reset."""
+        return "rst_n" if self.port_style.reset_low else "rst"
+
+    @property
+    def axis_signals(self) -> tuple[str, ...]:
+        user = ("tuser",) if self.port_style.framing == "video" else ()
+        return ("tdata", "tkeep", "tlast", *user, "tvalid", "tready")
 
     @property
     def multipliers(self) -> int:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from hwgen.mapping.area import Area
+from hwgen.mapping.ports import PortStyle
 from hwgen.mapping.technology import ECP5, Technology
 
 
@@ -12,8 +13,9 @@ class Folding:
     """What a convolution or dense layer works on in one cycle. None lets hwgen choose.
 
     `inputs` and `outputs` count channels within a group, `groups` the groups (for a depthwise
-    layer, its channels), `kernel_rows` and `kernel_columns` the kernel positions. The layer has
-    their product of multipliers. None of them has to divide its dimension.
+    layer, its channels), `kernel_rows` and `kernel_columns` the kernel positions, and `pixels`
+    neighbouring output pixels. The layer has their product of multipliers. None of them has to
+    divide its dimension.
     """
 
     inputs: int | None = None
@@ -21,6 +23,7 @@ class Folding:
     groups: int | None = None
     kernel_rows: int | None = None
     kernel_columns: int | None = None
+    pixels: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,4 +44,5 @@ class Goal:
     max_logic: int | None = None
     max_dsp: int | None = None
     max_bram: int | None = None
+    ports: PortStyle = field(default_factory=PortStyle)
     foldings: Mapping[str, Folding] = field(default_factory=dict)

@@ -10,11 +10,12 @@ from hwgen.graph import NameManager, identifier
 from hwgen.integer.program import Port, Program
 from hwgen.mapping import parts, timing
 from hwgen.mapping.area import Area
-from hwgen.mapping.conversion import conversions, port_layout
+from hwgen.mapping.conversion import conversions
 from hwgen.mapping.design import AxisPort, Design, Rom, Stage, Stream
-from hwgen.mapping.layout import Layout, ceil_div
+from hwgen.mapping.layout import Layout
 from hwgen.mapping.parts import Part
 from hwgen.mapping.plan import Plan, Unit
+from hwgen.mapping.ports import PortStyle, lane_bits
 from hwgen.mapping.technology import Technology
 
 
@@ -30,9 +31,13 @@ class Netlist:
     """`plans` are in running order; `carriers` names the value whose stream carries each value."""
 
     def __init__(
-        self, program: Program, plans: Mapping[Unit, Plan], carriers: Mapping[str, str]
+        self,
+        program: Program,
+        plans: Mapping[Unit, Plan],
+        carriers: Mapping[str, str],
+        style: PortStyle,
     ) -> None:
-        self._program, self._carriers = program, carriers
+        self._program, self._carriers, self._style = program, carriers, style
         self._names = NameManager()
         self._placed: list[_Placed] = []
         self._streams: dict[str, Stream] = {}
@@ -110,21 +115,21 @@ class Netlist:
             clock_mhz=clock_mhz,
             interval=timed.interval,
             latency=timed.latency,
+            port_style=self._style,
         )
 
     def _add_input(self, port: Port, prefix: str) -> AxisPort:
         value = self._program.values[port.value]
         wanted = [layout for layout in self._wanted[value.name] if layout]
+        unread = Layout(value.size, value.size, value.shape[-1] if value.shape else 1)
         layout = min(
-            map(port_layout, wanted),
+            (self._style.layout(self._program, port, inner) for inner in wanted or [unread]),
             key=lambda layout: layout.beats,
-            default=Layout(value.size, value.size, value.shape[-1] if value.shape else 1),
         )
         stream = Stream(self._claim(port.name, "port"), value.name, layout, value.range)
-        lane_bits = _lane_bits(stream)
-        self._place(stream.name, port.name, parts.input_part(stream, lane_bits), stream)
+        self._place(stream.name, port.name, parts.input_part(stream, self._style.framing), stream)
         self._share(stream, port.name)
-        return AxisPort(prefix, port, stream.name, layout, stream.range, lane_bits)
+        return AxisPort(prefix, port, stream.name, layout, stream.range, lane_bits(stream.range))
 
     def _add_layer(self, name: str, unit: Unit, plan: Plan) -> None:
         inputs = []
@@ -140,11 +145,11 @@ class Netlist:
 
     def _add_output(self, port: Port, prefix: str) -> AxisPort:
         stream = self._take(port.value)
-        layout = port_layout(stream.layout)
-        stream = self._converted(stream, layout, port.name)
-        name, lane_bits = self._claim(port.name, "port"), _lane_bits(stream)
-        self._place(name, port.name, parts.output_part(stream, lane_bits))
-        return AxisPort(prefix, port, name, layout, stream.range, lane_bits)
+        layout = self._style.layout(self._program, port, stream.layout)
+        stream = replace(self._converted(stream, layout, port.name), layout=layout)
+        name = self._claim(port.name, "port")
+        self._place(name, port.name, parts.output_part(stream, self._style.framing))
+        return AxisPort(prefix, port, name, layout, stream.range, lane_bits(stream.range))
 
     def _share(self, stream: Stream, layer: str) -> None:
         """Give each reader of a value a stream of its own."""
@@ -217,11 +222,6 @@ class Netlist:
             macs=plan.macs if plan else 0,
             area=area,
         )
-
-
-def _lane_bits(stream: Stream) -> int:
-    """One, two, four or eight bytes, so that a frame is an array of C integers."""
-    return 8 << (ceil_div(stream.range.bits, 8) - 1).bit_length()
 
 
 def _prefix(side: str, port: Port, ports: tuple[Port, ...], names: NameManager) -> str:

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from hwgen.gateware.axis import AxisInput, AxisOutput
+from hwgen.gateware.axis import AxisInput, AxisOutput, Framing
 from hwgen.gateware.blueprint import Blueprint
 from hwgen.gateware.fifo import FIFO_LATENCY, Fifo, fifo_words
 from hwgen.gateware.fork import Fork
@@ -20,6 +20,7 @@ from hwgen.mapping.conversion import Conversion
 from hwgen.mapping.design import Stream
 from hwgen.mapping.estimate import converter_area, counter_area, queue_area
 from hwgen.mapping.plan import Plan, shape_of
+from hwgen.mapping.ports import lane_bits
 from hwgen.mapping.technology import Technology
 from hwgen.mapping.timing import Behaviour, Depths, Intake
 from hwgen.wording import counted
@@ -116,31 +117,38 @@ def fork_part(source: Stream, outputs: Sequence[str]) -> Part:
     return Part("fork", behaviour, lambda *_: (blueprint, area, summary))
 
 
-def input_part(stream: Stream, lane_bits: int) -> Part:
+def input_part(stream: Stream, framing: Framing) -> Part:
     def build(depths: Depths, technology: Technology) -> tuple[Blueprint, Area, str]:
         blueprint = Blueprint(
             AxisInput,
-            lanes=stream.layout.lanes,
-            lane_bits=lane_bits,
+            **_frame(stream, framing),
             bits=stream.range.bits,
             **_queue(stream.width, depths, technology),
         )
-        return blueprint, queue_area(stream.width, depths.queue, technology), _beats(stream)
+        area = queue_area(stream.width, depths.queue, technology)
+        if framing != "none":
+            held = (stream.width + stream.layout.lanes + 3) * (framing == "video")
+            area += counter_area(stream.layout.beats) + Area(stream.width + 12, held + 3)
+        return blueprint, area, _beats(stream)
 
     behaviour = replace(_passing(stream, stream.name), intakes=(), delay=FIFO_LATENCY, burst=1)
     return Part("input", behaviour, build)
 
 
-def output_part(source: Stream, lane_bits: int) -> Part:
-    blueprint = Blueprint(
-        AxisOutput,
-        size=source.layout.size,
-        lanes=source.layout.lanes,
-        lane_bits=lane_bits,
-        source=shape_of(source.range),
-    )
+def output_part(source: Stream, framing: Framing) -> Part:
+    blueprint = Blueprint(AxisOutput, **_frame(source, framing), source=shape_of(source.range))
     area = counter_area(source.layout.beats)
     return Part("output", _passing(source), lambda *_: (blueprint, area, _beats(source)))
+
+
+def _frame(stream: Stream, framing: Framing) -> dict[str, int | str]:
+    return {
+        "row": stream.layout.row,
+        "lines": stream.layout.rows,
+        "lanes": stream.layout.lanes,
+        "lane_bits": lane_bits(stream.range),
+        "framing": framing,
+    }
 
 
 def _direct(source: Stream, repeats: int = 1) -> Intake:

@@ -55,6 +55,8 @@ def _verilog(cases):
         expose(f"{name}_reset", domain.rst, True)
         for port, member in component.signature.members.items():
             inward, interface = member.flow == wiring.In, getattr(component, port)
+            if member.is_port:  # a flag, which the tests of whole designs watch
+                continue
             if port in case.roms:
                 expose(f"{name}_{port}_addr", interface.addr, False)
                 expose(f"{name}_{port}_data", interface.data, True)

@@ -71,7 +71,9 @@ def axis_input(lanes, lane_bits, bits, depth, size=7):
         ]
         return {"axis": inputs}, {"o0": beats(values, bits)}
 
-    blueprint = Blueprint(AxisInput, lanes=lanes, lane_bits=lane_bits, bits=bits, depth=depth)
+    blueprint = Blueprint(
+        AxisInput, row=size * lanes, lanes=lanes, lane_bits=lane_bits, bits=bits, depth=depth
+    )
     return Case(blueprint=blueprint, frame=frame, latency=2, interval=size, capacity=depth)
 
 
@@ -87,7 +89,7 @@ def axis_output(size, lanes, lane_bits, source):
         ]
         return {"i0": beats(values, source.width)}, {"axis": outputs}
 
-    blueprint = Blueprint(AxisOutput, size=size, lanes=lanes, lane_bits=lane_bits, source=source)
+    blueprint = Blueprint(AxisOutput, row=size, lanes=lanes, lane_bits=lane_bits, source=source)
     return Case(blueprint=blueprint, frame=frame, latency=0, interval=count)
 
 
