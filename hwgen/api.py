@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
 import numpy as np
 
 from hwgen import quant, simulation, synthesis
+from hwgen.board import load_board
 from hwgen.config import (
     Data,
     EmitOptions,
@@ -27,6 +28,7 @@ from hwgen.config import (
 )
 from hwgen.data import Dataset, load_dataset, sample_shape
 from hwgen.emit import emit_design
+from hwgen.emit.board import goal_on_board
 from hwgen.errors import InputError
 from hwgen.graph import Graph, identifier
 from hwgen.graph.cut import cut_graph
@@ -36,8 +38,10 @@ from hwgen.integer.lowering import lower
 from hwgen.mapping.mapper import map_program
 from hwgen.ops.evaluate import evaluate
 from hwgen.passes import prepare
+from hwgen.pll import achieved_mhz
 from hwgen.progress import Progress, no_progress
 from hwgen.report.accuracy import top1_accuracy
+from hwgen.report.fit import boards_that_fit
 from hwgen.report.outputs import check_destination, save_outputs
 from hwgen.report.results import BuildResult, RunResult, Simulation
 from hwgen.report.summary import ModelSummary, summarize
@@ -58,10 +62,11 @@ def inspect(
     outputs: Sequence[str] | None = None,
     progress: Progress = no_progress,
 ) -> ModelSummary:
-    """The model's inputs, outputs and layers."""
+    """The model's inputs, outputs and layers, and the boards that it fits."""
     settings = resolve({"example_input": example_input, "outputs": outputs}, QuantizeOptions)
     graph = _load(model, settings, progress)
-    return summarize(graph, quantized=quant.is_quantized(graph))
+    summary = summarize(graph, quantized=quant.is_quantized(graph))
+    return dataclasses.replace(summary, boards=boards_that_fit(graph, progress))
 
 
 def quantize(
@@ -228,11 +233,18 @@ def _quantize(graph: Graph, settings: Options, progress: Progress) -> tuple[Grap
 
 
 def _emit(graph: Graph, directory: Path, settings: Options, progress: Progress) -> dict[str, Any]:
+    board = load_board(chosen) if (chosen := settings.get("board")) is not None else None
+    goal = design_goal(settings)
+    if board:
+        goal = dataclasses.replace(goal, clock_mhz=achieved_mhz(board, settings.get("clock")))
     graph, calibration = _quantize(graph, settings, progress)
     progress("Choosing each layer's folding", 0, 0)
-    design = map_program(lower(graph), design_goal(settings))
+    program = lower(graph)
+    design = map_program(program, goal_on_board(goal, board, program) if board else goal)
     name = settings.get("name") or identifier(graph.name, "model")
-    return emit_design(design, graph, directory, name=name, vectors=calibration, progress=progress)
+    return emit_design(
+        design, graph, directory, name=name, board=board, vectors=calibration, progress=progress
+    )
 
 
 def _simulate(

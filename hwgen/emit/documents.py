@@ -13,18 +13,20 @@ from hwgen.mapping.design import AxisPort, Design, Stage
 from hwgen.sim.plan import BUILD_FOLDER
 
 
-def document_files(design: Design, name: str) -> Files:
+def document_files(design: Design, name: str, board: dict[str, Any] | None) -> Files:
     readme = render(
         "README.md",
         name,
         design=design,
+        board=board,
         ports=design.inputs + design.outputs,
         roms=[rom for stage in design.stages for rom in stage.roms],
         build_folder=BUILD_FOLDER,
         file_list=FILE_LIST,
     )
+    sections = _report(design, name) | ({"board": board} if board else {})
     # NumPy's scalars are the only values that json does not know.
-    report = json.dumps(_report(design, name), indent=2, default=lambda scalar: scalar.item())
+    report = json.dumps(sections, indent=2, default=lambda scalar: scalar.item())
     return {
         "README.md": readme,
         "report.json": f"{report}\n".encode(),

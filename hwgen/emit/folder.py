@@ -4,7 +4,9 @@ import json
 from pathlib import Path
 from typing import Any
 
+from hwgen.board import Board
 from hwgen.data import Dataset
+from hwgen.emit.board import board_files
 from hwgen.emit.documents import document_files
 from hwgen.emit.flow import flow_files
 from hwgen.emit.internal_rtl import internal_rtl_files
@@ -12,6 +14,7 @@ from hwgen.emit.memories import memory_files
 from hwgen.emit.names import check_name, model_file
 from hwgen.emit.testbench import testbench_files
 from hwgen.emit.top_level import top_level_files
+from hwgen.emit.vendor import core_scripts
 from hwgen.emit.writer import write_folder
 from hwgen.graph import Graph
 from hwgen.integer.file import program_bytes
@@ -25,6 +28,7 @@ def emit_design(
     directory: Path,
     *,
     name: str,
+    board: Board | None = None,
     vectors: Dataset | None = None,
     progress: Progress = no_progress,
 ) -> dict[str, Any]:
@@ -35,12 +39,16 @@ def emit_design(
         **internal_rtl_files(design, name, progress),
         **memory_files(design, name),
     }
+    sources = sorted(path for path in hardware if path.endswith(".v"))
+    wrapper, section = board_files(design, name, board, sources) if board else ({}, None)
     files = {
+        **wrapper,
+        **core_scripts(name, sources, design.clock_mhz, board),
         **hardware,
-        "rtl/files.f": "".join(f"{p}\n" for p in sorted(hardware) if p.endswith(".v")).encode(),
+        "rtl/files.f": "".join(f"{p}\n" for p in sources).encode(),
         model_file(name): program_bytes(graph, design.program),
         **testbench_files(design, name, hardware, vectors, progress),
-        **document_files(design, name),
+        **document_files(design, name, section),
     }
     files |= flow_files(name, files)
     write_folder(Path(directory), files)
