@@ -93,7 +93,7 @@ def test_the_oscillator_itself_needs_no_pll():
 @pytest.mark.parametrize(
     ("name", "wanted", "advice"),
     [
-        ("icebreaker", 14, "--clock 12 or --clock 16.875."),
+        ("icebreaker", 14, "--clock 12 or --clock 16.125."),
         ("icebreaker", 5, "--clock 12."),
         ("ulx3s-85f", 80e6, "--clock 400."),
         ("tangnano-20k", 28.5, "--clock 27 or --clock 30."),
