@@ -55,3 +55,13 @@ class Program:
     epilogue: Graph
     macs: int
     weights: int
+
+    def readers(self) -> dict[str, list[Primitive | None]]:
+        """The steps that read each value, with None for each output port."""
+        readers: dict[str, list[Primitive | None]] = {name: [] for name in self.values}
+        for step in self.steps:
+            for name in step.inputs:
+                readers[name].append(step)
+        for port in self.outputs:
+            readers[port.value].append(None)
+        return readers

@@ -22,7 +22,7 @@ from hwgen.integer.lowering.tflite import tflite_kernel
 from hwgen.integer.lowering.unrounded import join, joins_in_float, whole_codes
 from hwgen.integer.program import Program
 from hwgen.integer.range import Range
-from hwgen.integer.simplify import crop_unused
+from hwgen.integer.simplify import simplify
 from hwgen.ops import node_macs, node_weights
 from hwgen.ops.links import is_link
 
@@ -54,7 +54,7 @@ def lower(graph: Graph) -> Program:
         macs=graph.metadata.get("macs", sum(node_macs(graph, n) for n in graph.nodes)),
         weights=graph.metadata.get("weights", sum(node_weights(graph, n) for n in graph.nodes)),
     )
-    return crop_unused(program)
+    return simplify(program)
 
 
 def _enter(lowering: Lowering, tensor: Tensor) -> Operand:
