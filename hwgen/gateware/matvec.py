@@ -1,6 +1,7 @@
 """The multipliers of a convolution or a dense layer."""
 
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Any
 
 from amaranth import Cat, Module, signed
@@ -16,13 +17,14 @@ from hwgen.gateware.streams import flow_of, split_lanes
 
 @dataclass(frozen=True, kw_only=True)
 class MatVecSpec:
-    """Input lanes are (taps, groups, inputs) and output lanes are (groups, outputs).
+    """Input lanes are (pixels, taps, groups, inputs); output lanes are (pixels, groups, outputs).
 
-    Each of the `words` weight words is (groups, outputs, taps, inputs). A depthwise layer has a
-    group per channel. Sums are modulo `2**sum_bits`.
+    Each of the `words` weight words is (groups, outputs, taps, inputs), and serves all pixels. A
+    depthwise layer has a group per channel. Sums are modulo `2**sum_bits`.
     """
 
     product: Product
+    pixels: int = 1
     taps: int = 1
     groups: int = 1
     inputs: int
@@ -31,8 +33,16 @@ class MatVecSpec:
     sum_bits: int
 
     @property
-    def multipliers(self) -> int:
+    def weights(self) -> int:
         return self.taps * self.groups * self.inputs * self.outputs
+
+    @property
+    def multipliers(self) -> int:
+        return self.pixels * self.weights
+
+    @property
+    def sums(self) -> int:
+        return self.pixels * self.groups * self.outputs
 
     @property
     def latency(self) -> int:
@@ -56,10 +66,10 @@ class MatVec(wiring.Component):
     def __init__(self, spec: MatVecSpec) -> None:
         self._spec = spec
         members = {
-            "i": In(flow_of(spec.taps * spec.groups * spec.inputs * spec.product.source.width)),
-            "o": Out(flow_of(spec.groups * spec.outputs * spec.sum_bits)),
+            "i": In(flow_of(spec.multipliers // spec.outputs * spec.product.source.width)),
+            "o": Out(flow_of(spec.sums * spec.sum_bits)),
         }
-        if width := spec.multipliers * spec.product.stored_bits:
+        if width := spec.weights * spec.product.stored_bits:
             members["weights"] = Out(RomPort(words=spec.words, width=width))
         super().__init__(members)
 
@@ -69,14 +79,14 @@ class MatVec(wiring.Component):
         if bits:
             read_in_order(m, self.weights, self.i.start, spec.words)
         word = self.weights.data if bits else Cat()
-        weights = (word[index * bits : (index + 1) * bits] for index in range(spec.multipliers))
+        weights = cycle(word[index * bits : (index + 1) * bits] for index in range(spec.weights))
         values = split_lanes(self.i.payload, spec.product.source)
 
         sums = []
-        for output in range(spec.groups * spec.outputs):
-            group = output // spec.outputs
+        for output in range(spec.sums):
+            pixel, group = divmod(output // spec.outputs, spec.groups)
             lanes = [
-                (tap * spec.groups + group) * spec.inputs + channel
+                ((pixel * spec.taps + tap) * spec.groups + group) * spec.inputs + channel
                 for tap in range(spec.taps)
                 for channel in range(spec.inputs)
             ]

@@ -126,6 +126,12 @@ class Allocator:
             for area, cycles in _converters(source, target, bits)
         )
 
+    def leanest(self, unit: Unit, cycles: int, chosen: Chosen) -> Choice | None:
+        """The cheapest of the foldings with the fewest multipliers."""
+        if cycles < self.fastest(unit):
+            return None
+        return self.cheapest(unit, cycles, chosen, self._smallest(unit, cycles).multipliers)
+
     def orders(self, unit: Unit) -> list[str]:
         return list(dict.fromkeys(choice.order for choice in self._choices[unit]))
 

@@ -110,7 +110,7 @@ def _threshold(spec: ThresholdSpec, technology: Technology) -> Area:
 @estimate.register
 def _matvec(spec: MatVecSpec, technology: Technology) -> Area:
     per_output = products_area(spec.product, spec.taps * spec.inputs)
-    return per_output * (spec.groups * spec.outputs) + counter_area(spec.words)
+    return per_output * spec.sums + counter_area(spec.words)
 
 
 @estimate.register

@@ -22,18 +22,27 @@ class _Move:
 
 
 class LatencySearch:
-    """Changes `chosen` in steps, each time to a state that `allowed` accepts."""
+    """Changes `chosen` in steps, each time to a state that `allowed` accepts.
+
+    Where multipliers are what runs out, each is charged a `premium` on top of its area.
+    """
 
     def __init__(
         self,
         allocator: Allocator,
         chosen: Chosen,
         allowed: Callable[[Chosen], bool] = lambda chosen: True,
+        premium: float = 0,
     ) -> None:
+        self._premium = premium
         self._allocator, self._allowed = allocator, allowed
         self._moves: dict[tuple[Unit, Choice], list[_Move]] = {}
         self.chosen = chosen
         self.latency = self._latency(chosen)
+
+    @property
+    def price(self) -> float:
+        return sum(self._price(unit, choice, self.chosen) for unit, choice in self.chosen.items())
 
     def shorten(self, target: int) -> None:
         """Speed up the layer that saves the most critical cycles for its price, again and again.
@@ -60,37 +69,42 @@ class LatencySearch:
 
     def economize(self, target: int) -> None:
         """Give each layer, the dearest first, a cheaper folding if the target still holds."""
-        allocator = self._allocator
 
         def price(unit: Unit) -> float:
-            return allocator.price(unit, self.chosen[unit], self.chosen)
+            return self._price(unit, self.chosen[unit], self.chosen)
 
         for unit in sorted(self.chosen, key=price, reverse=True):
             cycles = self.chosen[unit].cycles
-            limits = (min(int(cycles * factor), target) for factor in _SLOWER)
-            found = (allocator.cheapest(unit, limit, self.chosen) for limit in limits)
-            for choice in dict.fromkeys(filter(None, found)):
+            limits = [cycles + target - self.latency, *(int(cycles * n) for n in _SLOWER)]
+            for choice in self._options(unit, [min(n, target) for n in limits], self.chosen):
                 trial = self.chosen | {unit: choice}
-                cheaper = allocator.price(unit, choice, trial) < price(unit)
+                cheaper = self._price(unit, choice, trial) < price(unit)
                 if cheaper and self._allowed(trial) and (latency := self._latency(trial)) <= target:
                     self.chosen, self.latency = trial, latency
                     break
 
     def _faster(self, unit: Unit, chosen: Chosen) -> list[_Move]:
-        allocator, now = self._allocator, chosen[unit]
+        now = chosen[unit]
         if (unit, now) not in self._moves:
-            limits = [int(now.cycles * factor) for factor in _FASTER]
-            found = [allocator.cheapest(unit, limit, chosen) for limit in limits]
-            found = found if any(found) else [allocator.cheapest(unit, now.cycles - 1, chosen)]
+            limits = [now.cycles - 1, *(int(now.cycles * factor) for factor in _FASTER)]
             self._moves[unit, now] = [
                 _Move(
                     choice,
                     1 - choice.cycles / now.cycles,
-                    allocator.price(unit, choice, chosen) - allocator.price(unit, now, chosen),
+                    self._price(unit, choice, chosen) - self._price(unit, now, chosen),
                 )
-                for choice in dict.fromkeys(filter(None, found))
+                for choice in self._options(unit, limits, chosen)
             ]
         return self._moves[unit, now]
+
+    def _options(self, unit: Unit, limits: list[int], chosen: Chosen) -> list[Choice]:
+        """Good foldings for each limit on the cycles, the cheapest first."""
+        finders = self._allocator.cheapest, self._allocator.leanest
+        found = dict.fromkeys(find(unit, limit, chosen) for limit in limits for find in finders)
+        return sorted(filter(None, found), key=lambda choice: self._price(unit, choice, chosen))
+
+    def _price(self, unit: Unit, choice: Choice, chosen: Chosen) -> float:
+        return self._allocator.price(unit, choice, chosen) + self._premium * choice.multipliers
 
     def _best_order(self, unit: Unit, chosen: Chosen) -> tuple[int, Chosen]:
         """Cycles do not show how well a layer overlaps its neighbours, so each order is timed."""

@@ -32,6 +32,8 @@ _MOST = 0.85
 _LOGIC_WITHOUT_LIMIT = 40_000
 _LOGIC_PER_MISSING_DSP = 150
 _RETREAT = 0.85
+_DSP_PREMIUM = 300
+_STARTS = (1, 1.25, 2)
 
 
 def map_program(program: Program, goal: Goal) -> Design:
@@ -133,25 +135,33 @@ class _Mapper:
         return result
 
     def _for_latency(self, wanted: int) -> Fit:
-        allocator = self._allocator
-        search = LatencySearch(allocator, allocator.balance(max(wanted, self._intervals[0])))
         target = wanted
-        while wanted >= self._intervals[0]:
-            search.shorten(target)
-            if search.latency > target:
-                break
-            search.economize(target)
-            result = fit(allocator, search.chosen, self._limits)
+        while (search := self._search_for(target)).latency <= target:
+            result = fit(self._allocator, search.chosen, self._limits)
             if result.netlist.latency <= wanted:
                 return result
             # Products that moved into logic have longer pipelines.
-            target = min(target, search.latency) - (result.netlist.latency - wanted)
+            target = search.latency - (result.netlist.latency - wanted)
         raise InputError(
             f"A latency of {counted(wanted, 'cycle')} at {self._goal.clock_mhz:g} MHz is out of "
             f"reach: the fastest design found takes {search.latency:,} cycles. Give --latency "
             f"{math.ceil(search.latency / self._hertz * 1e9) / 1e3:g}us or more, "
             "or a faster --clock."
         )
+
+    def _search_for(self, target: int) -> LatencySearch:
+        """The cheapest result that meets a latency, or else the fastest, from a few starts."""
+        allocator, searches = self._allocator, []
+        for slack in _STARTS:
+            interval = max(int(target / slack), self._intervals[0])
+            searches.append(search := LatencySearch(allocator, allocator.balance(interval)))
+            if target < self._intervals[0]:
+                break
+            search.shorten(target)
+            search.economize(target)
+            if search.latency > target:
+                break
+        return min(searches, key=lambda search: (max(search.latency, target), search.price))
 
     def _fastest_within_limits(self) -> Fit:
         smallest, limits = self.smallest(), self._limits
@@ -184,18 +194,22 @@ class _Mapper:
             displaced = max(0, area.dsp - self._limits.dsp) * _LOGIC_PER_MISSING_DSP
             return area.logic_cells + displaced <= logic and multipliers <= wide
 
-        # Start well inside the limits, to leave the search room for the layers that fill slowly.
-        slowest = len(self._intervals) - 1
-        start = bisect.bisect_left(
-            self._intervals, True, hi=slowest, key=lambda n: allowed(allocator.balance(n))
-        )
-        search = LatencySearch(allocator, allocator.balance(2 * self._intervals[start]), allowed)
-        if not allowed(search.chosen):
-            return allocator.balance(self._intervals[slowest], self._fewest)
-        for _ in range(2):
-            search.shorten(0)
-            search.economize(search.latency)
-        return search.chosen
+        def lean(interval: int) -> Chosen:
+            return allocator.balance(interval, allocator.least_multipliers(interval))
+
+        # A start further inside the limits leaves more for the layers that fill slowly.
+        fastest = bisect.bisect_left(self._intervals, True, key=lambda n: allowed(lean(n)))
+        if fastest == len(self._intervals):
+            return lean(self._intervals[-1])
+        searches = []
+        for slack in _STARTS:
+            start = lean(int(self._intervals[fastest] * slack))
+            if allowed(start):
+                searches.append(search := LatencySearch(allocator, start, allowed, _DSP_PREMIUM))
+                for _ in range(2):
+                    search.shorten(0)
+                    search.economize(search.latency)
+        return min(searches, key=lambda search: search.latency).chosen
 
 
 def _check(goal: Goal) -> None:

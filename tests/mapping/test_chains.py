@@ -52,11 +52,30 @@ RAGGED = {
     "dense": Folding(inputs=4, outputs=6),
 }
 
+ABREAST = {
+    "plain": Folding(inputs=1, outputs=7, kernel_rows=1, kernel_columns=2, pixels=3),
+    "depthwise": Folding(groups=10, kernel_rows=1, kernel_columns=1, pixels=5),
+}
+
+
+def dense_chain():
+    builder = ProgramBuilder()
+    x = builder.input("x", (1, 1, 45), INT8)
+    for index, outputs in enumerate([31, 29, 37, 10]):
+        x = layer(builder, x, f"dense{index}", outputs)
+    return builder.finish(x)
+
+
+def test_a_dense_layer_starts_on_the_first_inputs(tmp_path):
+    design = check_rtl(dense_chain(), Goal(latency=7e-6), tmp_path)
+    assert any("inputs first" in stage.summary for stage in design.stages)
+    assert design.latency < 0.8 * sum(stage.cycles for stage in design.stages if stage.multipliers)
+
 
 @pytest.mark.parametrize(
     ("program", "goal"),
     [
-        (convolutions, Goal(multipliers=11)),
+        (convolutions, Goal(multipliers=100, foldings=ABREAST)),
         (convolutions, Goal(multipliers=90, foldings=RAGGED)),
         (pools, Goal(interval=250)),
         (pools, Goal(interval=9000)),

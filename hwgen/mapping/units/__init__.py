@@ -1,6 +1,5 @@
 """The steps of a program, grouped into the units that become stages."""
 
-from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -48,8 +47,7 @@ def form_units(program: Program) -> tuple[list[Unit], dict[str, str]]:
     A step that accumulates takes in the step that finishes its sums, if nothing else reads them. A
     reshape needs no hardware.
     """
-    readers = Counter(name for step in program.steps for name in step.inputs)
-    readers.update(port.value for port in program.outputs)
+    readers = program.readers()
     carriers = {name: name for name in program.values}
     groups: dict[str, list[Primitive]] = {}
     for step in program.steps:
@@ -57,7 +55,7 @@ def form_units(program: Program) -> tuple[list[Unit], dict[str, str]]:
         before = groups.get(source, [])
         if isinstance(step, Reshape):
             carriers[step.output] = carriers[source]
-        elif type(step) in FINISHERS and readers[source] == 1 and _accumulates(before):
+        elif type(step) in FINISHERS and len(readers[source]) == 1 and _accumulates(before):
             groups[step.output] = [*groups.pop(source), step]
         else:
             groups[step.output] = [step]

@@ -94,6 +94,6 @@ class AccumulatingUnit(Unit):
 
 
 def drain_lanes(accumulators: int, cycles: int, span: int, channels: int) -> int | None:
-    """Only a row's last beat may be partly used, so lanes divide a `span` that is not a row."""
-    whole = accumulators if span == channels else math.gcd(accumulators, span)
+    """Only a row's last beat may be partly used, so lanes divide any other `span` and the row."""
+    whole = accumulators if span == channels else math.gcd(accumulators, span, channels)
     return next((lanes for lanes in divisors(whole) if accumulators <= lanes * cycles), None)

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import astuple, dataclass, fields
+from dataclasses import astuple, dataclass, fields, replace
 from functools import cache
 from typing import Any
 
@@ -12,6 +12,7 @@ from amaranth import signed
 
 from hwgen.errors import InputError
 from hwgen.gateware.accumulator import AccumulatorSpec
+from hwgen.gateware.join import JoinSpec
 from hwgen.gateware.matvec import MatVecSpec
 from hwgen.gateware.products import BlockProduct, DigitProduct, Product
 from hwgen.gateware.rom import Field, pack_words
@@ -26,6 +27,14 @@ from hwgen.mapping.technology import Technology
 from hwgen.mapping.units.accumulating import AccumulatingUnit, drain_lanes
 from hwgen.mapping.units.sliding import Sweep, kernel_steps, seen_range, sliding_head
 from hwgen.wording import counted
+
+_INPUTS_FIRST = "inputs first"
+"""Each input goes into all sums as it arrives, so a dense layer overlaps the one before it."""
+
+_MOST_BURST_LANES = 4
+"""In that order all sums end together, and each lane needs a rescaler of its own."""
+
+_PIXEL_FACTORS = 6
 
 
 @dataclass(frozen=True)
@@ -57,6 +66,8 @@ class ConvUnit(AccumulatingUnit):
         outputs, rows, columns, inputs = conv.weights.shape
         self._size = Extent(conv.groups, outputs // conv.groups, rows, columns, inputs)
         self._pixels = sums.shape[0] * sums.shape[1]
+        self._one_vector = source.size == inputs and sums.size == outputs and rows * columns == 1
+        self._one_vector &= not any(conv.padding)
         self._wanted = Folding()
         self._products = cache(self._fit_products)
         self._missing = cache(self._missing_from_sums)
@@ -68,41 +79,51 @@ class ConvUnit(AccumulatingUnit):
 
     def restrict(self, wanted: Folding) -> None:
         """Offer only foldings that have the user's factors."""
-        for field in fields(Extent):
-            factor, size = getattr(wanted, field.name), getattr(self._size, field.name)
+        for name, size in {**vars(self._size), "pixels": self.output.shape[1]}.items():
+            factor = getattr(wanted, name)
             if factor is not None and not 1 <= factor <= size:
                 raise InputError(
-                    f"Layer {self.layer!r} cannot fold {field.name} by {factor}: "
-                    f"choose from 1 to {size}."
+                    f"Layer {self.layer!r} cannot fold {name} by {factor}: choose from 1 to {size}."
                 )
         self._wanted = wanted
         if not self.choices():
             raise InputError(
                 f"Layer {self.layer!r} cannot have that folding. Several groups at once need all "
                 f"{self._size.inputs} inputs and {self._size.outputs} outputs of each; with one "
-                "group at a time, choose inputs and outputs that divide those numbers."
+                "group at a time, choose inputs and outputs that divide those numbers. Several "
+                "pixels at once need all output channels, and at least a cycle for each pixel."
             )
 
     def choices(self) -> list[Choice]:
+        (height, width, channels), (rows, columns, outputs) = (
+            self.inputs[0].shape,
+            self.output.shape,
+        )
         found = []
         for fold in self._foldings():
             blocks, folds, steps = self._passes(fold)
-            accumulators = fold.groups * fold.outputs
-            if drain_lanes(accumulators, steps, self._span(fold), self.output.shape[2]):
-                height, width, channels = self.inputs[0].shape
-                arriving = height * width * ceil_div(channels, fold.groups * fold.inputs)
-                cycles = max(self._pixels * blocks * folds * steps, arriving)
-                multipliers = math.prod(fold.sizes)
-                found.append(Choice(cycles, multipliers, multipliers, fold))
+            arriving = height * width * ceil_div(channels, fold.groups * fold.inputs)
+            for pixels in self._pixel_factors(whole_pixel=blocks * folds == 1):
+                accumulators = pixels * fold.groups * fold.outputs
+                if not drain_lanes(accumulators, steps, self._span(fold, pixels), outputs):
+                    continue
+                cycles = max(rows * ceil_div(columns, pixels) * blocks * folds * steps, arriving)
+                multipliers = pixels * math.prod(fold.sizes)
+                found.append(Choice(cycles, multipliers, multipliers, (fold, pixels)))
+                if self._one_vector and min(folds, steps) > 1 and fold.outputs <= _MOST_BURST_LANES:
+                    found.append(replace(found[-1], order=_INPUTS_FIRST))
         return found
 
     def plan(self, choice: Choice, technology: Technology) -> Plan:
-        fold, conv = choice.folding, self._conv
+        (fold, pixels), conv = choice.folding, self._conv
         blocks, folds, steps = self._passes(fold)
         taps = fold.kernel_rows, fold.kernel_columns
-        sweep = Sweep(fold.groups * fold.inputs, blocks, folds, taps)
+        sweep = Sweep(fold.groups * fold.inputs, blocks, folds, taps, pixels)
         fill = min(max(conv.fill, self._seen.low), self._seen.high)
         head, layout, firings = sliding_head(conv, self.inputs[0], self.output, sweep, fill)
+        interleave = folds if choice.order == _INPUTS_FIRST else 1
+        if interleave > 1:
+            head = JoinSpec(widths=(layout.lanes * self._seen.bits,), repeats=(folds,))
 
         ragged = any(size % part for size, part in zip(self._size.sizes, fold.sizes, strict=True))
         product = min(
@@ -112,6 +133,7 @@ class ConvUnit(AccumulatingUnit):
         assert self.finisher is not None
         matvec = MatVecSpec(
             product=product,
+            pixels=pixels,
             taps=taps[0] * taps[1],
             groups=fold.groups,
             inputs=fold.inputs,
@@ -120,18 +142,24 @@ class ConvUnit(AccumulatingUnit):
             sum_bits=self.finisher.sum_bits(self._missing(product)),
         )
         sums = AccumulatorSpec(
-            shape=signed(matvec.sum_bits), lanes=fold.groups * fold.outputs, steps=steps
+            shape=signed(matvec.sum_bits),
+            lanes=matvec.sums,
+            steps=steps,
+            interleave=interleave,
+            style=technology.ram(interleave, matvec.sums * matvec.sum_bits)[0],
         )
-        drain = self.drain(sums, technology, span=self._span(fold), missing=self._missing(product))
+        drain = self.drain(
+            sums, technology, span=self._span(fold, pixels), missing=self._missing(product)
+        )
         weights = RomPlan(
             "weights",
             matvec.words,
-            matvec.multipliers * product.stored_bits,
+            matvec.weights * product.stored_bits,
             _describe_word(matvec),
-            lambda: self._weight_words(fold, product),
+            lambda: self._weight_words(fold, product, choice.order),
         )
         return Plan(
-            summary=f"{self.shapes()}, {self._describe(fold)}",
+            summary=f"{self.shapes()}, {self._describe(choice)}",
             inputs=(layout,),
             output=drain.output,
             bits=self.output.range.bits,
@@ -179,7 +207,15 @@ class ConvUnit(AccumulatingUnit):
             steps * ceil_div(size.inputs, fold.inputs),
         )
 
-    def _span(self, fold: Extent) -> int:
+    def _pixel_factors(self, *, whole_pixel: bool) -> list[int]:
+        """Results leave pixel by pixel, so several at once need all their channels at once."""
+        wanted = self._wanted.pixels
+        factors = [wanted] if wanted else useful_factors(self.output.shape[1])[:_PIXEL_FACTORS]
+        return [pixels for pixels in factors if whole_pixel or pixels == 1]
+
+    def _span(self, fold: Extent, pixels: int) -> int:
+        if pixels > 1:
+            return self.output.shape[1] * self.output.shape[2]
         return self.output.shape[2] if fold.groups > 1 else self._size.outputs
 
     def _fit_products(self, ragged: bool, dsp_bits: int) -> list[Product]:
@@ -194,17 +230,17 @@ class ConvUnit(AccumulatingUnit):
     def _missing_from_sums(self, product: Product) -> np.ndarray:
         return self._conv.bias - product.excess(self._conv.weights).sum(axis=(1, 2, 3))
 
-    def _weight_words(self, fold: Extent, product: Product) -> tuple[int, ...]:
+    def _weight_words(self, fold: Extent, product: Product, order: str) -> tuple[int, ...]:
         sizes = list(zip(self._size.sizes, fold.sizes, strict=True))
         weights = self._conv.weights.reshape(self._size.sizes).astype(np.int64)
         weights = np.pad(weights, [(0, -size % part) for size, part in sizes])
         tiled = weights.reshape([n for size, part in sizes for n in (ceil_div(size, part), part)])
-        words = tiled.transpose(*range(0, 10, 2), *range(1, 10, 2)).reshape(
-            -1, math.prod(fold.sizes)
-        )
+        tiles = range(0, 10, 2)[:: -1 if order == _INPUTS_FIRST else 1]
+        words = tiled.transpose(*tiles, *range(1, 10, 2)).reshape(-1, math.prod(fold.sizes))
         return pack_words([Field(0, (1 << product.stored_bits) - 1)], [product.stored(words)])
 
-    def _describe(self, fold: Extent) -> str:
+    def _describe(self, choice: Choice) -> str:
+        fold, pixels = choice.folding
         parts = [
             f"{part}/{size} {field.name.replace('_', ' ')}"
             for field, part, size in zip(
@@ -212,7 +248,8 @@ class ConvUnit(AccumulatingUnit):
             )
             if size > 1
         ]
-        return f"per cycle {', '.join(parts or ['1 product'])}"
+        parts += [f"{pixels} pixels"] * (pixels > 1)
+        return f"per cycle {', '.join([*(parts or ['1 product']), *filter(None, [choice.order])])}"
 
 
 def _describe_word(matvec: MatVecSpec) -> str:
@@ -221,7 +258,7 @@ def _describe_word(matvec: MatVecSpec) -> str:
     if isinstance(product, DigitProduct):
         coding = f"as indices into the radix-4 digits {list(map(list, product.digits))}"
     return (
-        f"{counted(matvec.multipliers, 'weight')} of {counted(product.stored_bits, 'bit')} "
+        f"{counted(matvec.weights, 'weight')} of {counted(product.stored_bits, 'bit')} "
         f"{coding}, by output, kernel position and input from the lowest bits up"
     )
 

@@ -23,13 +23,15 @@ _ROW, _COLUMN, _BLOCK, _FOLD, _KERNEL_ROW, _KERNEL_COLUMN, _BEAT = range(7)
 class Sweep:
     """A pixel's beats of `lanes` form `blocks`. Each block's window is read `folds` times.
 
-    `taps` is how many kernel rows and columns are read at once.
+    `taps` is how many kernel rows and columns are read at once, for each of `pixels` neighbouring
+    windows.
     """
 
     lanes: int
     blocks: int
     folds: int
     taps: Pair
+    pixels: int = 1
 
 
 def tap_choices(kernel: Pair) -> list[Pair]:
@@ -57,13 +59,15 @@ def sliding_head(
     layout = Layout(source.size, source.shape[2], sweep.lanes)
     pixel, line = layout.beats_per_row, layout.beats_per_row * source.shape[1]
     counts = (
-        *result.shape[:2],
+        result.shape[0],
+        ceil_div(result.shape[1], sweep.pixels),
         sweep.blocks,
         sweep.folds,
         *map(ceil_div, step.kernel, sweep.taps),
         pixel // sweep.blocks,
     )
-    taps = list(itertools.product(*map(range, sweep.taps)))
+    windows = [(0, pixel) for pixel in range(sweep.pixels)]
+    taps = list(itertools.product(windows, itertools.product(*map(range, sweep.taps))))
 
     def strides(by_loop: dict[int, int]) -> tuple[int, ...]:
         return tuple(by_loop.get(loop, 0) for loop in range(len(counts)))
@@ -71,17 +75,24 @@ def sliding_head(
     positions, bounds = [], []
     for axis, (outer, inner) in enumerate([(_ROW, _KERNEL_ROW), (_COLUMN, _KERNEL_COLUMN)]):
         dilation, parallel = step.dilation[axis], sweep.taps[axis]
+        stride, abreast = step.stride[axis], (1, sweep.pixels)[axis]
         position = Bound(
-            strides({outer: step.stride[axis], inner: parallel * dilation}),
-            tuple(tap[axis] * dilation - step.padding[axis] for tap in taps),
+            strides({outer: stride * abreast, inner: parallel * dilation}),
+            tuple(
+                window[axis] * stride + tap[axis] * dilation - step.padding[axis]
+                for window, tap in taps
+            ),
             source.shape[axis],
         )
-        # Taps that do not divide the kernel run past its edge.
+        # Taps and windows that do not divide the kernel or the row run past its edge.
+        in_row = Bound(
+            strides({outer: abreast}), tuple(window[axis] for window, _ in taps), result.shape[axis]
+        )
         in_kernel = Bound(
-            strides({inner: parallel}), tuple(tap[axis] for tap in taps), step.kernel[axis]
+            strides({inner: parallel}), tuple(tap[axis] for _, tap in taps), step.kernel[axis]
         )
         positions.append(position)
-        bounds += [bound for bound in (position, in_kernel) if can_fail(bound, counts)]
+        bounds += [bound for bound in (position, in_row, in_kernel) if can_fail(bound, counts)]
 
     rows, columns = positions
     within_pixel = strides({_BLOCK: counts[_BEAT], _BEAT: 1})
@@ -94,7 +105,7 @@ def sliding_head(
     )
     scan = Scan(layout.beats, counts, address, tuple(bounds))
     span = [(size - 1) * gap for size, gap in zip(step.kernel, step.dilation, strict=True)]
-    likely = (span[0] + step.stride[0] - 1) * line + (span[1] + 2) * pixel + 4
+    likely = (span[0] + step.stride[0] - 1) * line + (span[1] + 2 * sweep.pixels) * pixel + 4
     seen = shape_of(seen_range(step, source, result))
     head = scanning_head(scan, shape_of(source.range), seen, sweep.lanes, fill, likely)
     return head, layout, scan.reads
