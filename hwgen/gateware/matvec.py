@@ -1,15 +1,15 @@
 """The multipliers of a convolution or a dense layer."""
 
+import itertools
 from dataclasses import dataclass
-from itertools import cycle
 from typing import Any
 
 from amaranth import Cat, Module, signed
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from hwgen.gateware.adder_tree import adder_tree, tree_levels
-from hwgen.gateware.products import Product
+from hwgen.gateware.adder_tree import Term, adder_tree, tree_levels
+from hwgen.gateware.products import PairedProduct, Product
 from hwgen.gateware.registers import delayed, named, pulse_chain
 from hwgen.gateware.rom import RomPort, read_in_order
 from hwgen.gateware.streams import flow_of, split_lanes
@@ -20,7 +20,8 @@ class MatVecSpec:
     """Input lanes are (pixels, taps, groups, inputs); output lanes are (pixels, groups, outputs).
 
     Each of the `words` weight words is (groups, outputs, taps, inputs), and serves all pixels. A
-    depthwise layer has a group per channel. Sums are modulo `2**sum_bits`.
+    depthwise layer has a group per channel. Sums are modulo `2**sum_bits`. A `PairedProduct`
+    needs an even number of outputs.
     """
 
     product: Product
@@ -79,26 +80,13 @@ class MatVec(wiring.Component):
         if bits:
             read_in_order(m, self.weights, self.i.start, spec.words)
         word = self.weights.data if bits else Cat()
-        weights = cycle(word[index * bits : (index + 1) * bits] for index in range(spec.weights))
-        values = split_lanes(self.i.payload, spec.product.source)
+        weights = [word[index * bits : (index + 1) * bits] for index in range(spec.weights)]
 
         sums = []
-        for output in range(spec.sums):
-            pixel, group = divmod(output // spec.outputs, spec.groups)
-            lanes = [
-                ((pixel * spec.taps + tap) * spec.groups + group) * spec.inputs + channel
-                for tap in range(spec.taps)
-                for channel in range(spec.inputs)
-            ]
-            terms = [
-                term
-                for lane in lanes
-                for term in spec.product.terms(
-                    m, values[lane], next(weights), f"product{output}_{lane}"
-                )
-            ]
-            # Terms of equal weight add in the narrowest adders.
-            total = adder_tree(m, sorted(terms, key=lambda term: term.shift), f"sum{output}")
+        for output, terms in enumerate(self._products(m, weights)):
+            # Terms of equal weight and size add in the narrowest adders.
+            terms.sort(key=lambda term: (term.shift, -term.high))
+            total = adder_tree(m, terms, f"sum{output}")
             wide = named(
                 m, total.value.shift_left(total.shift), f"sum{output}", signed(spec.sum_bits)
             )
@@ -110,3 +98,23 @@ class MatVec(wiring.Component):
             self.o.payload.eq(Cat(sums)),
         ]
         return m
+
+    def _products(self, m: Module, weights: list[Any]) -> list[list[Term]]:
+        """The terms of each sum."""
+        spec, product = self._spec, self._spec.product
+        values, row = split_lanes(self.i.payload, product.source), spec.taps * spec.inputs
+        terms: list[list[Term]] = [[] for _ in range(spec.sums)]
+        for output, place in itertools.product(range(spec.sums), range(row)):
+            pixel, group = divmod(output // spec.outputs, spec.groups)
+            tap, channel = divmod(place, spec.inputs)
+            value = values[
+                ((pixel * spec.taps + tap) * spec.groups + group) * spec.inputs + channel
+            ]
+            index, name = (output * row + place) % spec.weights, f"product{output}_{place}"
+            if not isinstance(product, PairedProduct):
+                terms[output] += product.terms(m, value, weights[index], name)
+            elif output % 2 == 0:
+                lower, upper = product.pair(m, value, weights[index], weights[index + row], name)
+                terms[output] += lower
+                terms[output + 1] += upper
+        return terms

@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from amaranth import Cat, Const, Module, Mux, Shape, unsigned
+from amaranth import Cat, Const, Module, Mux, Shape, signed, unsigned
 
 from hwgen.gateware.adder_tree import Term
 from hwgen.gateware.registers import named, register
-from hwgen.gateware.streams import limits, split_lanes
+from hwgen.gateware.streams import limits, shape_for, split_lanes
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,47 @@ class BlockProduct:
             pieces.append((low, unsigned(self.block_bits - 1)))
             low += self.block_bits - 1
         return [*pieces, (low, Shape(shape.width - low, shape.signed))]
+
+
+@dataclass(frozen=True)
+class PairedProduct(BlockProduct):
+    """One DSP block for a value's products with the constants of two outputs.
+
+    The constants sit side by side in one operand, far enough apart for the lower product. A
+    negative lower constant borrows from the upper one, which `paired` settles beforehand. A
+    negative lower product borrows too, and its sign goes back into the upper sum as a term.
+    """
+
+    @classmethod
+    def fitted(
+        cls, source: Shape, constants: np.ndarray, block_bits: int
+    ) -> "PairedProduct | None":
+        """None if two do not fit a block."""
+        constant = shape_for(min(int(constants.min()), 0) - 1, int(constants.max()))
+        product = cls(source, constant, block_bits)
+        return product if product._gap + constant.width <= block_bits else None
+
+    @staticmethod
+    def paired(constants: np.ndarray) -> np.ndarray:
+        """What to store for constants whose first axis is an even number of outputs."""
+        settled = constants.copy()
+        settled[1::2] -= constants[0::2] < 0
+        return settled
+
+    def outline(self) -> list[Term]:
+        """The upper product's terms. The lower one has only the first."""
+        return [Term(*limits(signed(self._gap))), Term(0, 1)]
+
+    def pair(self, m: Module, value: Any, lower: Any, upper: Any, name: str) -> list[list[Term]]:
+        operand = Cat(named(m, lower.as_signed(), f"{name}_lower", self._gap), upper).as_signed()
+        both = register(m, value * operand, name, shape=2 * self._gap)
+        product, borrow = self.outline()
+        low, high = (replace(product, value=half) for half in split_lanes(both, product.shape))
+        return [[low], [high, replace(borrow, value=both[self._gap - 1])]]
+
+    @property
+    def _gap(self) -> int:
+        return self.source.width + self.constant.width
 
 
 def _piece(value: Any, low: int, shape: Shape) -> Any:

@@ -11,7 +11,7 @@ from hwgen.gateware.join import JoinSpec
 from hwgen.gateware.matvec import MatVecSpec
 from hwgen.gateware.merge import ExtendSpec, MergeSpec
 from hwgen.gateware.pool import PoolSpec
-from hwgen.gateware.products import BlockProduct, Product
+from hwgen.gateware.products import BlockProduct, PairedProduct, Product
 from hwgen.gateware.rescale import RescaleSpec
 from hwgen.gateware.serializer import SerializerSpec
 from hwgen.gateware.streams import LEAD, limits
@@ -64,6 +64,16 @@ def tree_area(terms: Sequence[Term]) -> Area:
 def products_area(product: Product, count: int) -> Area:
     """`count` products and their sum."""
     terms = product.outline()
+    if isinstance(product, PairedProduct):
+        each = Area(flip_flops=terms[0].shape.width, dsp=0.5)
+        return (
+            each * count
+            + (
+                tree_area(terms[:1] * count)
+                + tree_area(sorted(terms * count, key=lambda term: -term.high))
+            )
+            * 0.5
+        )
     if isinstance(product, BlockProduct):
         each = Area(flip_flops=sum(term.shape.width for term in terms), dsp=len(terms))
     else:

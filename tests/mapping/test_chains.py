@@ -1,12 +1,16 @@
 """Chains of layers at awkward sizes, in RTL."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from hwgen.integer.builder import ProgramBuilder
 from hwgen.integer.primitives import Reduction, Rounding
 from hwgen.integer.range import Range
+from hwgen.mapping.estimate import estimate
 from hwgen.mapping.goal import Folding, Goal
+from hwgen.mapping.technology import ECP5, Prices
 from tests.mapping.checks import INT8, check_rtl, layer
 
 
@@ -70,6 +74,20 @@ def test_a_dense_layer_starts_on_the_first_inputs(tmp_path):
     design = check_rtl(dense_chain(), Goal(latency=7e-6), tmp_path)
     assert any("inputs first" in stage.summary for stage in design.stages)
     assert design.latency < 0.8 * sum(stage.cycles for stage in design.stages if stage.multipliers)
+
+
+def test_two_narrow_products_share_a_dsp_block(tmp_path):
+    builder = ProgramBuilder()
+    x = builder.input("x", (3, 4, 5), INT8)
+    x = layer(builder, x, "signed", 7, (2, 2), weight_limit=7)
+    x = builder.rescale(x, name="lift", offset=128, low=0, high=255)
+    program = builder.finish(layer(builder, x, "unsigned", 6, weight_limit=7))
+    fold = Folding(inputs=3, outputs=4, kernel_rows=1, kernel_columns=1)
+    short_of_logic = replace(ECP5, prices=Prices(dsp=10))
+    goal = Goal(foldings={"signed": fold, "unsigned": fold}, technology=short_of_logic)
+    for stage in check_rtl(program, goal, tmp_path).stages:
+        if stage.multipliers:
+            assert estimate(stage.blueprint.parameters["cores"][0], ECP5).dsp == 6
 
 
 @pytest.mark.parametrize(

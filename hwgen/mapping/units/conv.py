@@ -14,7 +14,7 @@ from hwgen.errors import InputError
 from hwgen.gateware.accumulator import AccumulatorSpec
 from hwgen.gateware.join import JoinSpec
 from hwgen.gateware.matvec import MatVecSpec
-from hwgen.gateware.products import BlockProduct, DigitProduct, Product
+from hwgen.gateware.products import BlockProduct, DigitProduct, PairedProduct, Product
 from hwgen.gateware.rom import Field, pack_words
 from hwgen.integer.primitives import Conv, Rescale, Rounding
 from hwgen.integer.program import Program
@@ -127,7 +127,7 @@ class ConvUnit(AccumulatingUnit):
 
         ragged = any(size % part for size, part in zip(self._size.sizes, fold.sizes, strict=True))
         product = min(
-            self._products(ragged, technology.dsp_bits),
+            self._products(ragged, fold.outputs % 2 == 0, technology.dsp_bits),
             key=lambda product: technology.prices.of(products_area(product, 8)),
         )
         assert self.finisher is not None
@@ -218,14 +218,16 @@ class ConvUnit(AccumulatingUnit):
             return self.output.shape[1] * self.output.shape[2]
         return self.output.shape[2] if fold.groups > 1 else self._size.outputs
 
-    def _fit_products(self, ragged: bool, dsp_bits: int) -> list[Product]:
+    def _fit_products(self, ragged: bool, in_pairs: bool, dsp_bits: int) -> list[Product]:
         """Lanes past a ragged edge need a weight of zero."""
         weights = np.unique(self._conv.weights)
         if ragged:
             weights = np.append(weights, 0)
         source = shape_of(self._seen)
         constant = shape_of(Range(int(weights.min()), int(weights.max())))
-        return [BlockProduct(source, constant, dsp_bits), DigitProduct.fitted(source, weights)]
+        paired = in_pairs and PairedProduct.fitted(source, weights, dsp_bits)
+        alone = [BlockProduct(source, constant, dsp_bits), DigitProduct.fitted(source, weights)]
+        return [*alone, paired] if paired else list(alone)
 
     def _missing_from_sums(self, product: Product) -> np.ndarray:
         return self._conv.bias - product.excess(self._conv.weights).sum(axis=(1, 2, 3))
@@ -234,6 +236,8 @@ class ConvUnit(AccumulatingUnit):
         sizes = list(zip(self._size.sizes, fold.sizes, strict=True))
         weights = self._conv.weights.reshape(self._size.sizes).astype(np.int64)
         weights = np.pad(weights, [(0, -size % part) for size, part in sizes])
+        if isinstance(product, PairedProduct):
+            weights = product.paired(weights.swapaxes(0, 1)).swapaxes(0, 1)
         tiled = weights.reshape([n for size, part in sizes for n in (ceil_div(size, part), part)])
         tiles = range(0, 10, 2)[:: -1 if order == _INPUTS_FIRST else 1]
         words = tiled.transpose(*tiles, *range(1, 10, 2)).reshape(-1, math.prod(fold.sizes))
@@ -255,6 +259,8 @@ class ConvUnit(AccumulatingUnit):
 def _describe_word(matvec: MatVecSpec) -> str:
     product = matvec.product
     coding = "as binary numbers"
+    if isinstance(product, PairedProduct):
+        coding += " (those of odd outputs one less after a negative one)"
     if isinstance(product, DigitProduct):
         coding = f"as indices into the radix-4 digits {list(map(list, product.digits))}"
     return (
