@@ -9,10 +9,13 @@ from hwgen.errors import CheckError, HwgenError, InputError
 
 if TYPE_CHECKING:
     from hwgen.api import (
+        BoardRun,
         BuildResult,
+        HostLink,
         ModelSummary,
         RunResult,
         Simulation,
+        VirtualBoard,
         build,
         emit_rtl,
         inspect,
@@ -26,13 +29,16 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "BoardRun",
     "BuildResult",
     "CheckError",
+    "HostLink",
     "HwgenError",
     "InputError",
     "ModelSummary",
     "RunResult",
     "Simulation",
+    "VirtualBoard",
     "build",
     "emit_rtl",
     "inspect",

@@ -35,6 +35,8 @@ from hwgen.graph.cut import cut_graph
 from hwgen.graph.file import save_graph
 from hwgen.integer import host
 from hwgen.integer.lowering import lower
+from hwgen.link import HostLink as HostLink
+from hwgen.link import VirtualBoard as VirtualBoard
 from hwgen.mapping.mapper import map_program
 from hwgen.ops.evaluate import evaluate
 from hwgen.passes import prepare
@@ -43,6 +45,7 @@ from hwgen.progress import Progress, no_progress
 from hwgen.report.accuracy import top1_accuracy
 from hwgen.report.fit import boards_that_fit
 from hwgen.report.outputs import check_destination, save_outputs
+from hwgen.report.results import BoardRun as BoardRun
 from hwgen.report.results import BuildResult, RunResult, Simulation
 from hwgen.report.summary import ModelSummary, summarize
 

@@ -16,7 +16,7 @@ from .plan import BUILD_FOLDER, BenchError, Plan
 
 # Only the harness's few control signals are public: each public signal slows every cycle.
 _VERILATOR_FLAGS = shlex.split(
-    "--cc --exe --vpi --timing --timescale 1ns/1ns --prefix Vtop -o simulator -O3 "
+    "--cc --exe --timescale 1ns/1ns --prefix Vtop -o simulator -O3 "
     "--x-assign fast --x-initial fast -Wno-fatal -Wno-lint -Wno-style"
 )
 # Verilator's rules refuse a folder with a space in its path, which relative paths make harmless.
@@ -37,33 +37,47 @@ def build(folder: Path, plan: Plan, environment: Mapping[str, str], *, waves: bo
         if not (folder / name).is_file():
             raise BenchError(f"{folder / name} is missing. Emit the design again.")
     sources = {name: (folder / name).read_bytes() for name in plan.sources}
-    verilator = Path(shutil.which("verilator", path=environment["PATH"]) or "verilator").resolve()
-    flags = [*_VERILATOR_FLAGS, "--top-module", plan.harness, *["--trace-fst"] * waves]
+    verilator = _verilator(environment)
+    flags = ["--vpi", "--timing", "--top-module", plan.harness, *["--trace-fst"] * waves]
     tools = (verilator, verilator.stat().st_mtime, cocotb.__version__, config.libs_dir)
-    digest = hashlib.sha256(repr((sources, flags, _MAKE_FLAGS, tools)).encode()).hexdigest()[:16]
+    digest = hashlib.sha256(
+        repr((sources, flags, _VERILATOR_FLAGS, _MAKE_FLAGS, tools)).encode()
+    ).hexdigest()[:16]
     variant = "tracing" if waves else "plain"
     simulator = folder / BUILD_FOLDER / f"simulator-{variant}-{digest}"
     if os.access(simulator, os.X_OK):
         return simulator
 
+    main = (config.share_dir / "lib" / "verilator" / "verilator.cpp").read_bytes()
+    files = {"main.cpp": main, **{Path(name).name: text for name, text in sources.items()}}
+    compile_simulator(files, flags, simulator, {**environment, **_compiler_flags(verilator)})
+    return simulator
+
+
+def compile_simulator(
+    sources: Mapping[str, bytes], flags: list[str], simulator: Path, environment: Mapping[str, str]
+) -> None:
+    """`simulator` is named KIND-DIGEST, and replaces the others of its kind."""
     simulator.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=simulator.parent, prefix="compile-") as scratch:
         work = Path(scratch)
         # The compiled bytes are the hashed ones, even if a file is saved meanwhile.
-        names = [Path(name).name for name in sources]
-        for name, text in zip(names, sources.values(), strict=True):
+        for name, text in sources.items():
             (work / name).write_bytes(text)
-        shutil.copy(config.share_dir / "lib" / "verilator" / "verilator.cpp", work / "main.cpp")
-        environment = {**environment, **_compiler_flags(verilator), "MAKEFLAGS": ""}
-        _run([str(verilator), *flags, "-Mdir", "obj", "main.cpp", *names], work, environment)
+        environment = {**environment, "MAKEFLAGS": ""}
+        verilator = str(_verilator(environment))
+        _run([verilator, *_VERILATOR_FLAGS, *flags, "-Mdir", "obj", *sources], work, environment)
         _run(
             ["make", "-s", f"-j{cores()}", "-f", "Vtop.mk", *_MAKE_FLAGS], work / "obj", environment
         )
-        for old in simulator.parent.glob(f"simulator-{variant}-*"):
+        for old in simulator.parent.glob(f"{simulator.name.rpartition('-')[0]}-*"):
             if old != simulator:
                 old.unlink(missing_ok=True)
         (work / "obj" / "simulator").replace(simulator)
-    return simulator
+
+
+def _verilator(environment: Mapping[str, str]) -> Path:
+    return Path(shutil.which("verilator", path=environment["PATH"]) or "verilator").resolve()
 
 
 def _compiler_flags(verilator: Path) -> dict[str, str]:

@@ -6,19 +6,38 @@ from typing import Annotated
 import typer
 
 import hwgen
-from hwgen.cli import options, terminal
+from hwgen.cli import link, options, terminal
+from hwgen.errors import InputError
 from hwgen.report import text
 
 
 def run(
-    model: options.Model,
+    model: Annotated[
+        Path, typer.Argument(metavar="MODEL", help="A model, or with --port a folder from emit.")
+    ],
     data: Annotated[
         Path, typer.Option("--data", metavar="DATA", help="Inputs x, and labels y if any.")
     ],
     flags: options.QuantizeFlags,
     save: options.Save = None,
+    port: Annotated[
+        str | None, typer.Option("--port", metavar="PORT", help="The serial port of a board.")
+    ] = None,
+    samples: Annotated[
+        int | None, typer.Option(metavar="N", help="With --port, send only the first N samples.")
+    ] = None,
 ) -> None:
-    """Run the integer golden model, which the hardware equals bit for bit."""
+    """Run the integer golden model, which the hardware equals bit for bit, or a board."""
+    if port is not None:
+        link.refuse_options(flags.keywords(), "a board runs the design as it was emitted")
+        link.run_on_board(model, port, data, samples, save)
+        return
+    link.refuse_options({"samples": samples}, "it goes with --port")
+    if (model / "report.json").is_file():
+        raise InputError(
+            f"{model} is a design's folder. Add --port PORT to run it on a board, or give the "
+            ".hwg file in its model/ to run the golden model."
+        )
     with terminal.progress_bar() as progress:
         result = hwgen.run(model, data, save=save, progress=progress, **flags.keywords())
     terminal.say(*text.describe_run(result))

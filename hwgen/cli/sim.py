@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import hwgen
-from hwgen.cli import options, terminal
+from hwgen.cli import link, options, terminal
 from hwgen.report import text
 
 
@@ -14,8 +14,17 @@ def sim(
     directory: Annotated[Path, typer.Argument(metavar="DIR", help="A folder that emit wrote.")],
     flags: options.SimFlags,
     save: options.Save = None,
+    serve: Annotated[
+        bool, typer.Option("--serve", help="Be a virtual board on a serial port, until Ctrl-C.")
+    ] = False,
 ) -> None:
     """Simulate a design and compare every output bit with the golden model."""
+    if serve:
+        link.refuse_options(
+            {**flags.keywords(), "save": save}, "a virtual board only serves a host"
+        )
+        link.serve(directory)
+        return
     with terminal.progress_bar() as progress:
         result = hwgen.simulate(directory, save=save, progress=progress, **flags.keywords())
     terminal.say(*text.describe_simulation(result))

@@ -10,6 +10,7 @@ from hwgen.emit.board import board_files
 from hwgen.emit.documents import document_files
 from hwgen.emit.flow import flow_files
 from hwgen.emit.internal_rtl import internal_rtl_files
+from hwgen.emit.link import boardless_link_file
 from hwgen.emit.memories import memory_files
 from hwgen.emit.names import check_name, model_file
 from hwgen.emit.testbench import testbench_files
@@ -42,6 +43,7 @@ def emit_design(
     sources = sorted(path for path in hardware if path.endswith(".v"))
     wrapper, section = board_files(design, name, board, sources) if board else ({}, None)
     files = {
+        **boardless_link_file(design, name),
         **wrapper,
         **core_scripts(name, sources, design.clock_mhz, board),
         **hardware,

@@ -62,6 +62,8 @@ class LinkPlan:
     baud: int
     bit_cycles: int
     latency: int
+    reset_low: bool
+    axis_signals: tuple[str, ...]
     inputs: tuple[LinkPort, ...]
     outputs: tuple[LinkPort, ...]
 
@@ -90,6 +92,8 @@ def plan_link(design: Design, name: str, *, bit_cycles: int, baud: int) -> LinkP
         baud=baud,
         bit_cycles=bit_cycles,
         latency=int(design.latency),
+        reset_low=design.port_style.reset_low,
+        axis_signals=design.axis_signals,
         inputs=tuple(map(_link_port, design.inputs)),
         outputs=tuple(map(_link_port, design.outputs)),
     )

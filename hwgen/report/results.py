@@ -38,3 +38,16 @@ class BuildResult:
 
     report: dict[str, Any]
     simulation: Simulation
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class BoardRun(RunResult):
+    """What a board returned. `retries` counts the frames that had to be sent again.
+
+    `cycles` has the core's clock cycles for each sample, counted on the chip. With `cycles_exact`
+    that is its latency; otherwise the frames went in chunks, and the waits for them are left out.
+    """
+
+    retries: int
+    cycles: np.ndarray
+    cycles_exact: bool

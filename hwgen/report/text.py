@@ -12,7 +12,7 @@ from hwgen.flow import figures
 
 if TYPE_CHECKING:
     from hwgen.board import Board
-    from hwgen.report.results import RunResult, Simulation
+    from hwgen.report.results import BoardRun, RunResult, Simulation
     from hwgen.report.summary import ModelSummary
     from hwgen.toolchain.survey import Finding
 
@@ -137,6 +137,19 @@ def describe_tools(findings: Iterable["Finding"]) -> Lines:
         {"Tool": found.tool, "For": found.purpose, "Version": found.version, "Where": found.place}
         for found in findings
     )
+
+
+def describe_board_run(result: "BoardRun") -> Lines:
+    yield (
+        f"Ran {result.samples:,} sample{'s' * (result.samples != 1)} on the board: 0 mismatches, "
+        f"{result.retries:,} {'retry' if result.retries == 1 else 'retries'}"
+    )
+    counts = " to ".join(f"{n:,}" for n in sorted({result.cycles.min(), result.cycles.max()}))
+    if result.cycles_exact:
+        yield f"Counted on the chip: latency {counts} cycles"
+    else:
+        yield f"Counted on the chip: {counts} cycles a frame, without the waits for its chunks"
+    yield from _accuracy(result)
 
 
 def _accuracy(result: "RunResult") -> Lines:

@@ -1,0 +1,46 @@
+"""`hwgen run --port` and `hwgen sim --serve`."""
+
+import signal
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import typer
+
+import hwgen
+from hwgen.cli import terminal
+from hwgen.errors import InputError
+from hwgen.report import text
+
+
+def refuse_options(options: Mapping[str, Any], reason: str) -> None:
+    given = [f"--{name.replace('_', '-')}" for name, value in options.items() if value is not None]
+    if given:
+        raise InputError(f"Leave out {' and '.join(given)}: {reason}.")
+
+
+def run_on_board(
+    directory: Path, port: str, data: Path, samples: int | None, save: Path | None
+) -> None:
+    with terminal.progress_bar() as progress, hwgen.HostLink(directory, port) as link:
+        result = link.run(data, samples=samples, save=save, progress=progress)
+    terminal.say(*text.describe_board_run(result))
+    if save:
+        terminal.say(f"Wrote {save}")
+
+
+def serve(directory: Path) -> None:
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        with terminal.progress_bar() as progress:
+            board = hwgen.VirtualBoard(directory, progress=progress)
+        with board:
+            # Scripts read this line, so it stands alone, is flushed, and shows under --quiet too.
+            typer.echo(board.port)
+            terminal.say(
+                "That is the virtual board's serial port. Ctrl-C stops the board. Try:",
+                f"  hwgen run {directory} --port {board.port} --data DATA",
+            )
+            board.wait()
