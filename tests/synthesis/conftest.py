@@ -1,0 +1,43 @@
+import shutil
+
+import numpy as np
+import pytest
+
+import hwgen
+from hwgen.board import load_board
+from hwgen.emit import emit_design
+from hwgen.emit.board import goal_on_board
+from hwgen.integer.builder import ProgramBuilder
+from hwgen.integer.range import Range
+from hwgen.mapping.goal import Goal
+from hwgen.mapping.mapper import map_program
+from hwgen.pll import board_clock
+
+
+def emit_tiny(folder, board=None, mhz=24):
+    """One layer, which takes a DSP block and keeps its weights in a memory."""
+    builder = ProgramBuilder("tiny")
+    image = builder.input("image", (1, 1, 64), Range(-128, 127))
+    weights = np.random.default_rng(1).integers(-127, 128, (4, 1, 1, 64))
+    program = builder.finish(builder.conv(image, weights, name="dense"))
+    goal = Goal(multipliers=1, clock_mhz=mhz)
+    if board:
+        board = load_board(board)
+        goal = goal_on_board(
+            Goal(multipliers=1, clock_mhz=board_clock(board, mhz).mhz), board, program
+        )
+    emit_design(map_program(program, goal), program.prologue, folder, name="tiny", board=board)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def built_once(tmp_path_factory):
+    folder = emit_tiny(tmp_path_factory.mktemp("synthesis") / "my design", "icebreaker")
+    hwgen.synthesize(folder)
+    return folder
+
+
+@pytest.fixture
+def built(built_once, tmp_path):
+    """A moved copy of a design that has its iCE40 bitstream."""
+    return shutil.copytree(built_once, tmp_path / "my copy")
