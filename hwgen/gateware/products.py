@@ -44,6 +44,14 @@ class BlockProduct:
                 terms.append(Term(min(corners), max(corners), value_low + constant_low))
         return terms
 
+    def operand_bits(self) -> list[tuple[int, int]]:
+        """The widths at each `*`. Beside a signed operand, an unsigned one gains a sign bit."""
+        return [
+            (a.width + (b.signed > a.signed), b.width + (a.signed > b.signed))
+            for _, a in self._pieces(self.source)
+            for _, b in self._pieces(self.constant)
+        ]
+
     def terms(self, m: Module, value: Any, stored: Any, name: str) -> list[Term]:
         products = [
             _piece(value, *value_piece) * _piece(stored, *constant_piece)

@@ -11,7 +11,7 @@ from hwgen.gateware.join import JoinSpec
 from hwgen.gateware.matvec import MatVecSpec
 from hwgen.gateware.merge import ExtendSpec, MergeSpec
 from hwgen.gateware.pool import PoolSpec
-from hwgen.gateware.products import BlockProduct, PairedProduct, Product
+from hwgen.gateware.products import BlockProduct, DigitProduct, PairedProduct, Product
 from hwgen.gateware.rescale import RescaleSpec
 from hwgen.gateware.serializer import SerializerSpec
 from hwgen.gateware.streams import LEAD, limits
@@ -20,7 +20,7 @@ from hwgen.gateware.threshold import ThresholdSpec
 from hwgen.gateware.width_converter import row_plan
 from hwgen.gateware.window import WindowSpec
 from hwgen.mapping.area import Area
-from hwgen.mapping.technology import Technology
+from hwgen.mapping.technology import Technology, mux_cells
 
 
 @singledispatch
@@ -31,55 +31,70 @@ def estimate(spec: Any, technology: Technology) -> Area:
 
 def counter_area(*counts: int) -> Area:
     bits = sum((count - 1).bit_length() + 1 for count in counts if count > 1)
-    return Area(1.5 * bits, bits)
+    return Area(1.5 * bits, bits + 1) if bits else Area()
 
 
 def queue_area(width: int, depth: int, technology: Technology) -> Area:
     bits = depth.bit_length() + 1
-    return technology.ram(fifo_words(depth), width)[1] + Area(5 * bits, 3 * bits)
+    return technology.ram(fifo_words(depth), width)[1] + Area(4 * bits + 8, 3 * bits - 1)
 
 
 @lru_cache(maxsize=4096)
 def converter_area(bits: int, row: int, source: int, result: int) -> Area:
     pattern, repeats, ending = row_plan(row, source, result)
     reaches = {move.gives for move in pattern + ending if move.gives}
-    picking = 0.8 * result * bits * (len(reaches) - 1)
+    picking = result * bits * mux_cells(len(reaches))
     control = counter_area(len(pattern + ending), repeats if ending else 1)
-    return control + Area(picking + 8, max(source, *reaches) * bits + 3)
+    return control + Area(picking + 2, max(source, *reaches) * bits)
 
 
-def tree_area(terms: Sequence[Term]) -> Area:
-    cells = flip_flops = 0
+def tree_area(terms: Sequence[Term], technology: Technology) -> Area:
+    cells = flip_flops = 0.0
     while len(terms) > 1:
         pairs = [terms[first : first + 2] for first in range(0, len(terms), 2)]
         terms = [pair[0].plus(pair[1]) if len(pair) == 2 else pair[0] for pair in pairs]
         for pair, total in zip(pairs, terms, strict=True):
             flip_flops += total.shape.width
             if len(pair) == 2:
-                cells += total.shape.width - abs(pair[0].shift - pair[1].shift) + 0.5
+                passing = abs(pair[0].shift - pair[1].shift)
+                cells += total.shape.width - passing + technology.adder_cells
     return Area(cells, flip_flops)
 
 
+def blocks_area(product: BlockProduct, technology: Technology) -> Area:
+    registers = Area(flip_flops=sum(term.shape.width for term in product.outline()))
+    return sum((technology.product(*bits) for bits in product.operand_bits()), registers)
+
+
+def _rows_area(product: DigitProduct) -> Area:
+    """A LUT per bit of each row, and two where a fifth digit needs a third index bit."""
+    bits, cells = product.source.width, 0
+    for choices in product.digits:
+        if len(choices) > 4:
+            cells += 2 * bits
+        elif len(choices) > 1:
+            cells += bits + (2 in map(abs, choices))
+    return Area(cells)
+
+
 @lru_cache(maxsize=4096)
-def products_area(product: Product, count: int) -> Area:
-    """`count` products and their sum."""
-    terms = product.outline()
+def products_area(
+    product: Product, count: int, technology: Technology, *, fixed: bool = False
+) -> Area:
+    """`count` products and their sum. With `fixed` constants, rows are wires and zeros vanish."""
     if isinstance(product, PairedProduct):
-        each = Area(flip_flops=terms[0].shape.width, dsp=0.5)
-        return (
-            each * count
-            + (
-                tree_area(terms[:1] * count)
-                + tree_area(sorted(terms * count, key=lambda term: -term.high))
-            )
-            * 0.5
-        )
+        lower = product.outline()[:1]
+        upper = sorted(product.outline() * count, key=lambda term: -term.high)
+        trees = tree_area(lower * count, technology) + tree_area(upper, technology)
+        return trees * 0.5 + Area(flip_flops=lower[0].shape.width, dsp=0.5) * count
+    tree = tree_area(sorted(product.outline() * count, key=lambda term: term.shift), technology)
     if isinstance(product, BlockProduct):
-        each = Area(flip_flops=sum(term.shape.width for term in terms), dsp=len(terms))
-    else:
-        rows = [choices for choices in product.digits if len(choices) > 1]
-        each = Area(sum((product.source.width + 1) * (1 + (len(row) > 4)) for row in rows))
-    return each * count + tree_area(sorted(terms * count, key=lambda term: term.shift))
+        return tree + blocks_area(product, technology) * count
+    if fixed:
+        digits = [digit for choices in product.digits if choices != (0,) for digit in choices]
+        return tree * (1 - digits.count(0) / max(len(digits), 1))
+    # Rows of one bit share their LUTs with the first adders.
+    return tree + _rows_area(product) * (count / 2 if product.source.width == 1 else count)
 
 
 @estimate.register
@@ -88,7 +103,8 @@ def _window(spec: WindowSpec, technology: Technology) -> Area:
     ring = technology.ram(spec.depth, spec.lanes * spec.source.width)[1]
     tap = ring + Area(bits, bits + 5 + spec.lanes * spec.result.width)
     bounds = sum((2 + len(set(b.starts))) * b.limit.bit_length() for b in scan.bounds)
-    return tap * scan.taps + counter_area(*scan.counts) + Area(8 * bits + bounds, 8 * bits + 12)
+    control = Area(8 * bits + bounds, 6 * bits + 6 + bounds / 2)
+    return tap * scan.taps + counter_area(*scan.counts) + control
 
 
 @estimate.register
@@ -111,29 +127,35 @@ def _wiring(spec: ExtendSpec | TableSpec, technology: Technology) -> Area:
 def _threshold(spec: ThresholdSpec, technology: Technology) -> Area:
     bits, comparisons = spec.source.width, len(spec.compared) + spec.searched
     lane = Area(
-        comparisons * (1.5 * bits + 2) + spec.result.width,
-        spec.searched * (LEAD + 1) * (bits + spec.searched / 2) + comparisons + spec.result.width,
+        comparisons * bits * technology.comparison_cells + spec.result.width,
+        spec.searched * (LEAD + 1) * (bits + spec.searched / 2 + 1)
+        + comparisons
+        + spec.result.width,
     )
     return lane * spec.lanes + counter_area(spec.words) * (1 + spec.searched)
 
 
 @estimate.register
 def _matvec(spec: MatVecSpec, technology: Technology) -> Area:
-    per_output = products_area(spec.product, spec.taps * spec.inputs)
+    per_output = products_area(
+        spec.product, spec.taps * spec.inputs, technology, fixed=spec.words == 1
+    )
     return per_output * spec.sums + counter_area(spec.words)
 
 
 @estimate.register
 def _pool(spec: PoolSpec, technology: Technology) -> Area:
     if spec.largest:
-        return Area(2 * spec.source.width, spec.source.width) * ((spec.taps - 1) * spec.lanes)
-    return tree_area([Term(*limits(spec.source))] * spec.taps) * spec.lanes
+        per_bit = Area(1 + technology.comparison_cells, 1)
+        return per_bit * (spec.source.width * (spec.taps - 1) * spec.lanes)
+    return tree_area([Term(*limits(spec.source))] * spec.taps, technology) * spec.lanes
 
 
 @estimate.register
 def _accumulator(spec: AccumulatorSpec, technology: Technology) -> Area:
     width = spec.lanes * spec.shape.width
-    area = Area(width * (1 + spec.largest), width) + counter_area(spec.steps, spec.interleave)
+    cells = width * (1 + spec.largest * technology.comparison_cells)
+    area = Area(cells + 2, width + 3) + counter_area(spec.steps, spec.interleave)
     if spec.interleave > 1:
         area += technology.ram(spec.interleave, width)[1] + counter_area(spec.interleave)
     return area
@@ -148,20 +170,24 @@ def _serializer(spec: SerializerSpec, technology: Technology) -> Area:
 @estimate.register
 def _rescale(spec: RescaleSpec, technology: Technology) -> Area:
     x_bits, total_bits = spec.product.source.width, spec.total_shape.width
-    offset_bits = spec.offset.width
-    lane = products_area(spec.product, 1) + Area(
-        spec.biased_bits * (1 + bool(spec.invert.width))
-        + x_bits * (x_bits < spec.biased_bits)
-        + offset_bits * (spec.negative_offset is not None)
-        + total_bits
-        + 4 * spec.result.width,
-        spec.biased_bits
-        + x_bits
-        + spec.multiplier.width
-        + offset_bits * (1 + spec.product_latency // spec.passes)
-        + total_bits
-        + 2.5 * spec.result.width,
+    offset_bits = max(field.width for field in spec.scale_fields[1:])
+    serial, fixed = spec.passes > 1, not spec.multiplier.width
+    bias = Area(
+        spec.biased_bits * (bool(spec.bias.magnitude) + bool(spec.invert.width)), spec.biased_bits
     )
-    if spec.passes > 1:
-        lane += Area(total_bits + spec.passes * spec.product.stored_bits)
+    saturation = Area(x_bits * (x_bits < spec.biased_bits), x_bits)
+    product = products_area(spec.product, 1, technology, fixed=fixed and not serial)
+    offset = Area(
+        offset_bits * (spec.negative_offset is not None),
+        spec.multiplier.width + offset_bits * (1 + spec.product_latency // spec.passes),
+    )
+    # Below the shift only the carry counts, and a constant offset has no bits there.
+    adding = total_bits if serial else min(total_bits, total_bits - spec.offset.zeros + 1)
+    total = Area(adding, total_bits if serial else total_bits - spec.shift)
+    ties = Area(spec.shift / 3 + spec.result.width, 1) * (spec.tie_parity is not None)
+    clamp = Area(spec.result.width + 5, 2.5 * spec.result.width)
+    lane = bias + saturation + product + offset + total + ties + clamp
+    if serial:
+        pieces = spec.passes * spec.product.stored_bits
+        lane += Area(total_bits + (pieces - spec.product.stored_bits) * (not fixed), fixed * pieces)
     return lane * spec.lanes + counter_area(spec.words, spec.words) + Area(0, spec.latency)

@@ -11,9 +11,6 @@ from hwgen.mapping.goal import Goal
 from hwgen.mapping.netlist import Netlist
 from hwgen.mapping.plan import Plan, Unit
 
-_ROUTABLE_SHARE = 0.92
-"""Place-and-route cannot use every cell of a chip."""
-
 _DSP_SURCHARGES = (0.05, 1, 3, 10, 1e4)
 _BRAM_SURCHARGES = (0.05, 0.4, 1, 4, 1e4)
 _ROUNDS = 3
@@ -34,8 +31,8 @@ def limits_of(goal: Goal) -> Area:
         return available if asked is None else min(available, asked)
 
     return Area(
-        least(board.logic_cells * _ROUTABLE_SHARE, goal.max_logic),
-        board.flip_flops * _ROUTABLE_SHARE,
+        least(board.logic_cells * goal.technology.usable_share, goal.max_logic),
+        board.flip_flops * goal.technology.usable_share,
         least(board.dsp, goal.max_dsp),
         least(board.bram, goal.max_bram),
     )

@@ -17,39 +17,39 @@ from hwgen.gateware.operators import (
 )
 from hwgen.gateware.products import BlockProduct
 from hwgen.mapping.area import Area
-from hwgen.mapping.estimate import counter_area, estimate, tree_area
+from hwgen.mapping.estimate import blocks_area, counter_area, estimate, tree_area
 from hwgen.mapping.technology import Technology
 
 
-def multiplier_area(multiplier: Multiplier) -> Area:
+def multiplier_area(multiplier: Multiplier, technology: Technology) -> Area:
     terms = multiplier.product.outline()
     bits, halves = sum(term.shape.width for term in terms), multiplier.outline()
-    area = sum(map(tree_area, halves), Area())
+    area = sum((tree_area(half, technology) for half in halves), Area())
     if len(halves) > 1:
         upper = reduce(Term.plus, halves[1])
         area += Area(upper.shape.width, upper.shape.width + upper.shift)
     if isinstance(multiplier.product, BlockProduct):
-        return area + Area(flip_flops=bits, dsp=len(terms))
+        return area + blocks_area(multiplier.product, technology)
     return area + Area(bits * isinstance(multiplier.product, RowProduct))
 
 
-def _lane_area(node: Node, operands: list[Node]) -> Area:
+def _lane_area(node: Node, operands: list[Node], technology: Technology) -> Area:
     bits = node.shape.width
     widest = max((operand.shape.width for operand in operands), default=0)
     match node.action:
         case Binary("lt"):
-            return Area(widest, 1)
+            return Area(widest * technology.comparison_cells, 1)
         case Binary() | Select():
             return Area(bits, bits)
         case Extreme(latency=latency):
-            return Area(widest + bits, bits * latency)
+            return Area(widest * technology.comparison_cells + bits, bits * latency)
         case Shifter(amount_bits=levels, latency=latency):
             mean = (operands[0].shape.width + bits) / 2
             return Area(mean * levels, mean * latency)
         case BitLength():
             return Area(1.5 * widest, widest / 2 + bits)
         case Multiplier() as multiplier:
-            return multiplier_area(multiplier)
+            return multiplier_area(multiplier, technology)
     return Area()
 
 
@@ -57,7 +57,7 @@ def _lane_area(node: Node, operands: list[Node]) -> Area:
 def _pipeline(spec: FormulaPipelineSpec, technology: Technology) -> Area:
     area = Area(flip_flops=spec.latency)
     for index, node in enumerate(spec.nodes):
-        lane = _lane_area(node, [spec.nodes[operand] for operand in node.operands])
+        lane = _lane_area(node, [spec.nodes[operand] for operand in node.operands], technology)
         area += (lane + Area(flip_flops=node.shape.width * spec.wait(index))) * node.lanes
         if isinstance(node.action, Constants):
             area += counter_area(node.action.words, node.action.repeats)

@@ -101,4 +101,4 @@ def _cheapest_multiplier(
         constants = np.array([number >> zeros[1]], object)
         digits = DigitProduct.fitted(source, constants)
         candidates.append(Multiplier(digits, zeros, int(digits.excess(constants)[0])))
-    return min(candidates, key=lambda each: technology.prices.of(multiplier_area(each)))
+    return min(candidates, key=lambda each: technology.prices.of(multiplier_area(each, technology)))

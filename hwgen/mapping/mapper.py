@@ -174,7 +174,7 @@ class _Mapper:
             wide = max(limits.dsp, self._fewest)
             if board := self._goal.capacity:
                 modest = smallest.area.logic_cells < _HALF * board.logic_cells
-                logic = board.logic_cells * (_HALF if modest else _MOST)
+                logic = min(limits.logic_cells, board.logic_cells * (_HALF if modest else _MOST))
 
         # The search works with rough areas, so it retreats until its result really fits.
         room = 1.0

@@ -2,9 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 
 from hwgen.mapping.area import Area
 from hwgen.mapping.layout import ceil_div
+
+_LUT_WORDS = 16
+_WORDS_PER_CELL = 6.5
+"""What a column of random bits takes beyond one LUT, its multiplexers included."""
 
 
 @dataclass(frozen=True)
@@ -24,77 +29,123 @@ class Prices:
         )
 
 
+def mux_cells(inputs: int) -> float:
+    """The LUTs that pick one bit out of `inputs`."""
+    return min(inputs - 1, 0.75 * inputs)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Technology:
-    """Memory shapes are (words, bits). A LUT RAM of `lut_ram` takes `lut_ram_cells`."""
+    """A family as Yosys maps to it.
+
+    A DSP block multiplies two signed numbers of `dsp_bits`, and half a block two of
+    `half_dsp_bits`. Yosys builds a `*` in logic if an operand has fewer bits than `dsp_least[0]`,
+    or both together fewer than `dsp_least[1]`.
+
+    Memory shapes are (words, bits). A LUT RAM of `lut_ram` takes `lut_ram_cells`. An adder takes a
+    cell per bit of its sum and `adder_cells` more, and a comparison `comparison_cells` per bit.
+    Place-and-route can fill `usable_share` of the LUTs and of the flip-flops at the same time.
+    """
 
     dsp_bits: int
+    half_dsp_bits: int = 0
+    dsp_least: tuple[int, int] = (2, 4)
     bram_shapes: tuple[tuple[int, int], ...]
     lut_ram: tuple[int, int] | None
     lut_ram_cells: int = 0
+    adder_cells: float = 0.5
+    comparison_cells: float = 1
+    usable_share: float = 0.92
     prices: Prices = Prices()
+
+    def product(self, a_bits: int, b_bits: int) -> Area:
+        """One `*` whose operands fit a DSP block."""
+        if min(a_bits, b_bits) < self.dsp_least[0] or a_bits + b_bits < self.dsp_least[1]:
+            return Area(2.5 * a_bits * b_bits)
+        return Area(dsp=0.5 if max(a_bits, b_bits) <= self.half_dsp_bits else 1)
 
     def rom(self, words: int, width: int) -> tuple[str, Area]:
         """The cheapest style for a ROM with an output register, and its area."""
         if words == 1:
             return "logic", Area()
-        cells = (
-            width * (1 << max(0, (words - 1).bit_length() - 4))
-            if words > 4
-            else min(width, 1 << words)
+        columns, cells = float(width), words / _WORDS_PER_CELL - 0.6
+        if words <= _LUT_WORDS:
+            # Few words allow few different columns, and equal ones are built once.
+            patterns = 1 << words
+            columns, cells = (patterns - 2) * (1 - (1 - 1 / patterns) ** width), 1
+        return self._cheapest(
+            logic=Area(cells * columns, 2 * columns),
+            block=_blocks(self.bram_shapes, words, width, False) + Area(0, width),
         )
-        in_logic = Area(cells, flip_flops=2 * min(width, 1 << min(words, 16)))
-        return self._cheapest(logic=in_logic, block=self._blocks(words, width) + Area(0, width))
 
     def ram(self, words: int, width: int) -> tuple[str, Area]:
         """The cheapest style for a memory with a write port and a registered read port."""
         styles = {
-            "logic": Area(0.7 * width * (words - 1) + words, width * (words + 1)),
-            "block": self._blocks(words, width),
+            "logic": Area(width * mux_cells(words) + words, width * (words + 1)),
+            "block": _blocks(self.bram_shapes, words, width, True),
         }
         if self.lut_ram:
             banks, columns = ceil_div(words, self.lut_ram[0]), ceil_div(width, self.lut_ram[1])
-            cells = banks * columns * self.lut_ram_cells + (banks - 1) * (0.8 * width + 1)
+            cells = banks * columns * self.lut_ram_cells + width * mux_cells(banks) + banks - 1
             styles["distributed"] = Area(cells, width)
         return self._cheapest(**styles)
-
-    def _blocks(self, words: int, width: int) -> Area:
-        blocks, banks = min(
-            (ceil_div(words, depth) * ceil_div(width, bits), ceil_div(words, depth))
-            for depth, bits in self.bram_shapes
-        )
-        return Area(0.8 * width * (banks - 1), bram=blocks)
 
     def _cheapest(self, **styles: Area) -> tuple[str, Area]:
         return min(styles.items(), key=lambda entry: self.prices.of(entry[1]))
 
 
-ECP5 = Technology(
-    dsp_bits=18,
-    bram_shapes=((16384, 1), (8192, 2), (4096, 4), (2048, 9), (1024, 18), (512, 36)),
-    lut_ram=(16, 4),
-    lut_ram_cells=6,
-)
+@lru_cache(maxsize=4096)
+def _blocks(shapes: tuple[tuple[int, int], ...], words: int, width: int, written: bool) -> Area:
+    """The shape that Yosys picks, by its own costs. Banks of a ROM can share a block's columns."""
+    block_cost = 256 if shapes[0][0] * shapes[0][1] > 4096 else 128
+    options = []
+    for depth, bits in shapes:
+        banks = ceil_div(words, depth)
+        blocks = banks * ceil_div(width, bits) if written else ceil_div(banks * width, bits)
+        options.append((block_cost * blocks + width * (banks - 1), banks, blocks))
+    _, banks, blocks = min(options)
+    return Area(width * mux_cells(banks), (banks - 1).bit_length(), bram=blocks)
+
+
+_SHAPES_OF_18_KBIT = ((16384, 1), (8192, 2), (4096, 4), (2048, 9), (1024, 18), (512, 36))
+
+ECP5 = Technology(dsp_bits=18, bram_shapes=_SHAPES_OF_18_KBIT, lut_ram=(16, 4), lut_ram_cells=6)
 
 TECHNOLOGIES: Mapping[str, Technology] = {
     "ecp5": ECP5,
+    # A flip-flop shares a cell only with the LUT that feeds it, so it is dear and fills the chip.
     "ice40": Technology(
         dsp_bits=16,
+        dsp_least=(2, 11),
         bram_shapes=((2048, 2), (1024, 4), (512, 8), (256, 16)),
         lut_ram=None,
-        prices=Prices(flip_flop=0.5, dsp=100, bram=100),
+        adder_cells=-0.5,
+        comparison_cells=2,
+        usable_share=0.66,
+        prices=Prices(flip_flop=0.5, dsp=60, bram=100),
     ),
     "gowin": Technology(
-        dsp_bits=18, bram_shapes=ECP5.bram_shapes, lut_ram=(16, 4), lut_ram_cells=6
+        dsp_bits=18,
+        half_dsp_bits=9,
+        dsp_least=(4, 8),
+        bram_shapes=_SHAPES_OF_18_KBIT,
+        lut_ram=(16, 4),
+        lut_ram_cells=6,
+        prices=Prices(dsp=60),
     ),
     "xilinx7": Technology(
-        dsp_bits=18, bram_shapes=ECP5.bram_shapes, lut_ram=(32, 6), lut_ram_cells=4
+        dsp_bits=18,
+        dsp_least=(2, 9),
+        bram_shapes=_SHAPES_OF_18_KBIT,
+        lut_ram=(32, 6),
+        lut_ram_cells=4,
     ),
     "cyclonev": Technology(
         dsp_bits=18,
+        dsp_least=(4, 8),
         bram_shapes=((8192, 1), (4096, 2), (2048, 5), (1024, 10), (512, 20), (256, 40)),
-        lut_ram=(32, 20),
-        lut_ram_cells=20,
+        lut_ram=(32, 1),
+        lut_ram_cells=1,
         prices=Prices(bram=120),
     ),
 }

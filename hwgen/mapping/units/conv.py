@@ -128,7 +128,7 @@ class ConvUnit(AccumulatingUnit):
         ragged = any(size % part for size, part in zip(self._size.sizes, fold.sizes, strict=True))
         product = min(
             self._products(ragged, fold.outputs % 2 == 0, technology.dsp_bits),
-            key=lambda product: technology.prices.of(products_area(product, 8)),
+            key=lambda product: technology.prices.of(products_area(product, 8, technology)),
         )
         assert self.finisher is not None
         matvec = MatVecSpec(
