@@ -21,7 +21,7 @@ from hwgen.mapping.layout import Layout, ceil_div
 from hwgen.mapping.technology import ECP5, Technology
 from hwgen.progress import no_progress
 
-_BRIDGE_WITHOUT_BUFFERS = Area(logic_cells=400, flip_flops=190)
+_BRIDGE_WITHOUT_BUFFERS = Area(logic_cells=350, flip_flops=172)
 
 
 def link_module(name: str) -> str:

@@ -69,7 +69,8 @@ class HostLink:
                 log.warning("The data has only %d samples; sending those", len(dataset))
             dataset = dataset.head(samples)
         retries = self._session.retries
-        parts, cycles, comparison = [], [], _Comparison()
+        cycles: list[int] = []
+        parts, comparison = [], _Comparison()
         for batch in dataset.batches(batch_size(program)):
             inputs, frames = encode_inputs(program, batch.inputs), []
             for sample in range(len(batch)):
@@ -147,8 +148,9 @@ class _Comparison:
         if self.mismatches:
             raise CheckError(
                 f"The board differs from the golden model: {self.mismatches:,} mismatches in "
-                f"{samples:,} samples. The first is in {self.first}.\nThe link's checksums held, so "
-                "the core computed this. Check that the design passes `hwgen sim` and met its clock."
+                f"{samples:,} samples. The first is in {self.first}.\n"
+                "The link's checksums held, so the core computed this. Check that the design "
+                "passes `hwgen sim` and met its clock."
             )
 
 

@@ -15,12 +15,17 @@ log = logging.getLogger(__name__)
 
 _GREETINGS, _ATTEMPTS = 3, 10
 _BITS_PER_BYTE = 10
+_MOST_BYTE_TIMES = 128
 # Fewer bytes than this between two flags are noise: either half of a split reply may be, not both.
 _SHORTEST_PACKET = 4
 
 
 class _LineError(Exception):
     """What went wrong with one request."""
+
+
+class _Silence(_LineError):
+    """Nothing came in time."""
 
 
 class Session:
@@ -33,6 +38,7 @@ class Session:
         self._received = bytearray()
         self._heard = False
         self._in_step = False
+        self._byte_times = 8  # allowed for each byte of a request to arrive
         channels = [port.channel for port in plan.inputs + plan.outputs]
         # Far more than a working board sends between a request and the end of its reply.
         heartbeats = 4 * plan.latency // HEARTBEAT_CYCLES
@@ -58,9 +64,9 @@ class Session:
                 "board's port, and load this folder's bitstream with `make program`."
             )
         raise CheckError(
-            f"Nothing answers on {port} at {baud:,} baud. Check that this is the board's UART (many "
-            "boards show two ports), that the bitstream is loaded (`make program`), and on header "
-            "pins that the adapter's TX goes to uart_rx."
+            f"Nothing answers on {port} at {baud:,} baud. Check that this is the board's UART "
+            "(many boards show two ports), that the bitstream is loaded (`make program`), and on "
+            "header pins that the adapter's TX goes to uart_rx."
         )
 
     def transfer(self, inputs: Sequence[bytes]) -> tuple[list[bytes], int]:
@@ -75,6 +81,9 @@ class Session:
                 log.info("Sending the frame again: %s", error)
                 self.retries += 1
                 cause = error
+                if isinstance(error, _Silence):
+                    # The virtual board of a large design takes a chunk slower than the baud rate.
+                    self._byte_times = min(4 * self._byte_times, _MOST_BYTE_TIMES)
             else:
                 self._in_step = True
                 return result
@@ -112,7 +121,8 @@ class Session:
         self._sequence = (self._sequence + 1) % 256
         request = encode_request(self._sequence, port, chunk)
         self._allowance = self._most_bytes
-        seconds = self._patience + len(request) * _BITS_PER_BYTE / self._line.baudrate
+        bits = len(request) * _BITS_PER_BYTE * self._byte_times
+        seconds = self._patience + bits / self._line.baudrate
         # Setting a timeout sets up the whole port again, which is slow on some drivers.
         if seconds > (self._line.timeout or 0):
             self._line.timeout = self._line.write_timeout = seconds
@@ -156,7 +166,7 @@ class Session:
             raise _LineError("the core did not finish")
         data = self._line.read(max(1, self._line.in_waiting))
         if not data:
-            raise _LineError("the board fell silent")
+            raise _Silence("the board fell silent")
         self._heard = True
         self._allowance -= len(data)
         self._received += data

@@ -183,7 +183,8 @@ class Bridge(wiring.Component):
     def _add_buffers(self, m: Module, clear: Any) -> tuple[list[InputBuffer], list[OutputBuffer]]:
         sources = [InputBuffer(channel) for channel in self._inputs]
         sinks = [OutputBuffer(channel) for channel in self._outputs]
-        for role, buffers in (("input", sources), ("output", sinks)):
+        roles: dict[str, list[Any]] = {"input": sources, "output": sinks}
+        for role, buffers in roles.items():
             for index, buffer in enumerate(buffers):
                 m.submodules[f"{role}_buffer{index}"] = ResetInserter(clear)(buffer)
                 wiring.connect(m, buffer.axis, wiring.flipped(getattr(self, f"{role[0]}{index}")))

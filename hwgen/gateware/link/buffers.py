@@ -107,7 +107,7 @@ class InputBuffer(wiring.Component):
 
 
 class OutputBuffer(wiring.Component):
-    """Take beats until `full`, then give the chunk byte by byte. `complete`: the frame has ended."""
+    """Take beats until `full`, then give the chunk byte by byte. `complete` ends the frame."""
 
     axis: Any
     full: Signal
