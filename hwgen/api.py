@@ -24,6 +24,7 @@ from hwgen.config import (
     SimOptions,
     SynthOptions,
     design_goal,
+    preprocessing,
     resolve,
 )
 from hwgen.data import Dataset, load_dataset, sample_shape
@@ -33,6 +34,7 @@ from hwgen.errors import InputError
 from hwgen.graph import Graph, identifier
 from hwgen.graph.cut import cut_graph
 from hwgen.graph.file import save_graph
+from hwgen.graph.pixels import with_pixels, without_pixels
 from hwgen.integer import host
 from hwgen.integer.lowering import lower
 from hwgen.link import HostLink as HostLink
@@ -42,6 +44,7 @@ from hwgen.ops.evaluate import evaluate
 from hwgen.passes import prepare
 from hwgen.pll import achieved_mhz
 from hwgen.progress import Progress, no_progress
+from hwgen.quant.pixels import calibration_data
 from hwgen.report.accuracy import top1_accuracy
 from hwgen.report.fit import boards_that_fit
 from hwgen.report.outputs import check_destination, save_outputs
@@ -196,6 +199,12 @@ def build(
 
 
 def _load(model: Model, settings: Options, progress: Progress) -> Graph:
+    graph = _read(model, settings, progress)
+    steps = preprocessing(settings, graph)
+    return with_pixels(without_pixels(graph)[0], steps) if steps else graph
+
+
+def _read(model: Model, settings: Options, progress: Progress) -> Graph:
     outputs = settings.get("outputs") or ()
     if isinstance(model, Graph):
         return cut_graph(model, outputs)
@@ -223,8 +232,11 @@ def _dataset(source: Data, graph: Graph) -> Dataset:
 
 
 def _quantize(graph: Graph, settings: Options, progress: Progress) -> tuple[Graph, Dataset | None]:
-    """The quantized graph, and the calibration data if there is any."""
-    calibration = _dataset(settings["calibrate"], graph) if "calibrate" in settings else None
+    """The quantized graph, and the calibration data if there is any that it takes as input."""
+    calibration = samples = None
+    if "calibrate" in settings:
+        calibration, samples = calibration_data(settings["calibrate"], graph)
+    graph, steps = without_pixels(graph)
     target = settings.get("target") or "int8"
     quantized = quant.quantize(graph, calibration, target=target, progress=progress)
     unused = [key for key in ("calibrate", "target") if key in settings]
@@ -232,7 +244,7 @@ def _quantize(graph: Graph, settings: Options, progress: Progress) -> tuple[Grap
         _log.warning(
             "The model is already quantized, so its scales do not follow %s.", " or ".join(unused)
         )
-    return quantized, calibration
+    return with_pixels(quantized, steps), samples
 
 
 def _emit(graph: Graph, directory: Path, settings: Options, progress: Progress) -> dict[str, Any]:

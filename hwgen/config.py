@@ -7,15 +7,19 @@ import dataclasses
 import os
 import re
 from collections.abc import Mapping, Sequence
+from fractions import Fraction
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import numpy as np
 import pydantic
 from pydantic import Field, SkipValidation
 from typing_extensions import TypedDict  # pydantic refuses typing's before Python 3.12
 
 from hwgen.board import is_board_file
 from hwgen.errors import InputError
+from hwgen.graph import Graph
+from hwgen.graph.pixels import Preprocessing
 from hwgen.mapping.goal import Folding, Goal
 from hwgen.mapping.ports import PortStyle
 from hwgen.toml_file import read_toml, unknown_key
@@ -23,6 +27,8 @@ from hwgen.toml_file import read_toml, unknown_key
 FilePath = str | os.PathLike[str]
 Data = Any
 """A file's path, an array with samples first, or a mapping of such arrays by name."""
+Numbers = Any
+"""A number, a sequence of them, or text such as "1/255" or "0.485, 0.456, 0.406"."""
 
 
 # As text, 64 and "64" are the same number, and `true` is none.
@@ -52,6 +58,10 @@ class QuantizeOptions(TypedDict, total=False):
     outputs: Annotated[Sequence[str], _AS_LIST] | None
     calibrate: Data
     target: str | None
+    pixel_scale: Numbers
+    pixel_mean: Numbers
+    pixel_std: Numbers
+    pixel_inputs: Annotated[Sequence[str], _AS_LIST] | None
 
 
 class EmitOptions(QuantizeOptions, total=False):
@@ -144,6 +154,37 @@ def design_goal(options: Options) -> Goal:
             if (factors := {key: settings[key] for key in fields & settings.keys()})
         },
     )
+
+
+def preprocessing(options: Options, graph: Graph) -> dict[str, Preprocessing]:
+    """What the `pixel_` options ask for, by input."""
+    given: Mapping[str, Any] = options
+    keys = [key for key in ("scale", "mean", "std") if f"pixel_{key}" in given]
+    names = options.get("pixel_inputs")
+    if not keys and not names:
+        return {}
+    if not set(names or ()) <= set(graph.inputs) or (not names and len(graph.inputs) > 1):
+        raise InputError(
+            "Name the inputs that take pixels with --pixel-inputs. The model has "
+            f"{', '.join(map(repr, graph.inputs))}."
+        )
+    step = Preprocessing(**{key: _numbers(f"pixel_{key}", given[f"pixel_{key}"]) for key in keys})
+    if 0 in (*step.scale, *step.std):
+        raise InputError("pixel_scale and pixel_std cannot be 0. Their default is 1.")
+    return dict.fromkeys(names or graph.inputs, step)
+
+
+def _numbers(key: str, given: Numbers) -> tuple[float, ...]:
+    text = given if isinstance(given, str) else " ".join(map(str, np.ravel(given)))
+    words = re.findall(r"[^\s,;()\[\]]+", re.sub(r"\s*/\s*", "/", text))
+    try:
+        ratios = [word.partition("/") for word in words or [""]]
+        return tuple(float(Fraction(top) / Fraction(bottom or 1)) for top, _, bottom in ratios)
+    except (ValueError, ArithmeticError) as error:
+        raise InputError(
+            f"{key} must be a number or one per channel, as in 1/255 or 0.485,0.456,0.406, "
+            f"not {text!r}."
+        ) from error
 
 
 def _seconds(duration: str) -> float:

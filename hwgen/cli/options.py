@@ -21,12 +21,13 @@ def _option(panel: str, metavar: str, text: str, *names: str, **settings: Any) -
 
 _quantization = functools.partial(_option, "Quantization")
 _design = functools.partial(_option, "Design")
+_pixels = functools.partial(_option, "Preprocessing")
 _ports = functools.partial(_option, "Ports")
 _simulation = functools.partial(_option, "Simulation")
 _synthesis = functools.partial(_option, "Synthesis")
 _messages = functools.partial(_option, "Messages")
 
-Model = Annotated[Path, typer.Argument(metavar="MODEL", help="An .onnx, .pt2 or .hwg file.")]
+Model = Annotated[Path, typer.Argument(metavar="MODEL", help="An .onnx, .tflite, .pt2 or .hwg file.")]
 OutputFolder = Annotated[
     Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write the design to.")
 ]
@@ -54,6 +55,15 @@ class QuantizeFlags(OptionGroup):
     target: Annotated[str | None, _quantization("NAME", "The rules to follow. Default: int8.")] = (
         None
     )
+    pixel_scale: Annotated[
+        str | None,
+        _pixels("X", "Take uint8 pixels; the model gets (pixel × scale − mean) / std. As 1/255."),
+    ] = None
+    pixel_mean: Annotated[str | None, _pixels("X,...", "One, or one per channel.")] = None
+    pixel_std: Annotated[str | None, _pixels("X,...", "One, or one per channel.")] = None
+    pixel_inputs: Annotated[
+        list[str] | None, _pixels("NAME", "Which of several inputs takes pixels. Repeatable.")
+    ] = None
     outputs: Outputs = None
     config: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Options in TOML. Flags override them.")

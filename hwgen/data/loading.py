@@ -41,6 +41,12 @@ def load_dataset(source: DataSource, graph_inputs: Sequence[Tensor]) -> Dataset:
     return Dataset(inputs, _classes(arrays[label_key], max(counts.values()), origin))
 
 
+def holds_integers(source: DataSource, graph_inputs: Sequence[Tensor], name: str) -> bool:
+    """Whether the samples for the input `name` are stored as integers."""
+    arrays, tensor = _arrays(source), next(t for t in graph_inputs if t.name == name)
+    return arrays[_input_key(tensor, arrays, len(graph_inputs), "the data")].dtype.kind in "iub"
+
+
 def _arrays(source: DataSource) -> Mapping[str, np.ndarray]:
     if isinstance(source, Dataset):
         return source.inputs
@@ -49,7 +55,7 @@ def _arrays(source: DataSource) -> Mapping[str, np.ndarray]:
     if not isinstance(source, str | os.PathLike):
         return {"x": np.asarray(source)}
     try:
-        with open(source, "rb") as file:
+        with open(Path(source).expanduser(), "rb") as file:
             content = np.load(file, allow_pickle=False)
             return {"x": content} if isinstance(content, np.ndarray) else dict(content)
     except OSError as error:
@@ -75,6 +81,8 @@ def _input_key(tensor: Tensor, arrays: Mapping[str, np.ndarray], inputs: int, or
     for wanted in accepted:
         if key := _find(wanted, list(arrays)):
             return key
+    if inputs == len(arrays) == 1 and not _find("y", list(arrays)):
+        return next(iter(arrays))
     raise InputError(
         f"There is no array {' or '.join(map(repr, accepted))} in {origin}, which holds "
         f"{', '.join(map(repr, arrays)) or 'nothing'}. Save the samples under that name."
@@ -85,7 +93,7 @@ def _fitted(array: np.ndarray, tensor: Tensor, what: str) -> np.ndarray:
     if array.size == 0:
         raise InputError(f"{what} is empty. Give at least one sample.")
     expected = sample_shape(tensor.shape)
-    if array.ndim == 0 or array.shape[1:] not in (expected, tensor.shape):
+    if array.ndim == 0 or _long_axes(array.shape[1:]) != _long_axes(expected):
         raise InputError(
             f"{what} has shape {array.shape}, but the model's input {tensor.name!r} needs "
             f"({', '.join(['samples', *map(str, expected)])}). "
@@ -94,8 +102,13 @@ def _fitted(array: np.ndarray, tensor: Tensor, what: str) -> np.ndarray:
     return _converted(array, tensor, what).reshape(len(array), *tensor.shape)
 
 
+def _long_axes(shape: Shape) -> Shape:
+    """Axes of size 1, such as a single channel, do not change the order of the values."""
+    return tuple(size for size in shape if size != 1)
+
+
 def _shape_advice(found: Shape, expected: Shape) -> str:
-    if found == expected:
+    if _long_axes(found) == _long_axes(expected):
         return "If this is one sample, add an axis in front: x[None]."
     if len(expected) > 1 and len(found) == len(expected) + 1:
         if (found[-1], *found[1:-1]) == expected:
@@ -110,10 +123,13 @@ def _shape_advice(found: Shape, expected: Shape) -> str:
 def _converted(array: np.ndarray, tensor: Tensor, what: str) -> np.ndarray:
     dtype = np.dtype(tensor.dtype)
     # Between integers and floats lies a scale that only the user knows.
-    if array.dtype.kind not in ("f" if dtype.kind == "f" else "iub"):
+    if array.dtype.kind not in ("fb" if dtype.kind == "f" else "iub"):
+        advice = "Scale the samples as for the source model"
+        if dtype == np.uint8:
+            advice = "Give whole values from 0 to 255 (with the --pixel options, raw pixels)"
         raise InputError(
             f"{what} has type {array.dtype}, but the model's input {tensor.name!r} takes {dtype}. "
-            f"Scale the samples as for the source model, then convert them: x.astype('{dtype}')."
+            + _type_advice(tensor)
         )
     with np.errstate(over="ignore"):
         converted = array.astype(dtype, copy=False)
@@ -121,11 +137,28 @@ def _converted(array: np.ndarray, tensor: Tensor, what: str) -> np.ndarray:
     if not usable.all():
         position = np.unravel_index(usable.argmin(), array.shape)
         found = "NaN" if np.isnan(array[position]) else array[position]
+        advice = "Remove or repair that sample." if dtype.kind == "f" else _type_advice(tensor)
         raise InputError(
             f"Sample {position[0]} of {what} holds {found}, which is no finite {dtype} value. "
-            "Remove or repair that sample."
+            + advice
         )
     return converted
+
+
+def _type_advice(tensor: Tensor) -> str:
+    grid, cast = tensor.quantization, f"astype('{tensor.dtype}')"
+    if tensor.dtype == "uint8":
+        return (
+            "Give whole values from 0 to 255 (with the --pixel options, raw pixels), then convert "
+            f"them: x.{cast}."
+        )
+    if grid is None or grid.axis is not None or "int" not in tensor.dtype:
+        return f"Scale the samples as for the source model, then convert them: x.{cast}."
+    return (
+        "It takes codes. Scale the samples as in training, then quantize them: "
+        f"(numpy.rint(x / {float(grid.scale):.9g}) + {grid.zero_point})"
+        f".clip({grid.low}, {grid.high}).{cast}."
+    )
 
 
 def _classes(labels: np.ndarray, samples: int, origin: str) -> np.ndarray | None:

@@ -9,6 +9,7 @@ from hwgen.data import Dataset
 from hwgen.emit.board import board_files
 from hwgen.emit.documents import document_files
 from hwgen.emit.flow import flow_files
+from hwgen.emit.handover import handover_files
 from hwgen.emit.internal_rtl import internal_rtl_files
 from hwgen.emit.link import boardless_link_file
 from hwgen.emit.memories import memory_files
@@ -53,5 +54,6 @@ def emit_design(
         **document_files(design, name, section),
     }
     files |= flow_files(name, files)
+    files |= handover_files(design, name, files)
     write_folder(Path(directory), files)
     return json.loads(files["report.json"])

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from hwgen.errors import InputError
 from hwgen.graph import Graph, Node, Tensor
+from hwgen.graph.pixels import without_pixels
 from hwgen.integer.lowering import edges
 from hwgen.integer.lowering.around_moves import clear_moves
 from hwgen.integer.lowering.chain import settle
@@ -17,6 +18,7 @@ from hwgen.integer.lowering.context import (
     refusal,
 )
 from hwgen.integer.lowering.curves import tflite_activation
+from hwgen.integer.lowering.pixels import enter_pixels, reordering_only
 from hwgen.integer.lowering.staircase import follows_float, round_as_float
 from hwgen.integer.lowering.tflite import tflite_kernel
 from hwgen.integer.lowering.unrounded import join, joins_in_float, whole_codes
@@ -29,12 +31,21 @@ from hwgen.ops.links import is_link
 
 def lower(graph: Graph) -> Program:
     """The integer program of a prepared and quantized graph."""
+    graph, preprocessing = without_pixels(graph)
     graph = clear_moves(graph)
     lowering = Lowering(graph, whole_codes)
     operands = lowering.operands
-    entries = [edges.input_edge(graph, name) for name in graph.inputs]
-    for edge in entries:
-        operands[edge.inner.name] = _enter(lowering, edge.inner)
+    host, entries, inputs = graph, [], []
+    for name in graph.inputs:
+        edge = edges.input_edge(graph, name)
+        if name in preprocessing:
+            value, operands[edge.inner.name] = enter_pixels(lowering, edge, preprocessing[name])
+            host, edge = reordering_only(host, edge)
+        else:
+            operands[edge.inner.name] = _enter(lowering, edge.inner)
+            value = operands[edge.inner.name].value
+        entries.append(edge)
+        inputs.append(edges.input_port(host, edge, value.name))
     exits = [edges.output_edge(graph, name, operands) for name in graph.outputs]
     for edge in exits:
         if edge.inner.data is not None:
@@ -47,9 +58,9 @@ def lower(graph: Graph) -> Program:
         name=graph.name,
         values=lowering.builder.values,
         steps=tuple(lowering.builder.steps),
-        inputs=tuple(edges.input_port(graph, e, values[e.inner.name]) for e in entries),
+        inputs=tuple(inputs),
         outputs=tuple(edges.output_port(graph, e, values[e.inner.name]) for e in exits),
-        prologue=edges.prologue(graph, entries),
+        prologue=edges.prologue(host, entries),
         epilogue=edges.epilogue(graph, exits, operands),
         macs=graph.metadata.get("macs", sum(node_macs(graph, n) for n in graph.nodes)),
         weights=graph.metadata.get("weights", sum(node_weights(graph, n) for n in graph.nodes)),
