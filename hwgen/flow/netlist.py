@@ -60,7 +60,8 @@ class Netlist:
         read: dict[int, set[str]] = defaultdict(set)
         outside: set[int] = set()
         for name, wire in self._wires.items():
-            if wire["hide_name"]:
+            # Only wires from the Verilog count. Yosys names its own after any neighbour.
+            if wire["hide_name"] or "hdlname" not in wire["attributes"]:
                 continue
             nets = _nets(wire["bits"])
             if not name.startswith(core):

@@ -131,6 +131,7 @@ class Flow:
         # Stopping before `check` leaves out `autoname`: it is slow, and its names mislead.
         lines = [
             *(f"read_verilog -defer {source}" for source in sources),
+            f'chparam -set MEM_DIR "mem" {top}',
             f"hierarchy -top {top}",
             f"setattr -set {INPUT_MARK} 1 i:*",
             f"{self.target.command} -top {top} -run :check",

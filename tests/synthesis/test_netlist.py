@@ -11,7 +11,7 @@ def cell(kind, output, **inputs):
 
 
 def wire(*bits, is_input=False, hidden=False):
-    attributes = {INPUT_MARK: "1"} if is_input else {}
+    attributes = {"hdlname": ""} | ({INPUT_MARK: "1"} if is_input else {})
     return {"bits": bits, "hide_name": int(hidden), "attributes": attributes}
 
 
