@@ -22,6 +22,9 @@ from hwgen.gateware.window import WindowSpec
 from hwgen.mapping.area import Area
 from hwgen.mapping.technology import Technology, mux_cells
 
+_PLAIN_ADDER_BITS = 3
+"""A sum of up to this width takes no carry chain."""
+
 
 @singledispatch
 def estimate(spec: Any, technology: Technology) -> Area:
@@ -31,12 +34,12 @@ def estimate(spec: Any, technology: Technology) -> Area:
 
 def counter_area(*counts: int) -> Area:
     bits = sum((count - 1).bit_length() + 1 for count in counts if count > 1)
-    return Area(1.5 * bits, bits + 1) if bits else Area()
+    return Area(1.3 * bits, bits + 1) if bits else Area()
 
 
 def queue_area(width: int, depth: int, technology: Technology) -> Area:
     bits = depth.bit_length() + 1
-    return technology.ram(fifo_words(depth), width)[1] + Area(4 * bits + 8, 3 * bits - 1)
+    return technology.ram(fifo_words(depth), width)[1] + Area(4 * bits + 4, 3 * bits - 1)
 
 
 @lru_cache(maxsize=4096)
@@ -56,8 +59,8 @@ def tree_area(terms: Sequence[Term], technology: Technology) -> Area:
         for pair, total in zip(pairs, terms, strict=True):
             flip_flops += total.shape.width
             if len(pair) == 2:
-                passing = abs(pair[0].shift - pair[1].shift)
-                cells += total.shape.width - passing + technology.adder_cells
+                bits = total.shape.width - abs(pair[0].shift - pair[1].shift)
+                cells += bits + (technology.adder_cells if bits > _PLAIN_ADDER_BITS else -0.5)
     return Area(cells, flip_flops)
 
 
@@ -103,7 +106,7 @@ def _window(spec: WindowSpec, technology: Technology) -> Area:
     ring = technology.ram(spec.depth, spec.lanes * spec.source.width)[1]
     tap = ring + Area(bits, bits + 5 + spec.lanes * spec.result.width)
     bounds = sum((2 + len(set(b.starts))) * b.limit.bit_length() for b in scan.bounds)
-    control = Area(8 * bits + bounds, 6 * bits + 6 + bounds / 2)
+    control = Area((7 + technology.adder_cells) * bits + bounds, 6 * bits + 6 + bounds / 2)
     return tap * scan.taps + counter_area(*scan.counts) + control
 
 

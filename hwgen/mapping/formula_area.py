@@ -45,7 +45,7 @@ def _lane_area(node: Node, operands: list[Node], technology: Technology) -> Area
             return Area(widest * technology.comparison_cells + bits, bits * latency)
         case Shifter(amount_bits=levels, latency=latency):
             mean = (operands[0].shape.width + bits) / 2
-            return Area(mean * levels, mean * latency)
+            return Area(0.8 * mean * levels, mean * latency)
         case BitLength():
             return Area(1.5 * widest, widest / 2 + bits)
         case Multiplier() as multiplier:
