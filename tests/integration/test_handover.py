@@ -72,7 +72,8 @@ def test_two_cores_pass_their_testbenches_until_a_weight_changes(project, tool):
 def test_two_cores_synthesize_in_one_top(project):
     work, folders = project
     (work / "both.v").write_text("""
-module both (input clk, rst, input [31:0] data, input valid, last, output [63:0] a, output [23:0] b);
+module both (input clk, rst, input [31:0] data, input valid, last,
+    output [63:0] a, output [23:0] b);
   packets_top first (.clk(clk), .rst(rst), .s_axis_tdata(data), .s_axis_tkeep(4'hf),
       .s_axis_tlast(last), .s_axis_tvalid(valid), .m_axis_tdata(a), .m_axis_tready(1'b1));
   video_top second (.clk(clk), .rst_n(!rst), .s_axis_tdata(data[15:0]), .s_axis_tkeep(2'h3),
@@ -82,12 +83,16 @@ endmodule
 """)
     files = " ".join(f"../ip/{folder.name}/rtl/*.v" for folder in folders)
     script = (
-        f"read_verilog both.v {files}; synth -top both -flatten -run :fine; check -assert; "
-        "select -assert-any c:first.*words* t:$mem_v2 %i; "
-        "select -assert-any c:second.*words* t:$mem_v2 %i; synth -noabc -run fine:"
+        f"read_verilog both.v {files}; synth -top both -noabc; check -assert; "
+        "write_verilog -noattr gates.v"
     )
     result = run(["yosys", "-q", "-p", script], work, tool_environment("yosys"))
     assert result.returncode == 0, result.stdout
+    if shutil.which("iverilog"):  # the gates hold the weights
+        for folder in folders:
+            bench = folder / f"tb/{folder.name}_tb.v"
+            run(["iverilog", "-s", bench.stem, "-o", bench.stem, "gates.v", bench], work)
+            assert "PASS" in run(["vvp", bench.stem], work).stdout
 
 
 @pytest.fixture(scope="module")

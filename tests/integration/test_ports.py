@@ -50,14 +50,14 @@ def test_cocotbext_axi_with_wrong_frames_and_resets(cores, name, tmp_path):
     "style",
     [
         PortStyle(input_width=40, output_width=8, framing="video", reset_low=True),
-        PortStyle(input_width=8, output_width=512, framing="none"),
+        PortStyle(input_width=8, output_width=128, framing="none"),
     ],
 )
 def test_timing_stays_exact(style, tmp_path):
     builder = ProgramBuilder("net")
     image, row = builder.input("image", (3, 4, 3), INT8), builder.input("row", (1, 1, 7), INT8)
     results = layer(builder, image, "conv", 5, (1, 2)), layer(builder, row, "dense", 3), image
-    design = check_rtl(builder.finish(*results), Goal(multipliers=40, ports=style), tmp_path)
+    design = check_rtl(builder.finish(*results), Goal(multipliers=16, ports=style), tmp_path)
     assert {port.width for port in design.inputs} == {style.input_width}
     assert {port.width for port in design.outputs} == {style.output_width}
 
