@@ -46,7 +46,15 @@ def test_a_version_1_file_gives_the_results_stored_with_it():
     path, stored = STORED / "version1.hwg", np.load(STORED / "version1.npz")
     for program in (load_program(path), lower(load_graph(path))):
         results = host.run(program, load_dataset(stored["x"], host.model_inputs(program)))
-        assert np.array_equal(results["dense5"], stored["dense5"])
+        assert np.array_equal(results["scores_out"], stored["scores_out"])
+
+
+def test_the_stored_file_holds_every_kind_of_step():
+    steps = load_program(STORED / "version1.hwg").steps
+    assert {type(step).__name__ for step in steps} == {
+        *("Conv", "Pool", "Reduce", "Rescale", "Reshape"),
+        *("Rearrange", "Concat", "Table", "Threshold", "Elementwise"),
+    }
 
 
 @pytest.mark.parametrize(
