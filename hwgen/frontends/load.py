@@ -1,5 +1,6 @@
 """Choose the frontend for a model."""
 
+import importlib
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -7,9 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hwgen.errors import InputError
-from hwgen.frontends.onnx import load_onnx
-from hwgen.frontends.tflite import load_tflite
-from hwgen.frontends.torch import import_module, load_pt2
 from hwgen.graph import Graph
 from hwgen.graph.cut import cut_graph
 from hwgen.graph.file import load_graph
@@ -19,11 +17,19 @@ from hwgen.registry import Registry
 if TYPE_CHECKING:
     import torch
 
-FRONTENDS: Registry[Callable[[Path, Sequence[str]], Graph]] = Registry("model format")
+Frontend = Callable[[Path, Sequence[str]], Graph]
+
+
+def _on_first_use(module: str, function: str) -> Frontend:
+    """Importing onnx takes seconds, so a format's libraries are loaded only for its own files."""
+    return lambda path, outputs: getattr(importlib.import_module(module), function)(path, outputs)
+
+
+FRONTENDS: Registry[Frontend] = Registry("model format")
 """Per suffix, a function of a path and of the outputs to end at, if the user names any."""
-FRONTENDS.add(".onnx", load_onnx)
-FRONTENDS.add(".tflite", load_tflite)
-FRONTENDS.add(".pt2", load_pt2)
+FRONTENDS.add(".onnx", _on_first_use("hwgen.frontends.onnx", "load_onnx"))
+FRONTENDS.add(".tflite", _on_first_use("hwgen.frontends.tflite", "load_tflite"))
+FRONTENDS.add(".pt2", _on_first_use("hwgen.frontends.torch", "load_pt2"))
 FRONTENDS.add(".hwg", lambda path, outputs: cut_graph(load_graph(path), outputs))
 
 
@@ -39,6 +45,8 @@ def load_model(
     if isinstance(source, str | os.PathLike):
         graph = _load_file(Path(source).expanduser(), outputs)
     else:
+        from hwgen.frontends.torch import import_module
+
         graph = import_module(source, example_input, outputs)
     counts = {
         "macs": sum(node_macs(graph, node) for node in graph.nodes),

@@ -43,3 +43,14 @@ def window_taps(
             )
         ]
         yield tap, padded[:, :, *index]
+
+
+def same_padding(
+    sizes: Shape, kernel: Shape, strides: Shape, dilations: Shape
+) -> tuple[Shape, Shape]:
+    """The smaller and the larger half of the padding that gives `ceil(size / stride)` windows."""
+    totals = [
+        max(0, (size - 1) // stride * stride + (taps - 1) * dilation + 1 - size)
+        for size, taps, stride, dilation in zip(sizes, kernel, strides, dilations, strict=True)
+    ]
+    return tuple(n // 2 for n in totals), tuple(n - n // 2 for n in totals)

@@ -56,6 +56,22 @@ def test_pads_crops_blocks_and_joins(tmp_path):
     check_exact(model, tmp_path, *outputs)
 
 
+def test_expand(tmp_path):
+    model = OnnxModel({"x": (1, 3, 1, 5)})
+    shapes = [1, 3, 4, 5], [2, 1], [1], [1, 2, 3, 2, 5]
+    check_exact(model, tmp_path, *(model.op("Expand", "x", shape) for shape in shapes))
+
+
+@pytest.mark.parametrize("batch", [1, 2])
+@pytest.mark.parametrize("axis", [1, 2, 3])
+@pytest.mark.parametrize("order", ["xc", "cx", "cxxcx"])
+def test_a_join_with_constant_parts(batch, axis, order, tmp_path):
+    model = OnnxModel({"x": (batch, 2, 3, 4)})
+    fixed = model.random.integers(-100, 156, (1, 2, 3, 4)).astype(float).repeat(batch, 0)
+    parts = ["x" if kind == "x" else fixed for kind in order]
+    check_exact(model, tmp_path, model.op("Concat", *parts, axis=axis))
+
+
 def test_channels_stay_last_and_each_branch_is_rounded_once(tmp_path):
     model = OnnxModel({"x": (1, 3, 4, 6)})
     pooled = model.op("MaxPool", model.conv("x", 3, 2, (1, 1)), kernel_shape=[2, 2], strides=[2, 2])

@@ -238,7 +238,7 @@ def test_padding_joins_the_convolution():
 def test_no_framework_is_imported(tmp_path):
     net, y = residual_net("int8")
     (tmp_path / "net.tflite").write_bytes(net.finish(y))
-    frameworks = "{'torch', 'tensorflow', 'ai_edge_litert', 'tflite_micro'}"
+    frameworks = "{'torch', 'onnx', 'tensorflow', 'ai_edge_litert', 'tflite_micro'}"
     script = (
         f"import sys, hwgen; hwgen.inspect('net.tflite'); print({frameworks} & set(sys.modules))"
     )

@@ -1,6 +1,5 @@
 """What the importer of an ONNX operator sees: one node, and the graph built so far."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,14 +7,13 @@ from typing import Any
 import numpy as np
 import onnx
 
+from hwgen.frontends.refusal import check_size
 from hwgen.graph import GraphEditor, Shape, Tensor
 from hwgen.graph.quantization import constant_grid
 from hwgen.ops.builder import add_node
 from hwgen.registry import Registry
 
 _REQUIRED: Any = object()
-# Passes and calibration hold whole frames in memory.
-_MOST_VALUES = 2**28
 
 
 class NoBatchAxis(Exception):
@@ -110,11 +108,7 @@ class Call:
         result = add_node(
             self.editor, operator, inputs, name=name, sources=(self.name,), **attributes
         )
-        if math.prod(self.shape(result)) > _MOST_VALUES:
-            raise ValueError(
-                f"it has a tensor of shape {self.shape(result)}, and hwgen takes {_MOST_VALUES:,} "
-                "values per frame; export the model for a smaller input"
-            )
+        check_size(self.shape(result))
         return result
 
     def add_weights(self, role: str, values: np.ndarray, dtype: type = np.float32) -> str:

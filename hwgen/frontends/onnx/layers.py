@@ -8,6 +8,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from hwgen.frontends.onnx.call import Call, importer
 from hwgen.graph import Shape
 from hwgen.ops.pooling import window_counts
+from hwgen.ops.window import same_padding
 
 
 def _window(call: Call, kernel: Shape) -> dict[str, Any]:
@@ -23,11 +24,7 @@ def _window(call: Call, kernel: Shape) -> dict[str, Any]:
     before, after = pads[:rank], pads[rank:]
     mode = call.attribute("auto_pad", "") or "NOTSET"
     if mode in ("SAME_UPPER", "SAME_LOWER"):
-        totals = [
-            max(0, (size - 1) // stride * stride + (taps - 1) * dilation + 1 - size)
-            for size, taps, stride, dilation in zip(sizes, kernel, strides, dilations, strict=True)
-        ]
-        less, more = tuple(n // 2 for n in totals), tuple(n - n // 2 for n in totals)
+        less, more = same_padding(sizes, kernel, strides, dilations)
         before, after = (less, more) if mode == "SAME_UPPER" else (more, less)
     elif mode == "VALID":
         before = after = (0,) * rank

@@ -17,11 +17,11 @@ from hwgen.frontends.onnx.grids import annotate_input, fold_coded, is_integer
 from hwgen.frontends.onnx.inputs import find_batch, read_inputs
 from hwgen.frontends.onnx.names import layer_names
 from hwgen.frontends.onnx.quantized import DYNAMIC, DYNAMIC_ADVICE, translate_on_codes
+from hwgen.frontends.refusal import import_refusal
 from hwgen.graph import Graph, GraphEditor, NameManager, Tensor
 from hwgen.ops.builder import add_node
 
 _OLDEST_OPSET = 7
-_NAMES_SHOWN = 3
 
 
 def import_onnx(model: onnx.ModelProto, name: str, outputs: Sequence[str] = ()) -> Graph:
@@ -102,7 +102,9 @@ class _Translation:
             self._values[tensor.name] = self._editor.tensors[tensor.name] = tensor
             self._editor.inputs.append(tensor.name)
         self._translate_graph(self._source, constants)
-        self._raise_problems()
+        if self._unsupported or self._problems:
+            supported = {name.rpartition(".")[2] for name in IMPORTERS}
+            raise import_refusal(self._editor.name, self._unsupported, self._problems, supported)
         for name in dict.fromkeys(self._output_names):
             self._add_output(name)
         return self._editor.finish()
@@ -196,19 +198,3 @@ class _Translation:
             self._editor.rename(copy, name)
             self._editor.tensors[name] = replace(tensor, name=name)
         self._editor.outputs.append(name)
-
-    def _raise_problems(self) -> None:
-        lines = []
-        for operator, names in self._unsupported.items():
-            more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
-            shown = ", ".join(map(repr, names[:_NAMES_SHOWN]))
-            lines.append(f"{operator} is an unsupported operator (in {shown}{more}).")
-        message = "\n  ".join([f"Cannot import {self._editor.name}:", *lines, *self._problems])
-        if lines:
-            supported = sorted({name.rpartition(".")[2] for name in IMPORTERS})
-            message += (
-                "\nReplace these operators, or end the model before them with --outputs NAME and "
-                f"run the rest on the host. Supported: {', '.join(supported)}."
-            )
-        if lines or self._problems:
-            raise InputError(message)

@@ -212,7 +212,7 @@ def translate_on_codes(call: Call, rule: Importer) -> str:
 
 _ORDER_ONLY = (
     *("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "DepthToSpace", "Resize"),
-    *("MaxPool", "GlobalMaxPool", "ReduceMax"),
+    *("Expand", "MaxPool", "GlobalMaxPool", "ReduceMax"),
 )
 _EXACT_ON_CODES = ("Pad", "Concat", "Clip", "Relu", "Min", "Max")
 

@@ -1,11 +1,14 @@
 """Importers for operators that join, repeat or spread values."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from hwgen.frontends.constant_parts import pad_for_constants
 from hwgen.frontends.onnx.call import Call, importer
+from hwgen.graph import Tensor
 from hwgen.ops.reshuffle import as_repeat
 
 # From positions in the result, the input's size and the factor, to coordinates in the input.
@@ -30,9 +33,42 @@ _NEAREST: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 def _concat(call: Call) -> str:
     parts = [call.tensor(index) for index in range(len(call.inputs))]
     axis = normalize_axis_index(call.attribute("axis"), len(parts[0].shape))
-    if axis == 0 or any(part.data is not None for part in parts):
+    if axis == 0:
         call.mixes_first_axis()
-    return call.add("concat", [part.name for part in parts if all(part.shape)], axis=axis)
+    parts = [_for_one_sample(call, part) for part in parts if all(part.shape)]
+    if all(part.data is None for part in parts):
+        return call.add("concat", [part.name for part in parts], axis=axis)
+    padded, constants = pad_for_constants(
+        parts, axis, lambda name, **sides: call.add("pad", [name], "room", **sides)
+    )
+    return call.add_affine("add", call.add("concat", padded, axis=axis), constants, "constants")
+
+
+def _for_one_sample(call: Call, part: Tensor) -> Tensor:
+    """A constant that the model repeats for each sample of its batch, without the repeats."""
+    if part.data is None or call.batch.size == 1:
+        return part
+    real = part.real_data
+    first = real[: len(real) // call.batch.size]
+    if not np.array_equal(real, np.concatenate([first] * call.batch.size)):
+        call.mixes_first_axis()
+    return replace(part, shape=first.shape, data=first, quantization=None)
+
+
+@importer("Expand")
+def _expand(call: Call) -> str:
+    source, old = call.tensor(0).name, call.source_shape(0)
+    new = np.broadcast_shapes(old, call.setting("shape", 1))
+    if new == old:
+        return source
+    if len(new) > len(old):
+        call.mixes_first_axis()
+        old = (1,) * (len(new) - len(old)) + old
+        source = call.add("reshape", [source], "input", shape=old)
+    factors = tuple(after // before for before, after in zip(old, new, strict=True))
+    if 0 in factors:
+        raise ValueError(f"its result of shape {new} is empty")
+    return call.add("resize", [source], factors=factors, shifts=(0,) * len(new))
 
 
 @importer("DepthToSpace")

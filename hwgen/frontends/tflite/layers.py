@@ -9,6 +9,7 @@ import numpy as np
 from hwgen.frontends.refusal import check_size
 from hwgen.frontends.tflite.call import IMPORTERS, Call, axis_of
 from hwgen.graph import Quantization, Shape, Tensor
+from hwgen.ops.window import same_padding
 
 _SAME = 0
 
@@ -88,21 +89,12 @@ def _window(call: Call, shape: Shape, kernel: Shape) -> dict[str, Shape]:
     dilations = call.option("DilationHFactor", 1), call.option("DilationWFactor", 1)
     if min(*strides, *dilations, *kernel) < 1:
         raise ValueError("its kernel, strides and dilations are not all positive")
-    totals = [0, 0]
+    before: Shape = (0, 0)
+    after = before
     if call.option("Padding") == _SAME:
-        totals = [
-            max(0, (size - 1) // stride * stride + (taps - 1) * dilation + 1 - size)
-            for size, taps, stride, dilation in zip(
-                shape[1:3], kernel, strides, dilations, strict=True
-            )
-        ]
-    check_size((shape[0], shape[1] + totals[0], shape[2] + totals[1], shape[3]))
-    return {
-        "strides": strides,
-        "dilations": dilations,
-        "pads_before": tuple(total // 2 for total in totals),
-        "pads_after": tuple(total - total // 2 for total in totals),
-    }
+        before, after = same_padding(shape[1:3], kernel, strides, dilations)
+    check_size((shape[0], *map(sum, zip(shape[1:3], before, after, strict=True)), shape[3]))
+    return {"strides": strides, "dilations": dilations, "pads_before": before, "pads_after": after}
 
 
 def _weights(call: Call, rank: int, channel_axis: int) -> Tensor:

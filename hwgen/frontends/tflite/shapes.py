@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from hwgen.frontends.constant_parts import pad_for_constants
 from hwgen.frontends.tflite.call import FOLDERS, IMPORTERS, Call, axis_of, same_grid
 from hwgen.graph import Shape, Tensor
 from hwgen.ops.reshuffle import as_repeat
@@ -93,18 +94,9 @@ def _concat(call: Call) -> str:
     tensors = [call.editor.tensors[name] for name in parts]
     if len({tensor.data is None for tensor in tensors}) == 1:
         return call.rounded(call.add("concat", parts, axis=axis))
-    # A constant part is no stream: it is added to zeros, with which a computed part is padded.
-    constants = [np.zeros(t.shape, np.float32) if t.data is None else t.real_data for t in tensors]
-    whole = np.concatenate(constants, axis)
-    ends = np.cumsum([0, *(constant.shape[axis] for constant in constants)]).tolist()
-    computed = [index for index, tensor in enumerate(tensors) if tensor.data is None]
-    padded: list[str] = []
-    for index, following in zip(computed, [*computed[1:], len(parts)], strict=True):
-        amounts = np.zeros((2, whole.ndim), int)
-        amounts[:, axis] = 0 if padded else ends[index], ends[following] - ends[index + 1]
-        before, after = map(tuple, amounts.tolist())
-        part = call.add("pad", [parts[index]], pads_before=before, pads_after=after)
-        padded.append(call.rounded(part))
+    padded, whole = pad_for_constants(
+        tensors, axis, lambda name, **sides: call.rounded(call.add("pad", [name], **sides))
+    )
     joined = call.rounded(call.add("concat", padded, axis=axis))
     return call.rounded(call.add("add", [joined, call.add_constant(whole)]))
 

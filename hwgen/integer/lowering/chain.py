@@ -11,6 +11,7 @@ from hwgen.integer.lowering.multipliers import fixed_point, reciprocal
 from hwgen.integer.primitives import Rounding
 from hwgen.integer.program import Value
 from hwgen.ops import traits
+from hwgen.ops.elementwise import nearest_steps
 
 # In steps of the result: the most that an added constant may be off by.
 _TOLERANCE = 1 / 32
@@ -86,9 +87,7 @@ def fold(graph: Graph, operand: Operand) -> _Line:
 def _limit(bound: np.ndarray, target: Operand, tensor: Tensor, node: Node) -> int:
     """The code of a clip's limit, found in float32 and rounded away from zero as TFLite does."""
     assert tensor.quantization is not None
-    with np.errstate(over="ignore"):
-        steps = (bound.astype(np.float32) / target.scale.astype(np.float32)).astype(np.float64)
-    codes = np.trunc(steps + np.copysign(0.5, steps)) + target.zero_point
+    codes = nearest_steps(bound, target.scale) + target.zero_point
     codes = np.clip(codes, tensor.quantization.low, tensor.quantization.high)
     if codes.min() != codes.max():
         raise refusal(

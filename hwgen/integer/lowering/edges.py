@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -50,9 +50,7 @@ def _suits_host(graph: Graph, node: Node, outer_side: Tensor) -> bool:
     if outer_side.quantization is None:
         return traits(node).rearranges or traits(node).normalizes or is_link(graph, node)
     source, result = (graph.tensors[names[0]].quantization for names in (node.inputs, node.outputs))
-    if source is None or result is None or not traits(node).rearranges:
-        return False
-    return all(map(np.array_equal, astuple(source), astuple(result)))
+    return bool(source and result and traits(node).rearranges and source.matches(result))
 
 
 def input_port(graph: Graph, edge: Edge, value: str) -> Port:
