@@ -5,7 +5,7 @@ import pytest
 
 from hwgen.data import load_dataset
 from hwgen.errors import InputError
-from hwgen.graph import Tensor
+from hwgen.graph import Quantization, Tensor
 
 IMAGE = [Tensor("image", (1, 3, 4, 5))]
 X = np.arange(4 * 60, dtype=np.float32).reshape(4, 3, 4, 5)
@@ -27,6 +27,30 @@ def test_equivalent_files_give_the_same_samples(tmp_path, arrays):
     data = load_dataset(tmp_path / "data.npz", IMAGE)
     np.testing.assert_array_equal(data.inputs["image"], X[:, None], strict=True)
     assert data.labels.tolist() == Y.tolist()
+
+
+@pytest.mark.parametrize("model", [(1, 1, 4, 5), (1, 4, 5, 1), (1, 4, 5)])
+@pytest.mark.parametrize("saved", [(1, 4, 5), (4, 5, 1), (4, 5)])
+def test_a_single_channel_may_be_anywhere_or_missing(model, saved):
+    data = load_dataset(X.reshape(-1, *saved), [Tensor("image", model)])
+    np.testing.assert_array_equal(data.inputs["image"], X.reshape(-1, *model), strict=True)
+    with pytest.raises(InputError, match="needs"):
+        load_dataset(X.reshape(-1, *saved[::-1]), [Tensor("image", model)])
+
+
+def test_the_only_array_needs_no_name(tmp_path):
+    np.savez(tmp_path / "data.npz", X > 99)
+    assert load_dataset(tmp_path / "data.npz", IMAGE).inputs["image"].sum() == 140
+
+
+@pytest.mark.parametrize("pixels", [X / 255, X.astype(np.uint8)])
+def test_the_advice_for_a_quantized_input_gives_its_codes(pixels):
+    grid = Quantization(np.array(1 / 255), np.array(-128), -128, 127)
+    inputs = [Tensor("image", (1, 3, 4, 5), "int8", quantization=grid)]
+    with pytest.raises(InputError) as refusal:
+        load_dataset(pixels, inputs)
+    codes = eval(str(refusal.value).partition("them: ")[2][:-1], {"numpy": np, "x": X / 255})
+    np.testing.assert_array_equal(load_dataset(codes, inputs).inputs["image"][:, 0], X - 128)
 
 
 def test_parts_keep_samples_and_labels_together():
@@ -54,7 +78,7 @@ def test_regression_targets_are_no_labels(caplog):
 @pytest.mark.parametrize(
     ("source", "message"),
     [
-        ({"images": X}, "no array 'x' or 'image'.*holds 'images'"),
+        ({"images": X, "y": Y}, "no array 'x' or 'image'.*holds 'images'"),
         (X[:, :2], r"\(4, 2, 4, 5\).*\(samples, 3, 4, 5\)"),
         (X.transpose(0, 2, 3, 1), "channels last"),
         (X.reshape(4, 60), "reshape"),
