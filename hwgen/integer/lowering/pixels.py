@@ -5,6 +5,7 @@ The layers after that are unchanged, so their padding stays a real zero.
 
 import logging
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -34,7 +35,7 @@ def enter_pixels(lowering: Lowering, edge: Edge, step: Preprocessing) -> tuple[V
     tables, choice = _tables(lowering.graph, edge, step)
     choice = refit(choice.reshape(shape), shape, shape)
     pixels = codes = builder.input(f"{tensor.name}.pixels", shape, Range(0, 255))
-    fields = {"name": f"{edge.outer.name}_preprocess", "output": tensor.name}
+    fields: dict[str, Any] = {"name": f"{edge.outer.name}_preprocess", "output": tensor.name}
     if (np.diff(tables) != 1).any():
         if len(tables) == 1:
             codes = builder.table(pixels, tables[0], **fields)
