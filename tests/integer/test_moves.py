@@ -39,6 +39,9 @@ def rounded_only_at_the_end(grid, *layers):
         [layer("mul", normal(8)), SPREAD, layer("add", normal(8, 2)), RELU],
         [GROW, layer("mul", normal(8)), TURN, layer("reshape", shape=(8, 72)), RELU],
         [RELU, FRAME, layer("mul", -0.5), layer("add", 2.0)],
+        [TURN, FRAME],
+        [SPREAD, GROW],
+        [SPREAD, layer("reshape", shape=(8, 12))],
     ],
 )
 def test_the_narrow_codes_are_moved(layers):

@@ -44,8 +44,9 @@ class _Rewriter:
         """Round ahead of the move before `name`, if any. Returns the newly rounded tensors."""
         result, node = self._tensors[name], self._editor.producer(name)
         grid, links = result.quantization, list[Node]()
-        while node and is_link(self._live, node):
-            links.insert(0, node)
+        while node and (is_link(self._live, node) or self._only_rounds(node)):
+            if not self._only_rounds(node):
+                links.insert(0, node)
             node = self._unrounded_source(node)
         if grid is None or grid.axis is not None or node is None or not traits(node).copies:
             return ()
@@ -85,6 +86,11 @@ class _Rewriter:
             self._editor.put(replace(link, inputs=(between, *constants), outputs=move.outputs))
             move = replace(move, inputs=(source.name,), outputs=(between,))
             self._editor.put(move)
+
+    def _only_rounds(self, node: Node) -> bool:
+        """Whether it is a reshape like those of `_rounded`, which would be put ahead of itself."""
+        old, new = (self._tensors[names[0]].shape for names in (node.inputs, node.outputs))
+        return node.operator == "reshape" and old == new
 
     def _unrounded_source(self, node: Node) -> Node | None:
         source = self._tensors[node.inputs[0]]
