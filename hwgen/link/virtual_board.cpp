@@ -6,6 +6,7 @@
 
 #include <cstdlib>
 #include <deque>
+#include <vector>
 
 #include "Vtop.h"
 #include "verilated.h"
@@ -14,7 +15,7 @@ namespace {
 
 constexpr int kBitsPerByte = 10;  // start, eight of data, stop
 constexpr int kQuietByteTimes = 4;
-constexpr int kByteTimesPerLook = 16;
+constexpr int kByteTimesPerLook = 64;
 
 int bit_cycles, terminal;
 
@@ -31,12 +32,21 @@ class Receiver {
       return;
     }
     cycle_ = -1;
-    if (level && write(terminal, &byte_, 1) != 1) std::exit(0);
+    if (level) bytes_.push_back(byte_);
+  }
+
+  void deliver() {
+    while (!bytes_.empty()) {
+      const ssize_t count = write(terminal, bytes_.data(), bytes_.size());
+      if (count <= 0) std::exit(0);
+      bytes_.erase(bytes_.begin(), bytes_.begin() + count);
+    }
   }
 
  private:
   int cycle_ = -1;
   unsigned char byte_ = 0;
+  std::vector<unsigned char> bytes_;
 };
 
 void fetch(std::deque<unsigned char>& waiting, bool block) {
@@ -79,7 +89,10 @@ int main(int, char** argv) {
   for (unsigned quiet = 0, byte_time = 0;; ++byte_time) {
     // Time stands still while the link waits for the host.
     const bool resting = quiet >= kQuietByteTimes;
-    if (waiting.empty() && (resting || byte_time % kByteTimesPerLook == 0)) fetch(waiting, resting);
+    if (resting || byte_time % kByteTimesPerLook == 0) {
+      receiver.deliver();
+      if (waiting.empty()) fetch(waiting, resting);
+    }
     active = !waiting.empty();
     const unsigned bits = active ? 0x200 | waiting.front() << 1 : 0x3ff;
     if (active) waiting.pop_front();

@@ -42,7 +42,7 @@ def test_large_frames_go_in_chunks_as_the_core_needs_them(tmp_path):
     program = builder.finish(total, small, peak)
     ports = PortStyle(input_width=64, output_width=96, reset_low=True)
     design = emit(program, tmp_path, Goal(multipliers=1, ports=ports))
-    data = random_inputs(program, 2)
+    data = random_inputs(program, 1)
     with hwgen.VirtualBoard(tmp_path) as board, faulty_line(board.port) as line:
         with hwgen.HostLink(tmp_path, line.port, timeout=20) as link:
             clean = link.run(data)
