@@ -68,8 +68,9 @@ class _Dropper:
         silent = ~maker.weights.any(axis=(1, 2, 3))
         dead = np.ones_like(silent)
         for name in region.mixing:
-            unread = ~self._conv(name).weights.any(axis=(0, 1, 2))
-            harmless = unread | (np.resize(silent, len(unread)) & self._even(name, silent.any()))
+            unread = ~np.asarray(self._conv(name).weights.any(axis=(0, 1, 2)))
+            is_even = self._even(name, bool(silent.any()))
+            harmless = unread | (np.resize(silent, len(unread)) & is_even)
             dead &= harmless.reshape(-1, len(dead)).all(axis=0)
         dead[0] &= not dead.all()
         if not dead.any():
