@@ -54,7 +54,7 @@ class _Mapper:
     def __init__(self, program: Program, goal: Goal) -> None:
         units, carriers = form_units(program)
         _apply_foldings(units, goal.foldings)
-        self._goal, self._limits = goal, limits_of(goal)
+        self._program, self._goal, self._limits = program, goal, limits_of(goal)
         self._allocator = Allocator(program, units, carriers, goal)
         self._intervals = self._allocator.intervals()
         self._fewest = self._allocator.least_multipliers(self._intervals[-1])
@@ -130,9 +130,13 @@ class _Mapper:
             raise InputError(
                 f"An interval of {counted(wanted, 'cycle')} is out of reach: "
                 f"{result.netlist.bottleneck!r} needs {reached} at its fastest. Give --interval "
-                f"{reached} or more ({self._hertz // reached:.0f} frames/s)."
+                f"{reached} or more ({self._hertz // reached:.0f} frames/s){self._port_advice(wanted)}."
             )
         return result
+
+    def _port_advice(self, interval: int) -> str:
+        narrow = self._goal.ports.least_interval(self._program) > interval
+        return ", or a larger --input-width or --output-width" if narrow else ""
 
     def _for_latency(self, wanted: int) -> Fit:
         target = wanted

@@ -225,9 +225,12 @@ class ConvUnit(AccumulatingUnit):
             weights = np.append(weights, 0)
         source = shape_of(self._seen)
         constant = shape_of(Range(int(weights.min()), int(weights.max())))
-        paired = in_pairs and PairedProduct.fitted(source, weights, dsp_bits)
-        alone = [BlockProduct(source, constant, dsp_bits), DigitProduct.fitted(source, weights)]
-        return [*alone, paired] if paired else list(alone)
+        products: list[Product | None] = [
+            BlockProduct(source, constant, dsp_bits),
+            DigitProduct.fitted(source, weights),
+            PairedProduct.fitted(source, weights, dsp_bits) if in_pairs else None,
+        ]
+        return [product for product in products if product]
 
     def _missing_from_sums(self, product: Product) -> np.ndarray:
         return self._conv.bias - product.excess(self._conv.weights).sum(axis=(1, 2, 3))
