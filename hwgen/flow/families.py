@@ -37,6 +37,7 @@ class Family:
     costs: Mapping[str, Mapping[str, float]]
     router: Router | None = None
     command_without_dsp: str | None = None
+    preparation: tuple[str, ...] = ()
 
     def area(self, cells: Mapping[str, int]) -> dict[str, float]:
         return {
@@ -93,6 +94,13 @@ FAMILIES = {
             ".bin",
         ),
         command_without_dsp="synth_ice40",
+        # Yosys 0.69 can move one register into two DSP blocks, as the output of one and an input
+        # of the other, which loses a product. It takes no kept register for an input.
+        preparation=(
+            "proc",
+            "opt_clean",
+            "setattr -set keep 1 t:$mul %co6 t:$dff %i %co1:+[Q] w:* %i",
+        ),
     ),
     "gowin": Family(
         "Gowin",

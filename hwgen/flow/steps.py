@@ -134,6 +134,7 @@ class Flow:
             f'chparam -set MEM_DIR "mem" {top}',
             f"hierarchy -top {top}",
             f"setattr -set {INPUT_MARK} 1 i:*",
+            *self.target.family.preparation,
             f"{self.target.command} -top {top} -run :check",
             "hierarchy -check",
             "stat",
