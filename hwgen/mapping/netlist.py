@@ -206,6 +206,8 @@ class Netlist:
             )
             for rom in (plan.roms if plan else ())
         )
+        for rom in roms:
+            area += (plan.technology if plan else technology).rom_saving(rom.words, rom.width) * -1
         return Stage(
             name=placed.name,
             kind=placed.part.kind,

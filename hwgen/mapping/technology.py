@@ -1,8 +1,9 @@
 """What an FPGA family offers, and what its resources are worth against each other."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, reduce
+from operator import or_
 
 from hwgen.mapping.area import Area
 from hwgen.mapping.layout import ceil_div
@@ -66,17 +67,13 @@ class Technology:
 
     def rom(self, words: int, width: int) -> tuple[str, Area]:
         """The cheapest style for a ROM with an output register, and its area."""
-        if words == 1:
-            return "logic", Area()
-        columns, cells = float(width), words / _WORDS_PER_CELL - 0.6
-        if words <= _LUT_WORDS:
-            # Few words allow few different columns, and equal ones are built once.
-            patterns = 1 << words
-            columns, cells = (patterns - 2) * (1 - (1 - 1 / patterns) ** width), 1
-        return self._cheapest(
-            logic=Area(cells * columns, 2 * columns),
-            block=_blocks(self.bram_shapes, words, width, False) + Area(0, width),
-        )
+        return self._cheapest(**self._rom_styles(words, width))
+
+    def rom_saving(self, words: Sequence[int], width: int) -> Area:
+        """What `rom` counts too much, because synthesis drops the columns that never change."""
+        varying = reduce(or_, (word ^ words[0] for word in words)).bit_count()
+        style, area = self.rom(len(words), width)
+        return area + self._rom_styles(len(words), varying)[style] * -1
 
     def ram(self, words: int, width: int) -> tuple[str, Area]:
         """The cheapest style for a memory with a write port and a registered read port."""
@@ -89,6 +86,19 @@ class Technology:
             cells = banks * columns * self.lut_ram_cells + width * mux_cells(banks) + banks - 1
             styles["distributed"] = Area(cells, width)
         return self._cheapest(**styles)
+
+    def _rom_styles(self, words: int, width: int) -> dict[str, Area]:
+        if words == 1:
+            return {"logic": Area()}
+        columns, cells = float(width), words / _WORDS_PER_CELL - 0.6
+        if words <= _LUT_WORDS:
+            # Few words allow few different columns, and equal ones are built once.
+            patterns = 1 << words
+            columns, cells = (patterns - 2) * (1 - (1 - 1 / patterns) ** width), 1
+        return {
+            "logic": Area(cells * columns, 2 * columns),
+            "block": _blocks(self.bram_shapes, words, width, False) + Area(0, width),
+        }
 
     def _cheapest(self, **styles: Area) -> tuple[str, Area]:
         return min(styles.items(), key=lambda entry: self.prices.of(entry[1]))
