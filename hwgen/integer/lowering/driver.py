@@ -31,6 +31,11 @@ from hwgen.ops.links import is_link
 
 def lower(graph: Graph) -> Program:
     """The integer program of a prepared and quantized graph."""
+    return simplify(lower_whole(graph)[0])
+
+
+def lower_whole(graph: Graph) -> tuple[Program, dict[str, Operand]]:
+    """The program with none of its work saved, and where it holds each of the graph's tensors."""
     graph, preprocessing = without_pixels(graph)
     graph = clear_moves(graph)
     lowering = Lowering(graph, whole_codes)
@@ -65,7 +70,7 @@ def lower(graph: Graph) -> Program:
         macs=graph.metadata.get("macs", sum(node_macs(graph, n) for n in graph.nodes)),
         weights=graph.metadata.get("weights", sum(node_weights(graph, n) for n in graph.nodes)),
     )
-    return simplify(program)
+    return program, operands
 
 
 def _enter(lowering: Lowering, tensor: Tensor) -> Operand:
