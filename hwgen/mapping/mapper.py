@@ -5,6 +5,7 @@ import difflib
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from hwgen.errors import CheckError, InputError
 from hwgen.integer.program import Program
@@ -50,9 +51,13 @@ def fits(program: Program, technology: Technology, capacity: Area) -> bool:
     return _Mapper(program, Goal(technology=technology, capacity=capacity)).smallest().fits
 
 
+# Narrowing the rescalers is slow, and one program is often tried on several boards.
+_unrestricted_units = lru_cache(maxsize=1)(form_units)
+
+
 class _Mapper:
     def __init__(self, program: Program, goal: Goal) -> None:
-        units, carriers = form_units(program)
+        units, carriers = form_units(program) if goal.foldings else _unrestricted_units(program)
         _apply_foldings(units, goal.foldings)
         self._program, self._goal, self._limits = program, goal, limits_of(goal)
         self._allocator = Allocator(program, units, carriers, goal)
@@ -130,7 +135,8 @@ class _Mapper:
             raise InputError(
                 f"An interval of {counted(wanted, 'cycle')} is out of reach: "
                 f"{result.netlist.bottleneck!r} needs {reached} at its fastest. Give --interval "
-                f"{reached} or more ({self._hertz // reached:.0f} frames/s){self._port_advice(wanted)}."
+                f"{reached} or more ({self._hertz // reached:.0f} frames/s)"
+                f"{self._port_advice(wanted)}."
             )
         return result
 
