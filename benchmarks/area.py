@@ -1,0 +1,151 @@
+"""Compares area estimates with Yosys, and writes the table in docs/area.md.
+
+    python benchmarks/area.py MODELS
+
+MODELS is the folder of public models. No design here was used to fit the area model. Each is kept
+under build/area, and is only synthesized again when its RTL or the Yosys script has changed.
+"""
+
+import argparse
+import re
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+
+import hwgen
+from hwgen.emit import emit_design
+from hwgen.flow.families import FAMILIES, RESOURCES
+from hwgen.integer import formula
+from hwgen.integer.builder import ProgramBuilder
+from hwgen.integer.lowering import lower
+from hwgen.integer.primitives import Reduction, Rounding
+from hwgen.integer.program import Program, Value
+from hwgen.integer.range import Range
+from hwgen.mapping.goal import Goal
+from hwgen.mapping.mapper import map_program
+from hwgen.mapping.technology import TECHNOLOGIES
+from hwgen.progress import no_progress
+from hwgen.synthesis import open_flow
+
+ROOT = Path(__file__).resolve().parents[1]
+INT8 = Range(-128, 127)
+TABLE = re.compile(r"^\| Design \|.*\n(?:\|.*\n)*", re.M)
+
+DESIGNS: list[tuple[str, str, dict[str, int]]] = [
+    ("mnist_cnn_float", "ice40", {"multipliers": 4}),
+    ("mnist_cnn_float", "gowin", {"multipliers": 24}),
+    ("mnist_cnn_float", "ecp5", {"multipliers": 24, "max_dsp": 0}),
+    ("sine_int8", "ice40", {"multipliers": 6}),
+    ("sine_int8", "ecp5", {"interval": 16}),
+    ("tfc_w1a1", "ecp5", {"multipliers": 128}),
+    ("tfc_w1a1", "ice40", {"multipliers": 32}),
+    ("tfc_w2a2", "gowin", {"multipliers": 96}),
+    ("residual block", "ecp5", {"multipliers": 12}),
+    ("residual block", "gowin", {"multipliers": 5}),
+    ("4-bit CNN", "ice40", {"multipliers": 10}),
+    ("4-bit CNN", "ecp5", {"multipliers": 40}),
+    ("mlperf_kws_int8", "ecp5", {"multipliers": 64}),
+]
+
+
+def residual_block() -> Program:
+    """Depthwise and pointwise layers, a sum with their input, a curve and a pool."""
+    builder, random = ProgramBuilder(), np.random.default_rng(0)
+
+    def layer(source: Value, name: str, size: int, groups: int) -> Value:
+        weights = random.integers(-127, 128, (8, size, size, 8 // groups))
+        bias, padding = random.integers(-900, 900, 8), (size // 2, size // 2)
+        sums = builder.conv(source, weights, bias, name=name, groups=groups, padding=padding)
+        scales = random.integers(1 << 30, 1 << 31, 8)
+        return builder.rescale(
+            sums, name=name, multiplier=scales, shift=39, rounding=Rounding.HALF_EVEN
+        )
+
+    image = builder.input("image", (12, 12, 8), INT8)
+    branch = layer(layer(image, "depthwise", 3, 8), "pointwise", 1, 1)
+    total = builder.elementwise(
+        [image, branch],
+        lambda a, b: formula.maximum(formula.minimum((a * 23170 + b * 30011) >> 15, 127), -128),
+        name="sum",
+    )
+    curve = np.round(127 * np.tanh(np.arange(-128, 128) / 50)).astype(int)
+    bent = builder.table(total, curve, first=-128, name="tanh")
+    return builder.finish(
+        builder.pool(bent, Reduction.MAX, name="pool", kernel=(2, 2), stride=(2, 2))
+    )
+
+
+def four_bit_cnn() -> Program:
+    """Two convolutions whose activations are 15 thresholds each."""
+    builder, random = ProgramBuilder(), np.random.default_rng(1)
+    x = builder.input("image", (16, 16, 3), Range(0, 15))
+    for name, outputs in ("first", 8), ("second", 12):
+        weights = random.integers(-7, 8, (outputs, 3, 3, x.shape[2]))
+        sums = builder.conv(x, weights, 0, name=name, padding=(1, 1))
+        x = builder.threshold(sums, np.sort(random.integers(-300, 300, (outputs, 15))), name=name)
+    return builder.finish(x)
+
+
+BUILT_HERE: dict[str, Callable[[], Program]] = {
+    "residual block": residual_block,
+    "4-bit CNN": four_bit_cnn,
+}
+
+
+def load(models: Path, name: str) -> tuple[Program, hwgen.graph.Graph]:
+    if name in BUILT_HERE:
+        program = BUILT_HERE[name]()
+        return program, program.prologue
+    model, calibration = next((models / name).glob("model.*")), models / name / "calibration.npz"
+    if calibration.exists():
+        graph = hwgen.quantize(model, calibrate=calibration)
+    else:
+        graph = hwgen.quantize(model)
+    return lower(graph), graph
+
+
+def within_bounds(resource: str, estimated: int, measured: int) -> bool:
+    allowed = {"logic_cells": 0.15 * measured, "flip_flops": float("inf")}
+    return abs(estimated - measured) <= allowed.get(resource, max(1, 0.1 * measured))
+
+
+def rows(models: Path) -> Iterator[tuple[list[str], bool]]:
+    programs = cache(partial(load, models))
+    for name, family, options in DESIGNS:
+        program, graph = programs(name)
+        design = map_program(program, replace(Goal(technology=TECHNOLOGIES[family]), **options))
+        flags = " ".join(f"--{key.replace('_', '-')} {value}" for key, value in options.items())
+        folder = ROOT / "build" / "area" / re.sub(r"\W+", "_", f"{name} {family} {flags}")
+        estimate = emit_design(design, graph, folder, name="net")["design"]["estimate"]
+        with open_flow(folder, no_progress) as flow:
+            flow.target = replace(flow.target, family_name=family)
+            measured = flow.run("synth")
+        pairs = [f"{estimate[resource]:,} / {measured[resource]:,}" for resource in RESOURCES]
+        error = estimate["logic_cells"] / measured["logic_cells"] - 1
+        cells = [f"{name} `{flags}`", FAMILIES[family].title, pairs[0], f"{error:+.0%}", *pairs[1:]]
+        yield cells, all(within_bounds(key, estimate[key], measured[key]) for key in RESOURCES)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Compare area estimates with Yosys.")
+    parser.add_argument("models", type=Path, help="the folder of public models")
+    lines = [
+        "| Design | Family | Logic cells | Error | Flip-flops | DSP | Block RAM |",
+        "|---|---|--:|--:|--:|--:|--:|",
+    ]
+    misses = 0
+    for cells, passed in rows(parser.parse_args().models):
+        lines.append(f"| {' | '.join(cells)} |")
+        misses += not passed
+        print(lines[-1], "" if passed else "out of bounds", flush=True)
+    page = ROOT / "docs" / "area.md"
+    page.write_text(TABLE.sub("\n".join(lines) + "\n", page.read_text("utf-8")), "utf-8")
+    sys.exit(f"{misses} of {len(DESIGNS)} estimates are out of bounds." if misses else 0)
+
+
+if __name__ == "__main__":
+    main()
