@@ -1,6 +1,7 @@
 """Operators with weights: `conv` and `dense`."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -51,6 +52,10 @@ def _conv(inputs: Arrays, attributes: Attributes) -> np.ndarray:
     return _with_bias(sums.reshape(shape), inputs)
 
 
+def _conv_taps(values: np.ndarray, weights: Shape, attributes: Attributes) -> Iterator[np.ndarray]:
+    return (met for _, met in window_taps(values, weights[1:-1], attributes, 0))
+
+
 def _dense_shape(shapes: Shapes, attributes: Attributes) -> Shape:
     if not shapes[0] or len(shapes[1]) != 2:
         raise ValueError(f"it needs rows and a matrix, and has shapes {shapes[0]} and {shapes[1]}")
@@ -64,8 +69,19 @@ def _dense(inputs: Arrays, attributes: Attributes) -> np.ndarray:
 
 OPERATORS.add(
     "conv",
-    Operator(_conv_shape, _conv, Traits(weighted=True, pads_with_zeros=lambda same: same), _macs),
+    Operator(
+        _conv_shape,
+        _conv,
+        Traits(weighted=True, taps=_conv_taps, pads_with_zeros=lambda same: same),
+        _macs,
+    ),
 )
 OPERATORS.add(
-    "dense", Operator(_dense_shape, _dense, Traits(weighted=True, mixes_last_axis=True), _macs)
+    "dense",
+    Operator(
+        _dense_shape,
+        _dense,
+        Traits(weighted=True, taps=lambda values, *_: [values], mixes_last_axis=True),
+        _macs,
+    ),
 )

@@ -1,7 +1,7 @@
 """The definition of an operator, and the registry that holds them."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -26,8 +26,12 @@ class Traits:
         copies: Each result is a value of an input, or the fill, chosen by its position alone.
         fill_attribute: The attribute with the real value that surrounds the input, by default 0.
         picks_largest: Each result is the largest of some of the input's values.
+        pools: Each result is the largest or the mean of values that differ only in position: in
+            a window, or along the axes that `axis_attributes` name.
         weighted: Input 1 holds weights, with the output channel first and the input channel
             last. Input 2, if present, is a bias per output channel. Channels are the last axis.
+        taps: For a weighted operator, given its input, its weights' shape and its attributes: the
+            input that each kernel position meets, shaped like the result but for the channels.
         mixes_last_axis: Each row along the last axis is computed from the same row of the input.
         affine: With a constant second input, the operator scales or shifts the first.
         rises: An elementwise function of one input that never falls as its input grows.
@@ -48,7 +52,9 @@ class Traits:
     copies: bool = False
     fill_attribute: str | None = None
     picks_largest: bool = False
+    pools: bool = False
     weighted: bool = False
+    taps: Callable[[np.ndarray, Shape, Attributes], Iterable[np.ndarray]] | None = None
     mixes_last_axis: bool = False
     affine: Literal["scale", "shift"] | None = None
     rises: bool = False

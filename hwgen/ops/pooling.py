@@ -58,17 +58,25 @@ def _reduction(function: Callable[..., np.ndarray], *, picks_largest: bool) -> O
     return Operator(
         shape,
         compute,
-        Traits(keeps_scale=picks_largest, picks_largest=picks_largest, axis_attributes=("axes",)),
+        Traits(
+            keeps_scale=picks_largest,
+            picks_largest=picks_largest,
+            pools=True,
+            axis_attributes=("axes",),
+        ),
     )
 
 
 OPERATORS.add(
-    "max_pool", Operator(_pool_shape, _max_pool, Traits(keeps_scale=True, picks_largest=True))
+    "max_pool",
+    Operator(_pool_shape, _max_pool, Traits(keeps_scale=True, picks_largest=True, pools=True)),
 )
 OPERATORS.add(
     "average_pool",
     Operator(
-        _pool_shape, _average_pool, Traits(keeps_scale=True, pads_with_zeros=_counting_padding)
+        _pool_shape,
+        _average_pool,
+        Traits(keeps_scale=True, pools=True, pads_with_zeros=_counting_padding),
     ),
 )
 OPERATORS.add("mean", _reduction(np.mean, picks_largest=False))

@@ -10,6 +10,7 @@ import numpy as np
 
 from hwgen.graph import Graph, GraphEditor, Node
 from hwgen.ops import traits
+from hwgen.ops.moments import MOMENTS, with_moved_moments
 from hwgen.passes.pipeline import PASSES
 
 
@@ -46,8 +47,11 @@ def _fused(editor: GraphEditor, layer: Node, node: Node) -> Node:
     if traits(node).affine == "scale":
         scaled = weights * operand.reshape(-1, *[1] * (weights.ndim - 1))
         weights_name, bias = editor.add_constant(f"{layer.name}.weights", scaled), bias * operand
+        attributes = with_moved_moments(layer.attributes, scale=operand)
     else:
         bias = bias + operand
-    return replace(
-        layer, inputs=(source, weights_name, editor.add_constant(f"{layer.name}.bias", bias))
-    )
+        attributes = with_moved_moments(layer.attributes, shift=operand)
+    if MOMENTS in node.attributes and len(node.attributes[MOMENTS][0]) == len(operand):
+        attributes = {**attributes, MOMENTS: node.attributes[MOMENTS]}
+    inputs = (source, weights_name, editor.add_constant(f"{layer.name}.bias", bias))
+    return replace(layer, inputs=inputs, attributes=attributes)

@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 
 from hwgen.frontends.onnx.call import Call, importer
+from hwgen.ops.moments import moments_attribute
 
 _logger = logging.getLogger(__name__)
 # Exporters write the largest float where they mean no limit.
@@ -66,7 +67,9 @@ def _batch_norm(call: Call) -> str:
     # Parameters start at axis 1. They cover later axes too under the old `spatial=0`.
     shape = scale.shape + (1,) * (len(call.shape(source)) - 1 - scale.ndim)
     scaled = call.add_affine("mul", source, scale.reshape(shape))
-    return call.add_affine("add", scaled, (beta - mean * scale).reshape(shape), "shift")
+    shift = (beta - mean * scale).reshape(shape)
+    moments = moments_attribute(beta, scale * np.sqrt(np.abs(variance)))
+    return call.add_affine("add", scaled, shift, "shift", **moments)
 
 
 def _clip(call: Call, source: str, low: float, high: float) -> str:

@@ -137,13 +137,14 @@ class Call:
         values: np.ndarray,
         role: str = "",
         dtype: type = np.float32,
+        **attributes: Any,
     ) -> str:
         """Add or multiply by a constant, which gets as many axes as the result."""
         rank = len(self.shape(source))
         if values.ndim > rank or (values.ndim == rank and values.shape[:1] > (1,)):
             self.mixes_first_axis()
         operand = self.add_weights("constant", np.array(values, ndmin=rank), dtype)
-        return self.add(operator, [source, operand], role)
+        return self.add(operator, [source, operand], role, **attributes)
 
     def channels_last(self, source: str) -> str:
         rank = len(self.shape(source))

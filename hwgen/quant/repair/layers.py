@@ -1,0 +1,150 @@
+"""Repairs a quantized graph's layers in order, each on the inputs that the repaired ones give."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from hwgen.data import Dataset
+from hwgen.graph import Graph, GraphEditor, Node, Quantization, Tensor
+from hwgen.ops import traits
+from hwgen.progress import Progress
+from hwgen.quant.repair.rounding import compensated_codes
+from hwgen.quant.sweep import Sweep, samples_that_fit
+
+Quantizer = Callable[[Node, Tensor, Tensor | None, Quantization], list[Tensor]]
+"""Rounds a float layer's weights and bias by the target's rules, for inputs on the given grid."""
+
+_MOST_SAMPLES = 512
+_MOST_ROWS = 8192
+_LEAST_ROWS_FOR_A_MEAN = 8
+# Finer grids gain next to nothing from clipping their largest weights.
+_MOST_CODES_TO_SEARCH = 64
+
+
+def with_biases(graph: Graph) -> Graph:
+    """Give every layer a bias to correct. The input's zero point mostly makes it need one."""
+    editor = GraphEditor(graph)
+    for node in graph.nodes:
+        if traits(node).weighted and len(node.inputs) == 2:
+            zeros = np.zeros(graph.tensors[node.inputs[1]].shape[0], np.float32)
+            bias = editor.add_constant(f"{node.name}.bias", zeros)
+            editor.put(replace(node, inputs=(*node.inputs, bias)))
+    return editor.finish()
+
+
+def repair_layers(
+    original: Graph,
+    quantized: Graph,
+    data: Dataset,
+    quantizer: Quantizer,
+    progress: Progress,
+    *,
+    rounding: bool,
+    bias: bool,
+) -> Graph:
+    """`quantized`, with weights and biases that bring its layers closer to those of `original`."""
+    feeds = _spread(data, min(_MOST_SAMPLES, samples_that_fit(original)))
+    exact, rounded = Sweep(original, feeds), Sweep(quantized, feeds)
+    pending = iter(original.nodes)
+    for index, node in enumerate(quantized.nodes):
+        progress("Repairing accuracy", index, len(quantized.nodes))
+        if not traits(node).weighted:
+            rounded.store(node, rounded.compute(node))
+            continue
+        for twin in pending:
+            wanted = exact.compute(twin)
+            exact.store(twin, wanted)
+            if twin.name == node.name:
+                break
+        assert twin.name == node.name, "quantizing keeps the layers in their order"
+        wanted = wanted.reshape(-1, wanted.shape[-1])
+        corrects = bias and len(node.inputs) > 2 and len(wanted) >= _LEAST_ROWS_FOR_A_MEAN
+        if rounding and traits(node).taps:
+            _round_weights(node, twin, original, rounded, wanted, quantizer, centred=corrects)
+        result = rounded.compute(node)
+        if corrects:
+            result = result + _correct_bias(node, rounded, wanted - result.reshape(wanted.shape))
+        rounded.store(node, result)
+    return replace(quantized, tensors=rounded.tensors)
+
+
+def _spread(data: Dataset, most: int) -> Mapping[str, np.ndarray]:
+    """Samples from all over the data, which may be sorted by class."""
+    picked = np.linspace(0, len(data) - 1, min(most, len(data))).astype(np.intp)
+    return {name: samples[picked] for name, samples in data.inputs.items()}
+
+
+def _round_weights(
+    node: Node,
+    twin: Node,
+    original: Graph,
+    sweep: Sweep,
+    wanted: np.ndarray,
+    quantizer: Quantizer,
+    *,
+    centred: bool,
+) -> None:
+    """With `centred`, the mean error is left to the bias."""
+    weights, *biases = (original.tensors[name] for name in twin.inputs[1:])
+    source, current = (sweep.tensors[name].quantization for name in node.inputs[:2])
+    assert source is not None and current is not None
+    grids = [current]
+    if current.high - current.low < _MOST_CODES_TO_SEARCH:
+        # The target's own rules make each candidate, so all of them are legal.
+        for part in np.geomspace(1, 0.7 if current.high - current.low > 16 else 0.35, 24)[1:]:
+            smaller = replace(weights, data=weights.real_data * part, quantization=None)
+            grid = quantizer(twin, smaller, next(iter(biases), None), source)[0].quantization
+            if grid is not None and not grid.matches(grids[-1]):
+                grids.append(grid)
+    inputs, picked = _input_rows(node, sweep, len(wanted))
+    groups = len(inputs)
+    wanted = wanted[picked] - sum(bias.real_data for bias in biases)
+    wanted = wanted.reshape(len(picked), groups, -1).swapaxes(0, 1)
+    if centred:
+        inputs -= inputs.mean(axis=1, keepdims=True)
+        wanted = wanted - wanted.mean(axis=1, keepdims=True)
+    by_channel = np.moveaxis(weights.real_data.astype(np.float64), -1, 1)
+    matrices = by_channel.reshape(groups, weights.shape[0] // groups, -1)
+    # Products of very large or very small inputs would leave the range of float32.
+    size = np.abs(inputs).max() or 1
+    codes, grid = compensated_codes(matrices, inputs / size, wanted / size, grids)
+    _put(sweep, node.inputs[1], np.moveaxis(codes.reshape(by_channel.shape), 1, -1), grid)
+    for name, bias in zip(node.inputs[2:], biases, strict=True):
+        before = sweep.tensors[name].quantization
+        assert before is not None
+        after = replace(before, scale=np.asarray(grid.scale.astype(np.float64) * source.scale))
+        _put(sweep, name, after.quantize(bias.real_data.astype(np.float64), 1), after)
+
+
+def _input_rows(node: Node, sweep: Sweep, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """What the weights meet, as (groups, rows, channels × taps), and which of the rows it is."""
+    taps, shape = traits(node).taps, sweep.tensors[node.inputs[1]].shape
+    assert taps is not None
+    picked = np.sort(np.random.default_rng(0).choice(count, min(count, _MOST_ROWS), replace=False))
+    rows = np.stack(
+        [
+            met[np.unravel_index(picked, met.shape[:-1])]
+            for met in taps(sweep.read(node.inputs[0]), shape, node.attributes)
+        ],
+        axis=-1,
+    )
+    grouped = rows.reshape(len(picked), -1, math.prod(shape[1:]))
+    return np.ascontiguousarray(grouped.swapaxes(0, 1)), picked
+
+
+def _correct_bias(node: Node, sweep: Sweep, errors: np.ndarray) -> np.ndarray:
+    """Add each channel's mean error to its bias, and return what was added."""
+    bias = sweep.tensors[node.inputs[2]]
+    assert bias.quantization is not None
+    corrected = bias.real_data + errors.mean(axis=0, dtype=np.float64)
+    _put(sweep, bias.name, bias.quantization.quantize(corrected, 1), bias.quantization)
+    return (sweep.tensors[bias.name].real_data - bias.real_data).astype(np.float32)
+
+
+def _put(sweep: Sweep, name: str, codes: np.ndarray, grid: Quantization) -> None:
+    tensor = sweep.tensors[name]
+    assert tensor.data is not None
+    data = codes.astype(tensor.data.dtype, order="C")
+    sweep.tensors[name] = replace(tensor, data=data, quantization=grid)

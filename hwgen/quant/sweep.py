@@ -1,0 +1,51 @@
+"""Runs a graph one node at a time, so that the caller can change what later nodes see."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+
+import numpy as np
+
+from hwgen.graph import Graph, Node
+from hwgen.ops import OPERATORS
+from hwgen.ops.evaluate import on_grid
+
+_LARGEST_ARRAY = 1 << 24
+
+
+def samples_that_fit(graph: Graph) -> int:
+    """How many samples a sweep can hold, at some tens of megabytes per tensor."""
+    largest = max(math.prod(t.shape) for t in graph.tensors.values() if t.data is None)
+    return max(1, _LARGEST_ARRAY // largest)
+
+
+class Sweep:
+    """The real values of the tensors that nodes still have to read. `tensors` may be changed."""
+
+    def __init__(self, graph: Graph, feeds: Mapping[str, np.ndarray]) -> None:
+        self.tensors = dict(graph.tensors)
+        self._reads_left = Counter(name for node in graph.nodes for name in node.inputs)
+        self._values: dict[str, np.ndarray] = {}
+        for name in graph.inputs:
+            self._keep(name, np.asarray(feeds[name], np.float32))
+
+    def read(self, name: str) -> np.ndarray:
+        if name in self._values:
+            return self._values[name]
+        return self.tensors[name].real_data[np.newaxis].astype(np.float32, copy=False)
+
+    def compute(self, node: Node) -> np.ndarray:
+        """The node's result before it is rounded."""
+        inputs = [self.read(name) for name in node.inputs]
+        return OPERATORS.require(node.operator).compute(inputs, node.attributes)
+
+    def store(self, node: Node, result: np.ndarray) -> None:
+        """Round the result for later nodes, and drop the inputs that they do not need."""
+        self._keep(node.outputs[0], result)
+        for name in node.inputs:
+            self._reads_left[name] -= 1
+            if not self._reads_left[name]:
+                self._values.pop(name, None)
+
+    def _keep(self, name: str, values: np.ndarray) -> None:
+        self._values[name] = on_grid(self.tensors[name], values).astype(np.float32, copy=False)
