@@ -30,13 +30,17 @@ class Router:
 
 @dataclass(frozen=True)
 class Family:
-    """`costs` gives, for each resource, how much a cell takes whose type matches a pattern."""
+    """`costs` gives, for each resource, how much a cell takes whose type matches a pattern.
+
+    Each of the `interludes` is a label within `command`, and what to run on reaching it.
+    """
 
     title: str
     command: str
     costs: Mapping[str, Mapping[str, float]]
     router: Router | None = None
     command_without_dsp: str | None = None
+    interludes: tuple[tuple[str, str], ...] = ()
     preparation: tuple[str, ...] = ()
 
     def area(self, cells: Mapping[str, int]) -> dict[str, float]:
@@ -55,6 +59,7 @@ class Family:
 
 
 _YOWASP = "0.11.1.0.post826"
+_REGISTERED_PRODUCTS = "t:$mul %co2 t:$*dff* %i %co1:+[Q] w:* %i %a"
 
 # The area model is fitted to these commands.
 FAMILIES = {
@@ -94,6 +99,13 @@ FAMILIES = {
             ".bin",
         ),
         command_without_dsp="synth_ice40",
+        # Where two products are added, ice40_dsp can move one's register into both DSP blocks,
+        # which leaves the adder without that operand. It does not take a kept wire's register as
+        # an input register, and the check would find any operand that is left undriven.
+        interludes=(
+            ("coarse", f"opt_clean; setattr -set keep 1 {_REGISTERED_PRODUCTS}"),
+            ("map_ram", "check -assert"),
+        ),
         # Yosys 0.69 can move one register into two DSP blocks, as the output of one and an input
         # of the other, which loses a product. It takes no kept register for an input.
         preparation=(

@@ -129,14 +129,17 @@ class Flow:
         read: Callable[[], Figures],
     ) -> Figures:
         # Stopping before `check` leaves out `autoname`: it is slow, and its names mislead.
+        passes, start = [], ""
+        for label, interlude in (*self.target.family.interludes, ("check", "hierarchy -check")):
+            passes += [f"{self.target.command} -top {top} -run {start}:{label}", interlude]
+            start = label
         lines = [
             *(f"read_verilog -defer {source}" for source in sources),
             f'chparam -set MEM_DIR "mem" {top}',
             f"hierarchy -top {top}",
             f"setattr -set {INPUT_MARK} 1 i:*",
             *self.target.family.preparation,
-            f"{self.target.command} -top {top} -run :check",
-            "hierarchy -check",
+            *passes,
             "stat",
             *ending,
         ]

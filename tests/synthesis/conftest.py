@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,23 +10,21 @@ from hwgen.emit import emit_design
 from hwgen.emit.board import goal_on_board
 from hwgen.integer.builder import ProgramBuilder
 from hwgen.integer.range import Range
-from hwgen.mapping.goal import Goal
+from hwgen.mapping.goal import Folding, Goal
 from hwgen.mapping.mapper import map_program
 from hwgen.pll import board_clock
 
 
 def emit_tiny(folder, board=None, mhz=24):
-    """One layer, which takes a DSP block and keeps its weights in a memory."""
+    """One layer, with weights in a memory. It adds two products, which ice40_dsp can get wrong."""
     builder = ProgramBuilder("tiny")
     image = builder.input("image", (1, 1, 64), Range(-128, 127))
     weights = np.random.default_rng(1).integers(-127, 128, (4, 1, 1, 64))
     program = builder.finish(builder.conv(image, weights, name="dense"))
-    goal = Goal(multipliers=1, clock_mhz=mhz)
+    goal = Goal(multipliers=2, clock_mhz=mhz, foldings={"dense": Folding(inputs=2, outputs=1)})
     if board:
         board = load_board(board)
-        goal = goal_on_board(
-            Goal(multipliers=1, clock_mhz=board_clock(board, mhz).mhz), board, program
-        )
+        goal = goal_on_board(replace(goal, clock_mhz=board_clock(board, mhz).mhz), board, program)
     emit_design(map_program(program, goal), program.prologue, folder, name="tiny", board=board)
     return folder
 

@@ -58,7 +58,7 @@ def test_ecp5_bitstream_through_make(tmp_path):
     cells = synth["cells"]
     sites = cells["LUT4"] + 2 * cells["CCU2C"] + 6 * cells.get("TRELLIS_DPR16X4", 0)
     assert synth["logic_cells"] == sites
-    assert layers["dense"]["dsp"] == synth["placed"]["MULT18X18D"]["used"] == 1
+    assert layers["dense"]["dsp"] == synth["placed"]["MULT18X18D"]["used"] == 2
 
     assert make(folder, "--question", "bitstream").returncode == 0
     for changed in (next(folder.glob("mem/*.mem")), folder / "rtl/tiny_top.v"):
@@ -124,7 +124,7 @@ def test_another_folder_is_refused_and_left_alone(tmp_path):
 def test_a_vendor_board_is_synthesized_but_not_routed(tmp_path):
     folder = emit_tiny(tmp_path / "design", "de10-nano", 50)
     synth = hwgen.synthesize(folder)
-    assert synth["logic_cells"] > 100 and synth["dsp"] == 1
+    assert synth["logic_cells"] > 100 and synth["dsp"] == 2
     assert "vendor" in synth["note"] and "bitstream" not in synth
     assert "Tcl script" in make(folder, "bitstream").stderr
 
@@ -134,7 +134,7 @@ def test_the_netlist_equals_the_golden_model_and_a_wrong_cell_shows(built):
     assert report(built)["sim"]["netlist"]
     netlist = built / "build/synth/core.v"
     text = netlist.read_text()
-    assert "SB_LUT4" in text
+    assert text.count("SB_MAC16 ") == 2
     # Only the netlist changes, so this fails unless the netlist is what runs.
     netlist.write_text(text.replace("SB_CARRY ", "wrong_carry ") + _WRONG_CARRY)
     with pytest.raises(hwgen.CheckError, match="synthesis has changed"):
