@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Protocol
 
 import numpy as np
@@ -18,7 +18,7 @@ from hwgen.mapping.affine import affine_form, roundest
 from hwgen.mapping.estimate import estimate
 from hwgen.mapping.layout import ceil_div
 from hwgen.mapping.plan import RomPlan, shape_of, useful_factors
-from hwgen.mapping.technology import Technology
+from hwgen.mapping.technology import Prices, Technology
 from hwgen.wording import counted
 
 _ALL_DIGITS = (-1, 0, 1, 2)
@@ -105,7 +105,8 @@ class Rescaler:
             column(low) + self._offset,
             column(high) + self._offset,
         )
-        self._variants: dict[tuple[int, int], tuple[RescaleSpec, list[np.ndarray]]] = {}
+        self._variant = cache(self._build_variant)
+        self._area = cache(lambda key, family: estimate(self._variant(*key)[0], family))
         self._chosen: dict[tuple[int, Technology], tuple[int, int]] = {}
 
     def sum_bits(self, missing: np.ndarray) -> int:
@@ -123,7 +124,7 @@ class Rescaler:
         self, source: Shape, lanes: int, pace: int, missing: np.ndarray, technology: Technology
     ) -> Finish:
         form = self._form
-        spec, scales = self._variants[self._cheapest(min(pace, self.slowest), technology)]
+        spec, scales = self._variant(*self._cheapest(min(pace, self.slowest), technology))
         invert = (form.sign < 0).astype(np.int64)
         bias = form.sign * (self._table.column(missing) + self._offset) - form.pivot + invert
         half = 1 << (form.biased_bits - 1)
@@ -149,16 +150,13 @@ class Rescaler:
             paces = {ceil_div(self.slowest, digits) for digits in useful_factors(self.slowest)}
             keys = [(passes, 0) for passes in sorted(paces) if passes <= pace]
             keys += [(passes, technology.dsp_bits) for passes in range(1, min(pace, 3) + 1)]
-            for key in keys:
-                if key not in self._variants:
-                    self._variants[key] = self._variant(*key)
+            family = replace(technology, prices=Prices())
             self._chosen[pace, technology] = min(
-                keys,
-                key=lambda key: technology.prices.of(estimate(self._variants[key][0], technology)),
+                keys, key=lambda key: technology.prices.of(self._area(key, family))
             )
         return self._chosen[pace, technology]
 
-    def _variant(self, passes: int, dsp_bits: int) -> tuple[RescaleSpec, list[np.ndarray]]:
+    def _build_variant(self, passes: int, dsp_bits: int) -> tuple[RescaleSpec, list[np.ndarray]]:
         """The multiplication in `passes`, in DSP blocks of `dsp_bits` or, for 0, in logic."""
         form, x = self._form, signed(self._form.x_bits)
         piece: Product
