@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -35,7 +36,7 @@ ROOT = Path(__file__).resolve().parents[1]
 INT8 = Range(-128, 127)
 TABLE = re.compile(r"^\| Design \|.*\n(?:\|.*\n)*", re.M)
 
-DESIGNS: list[tuple[str, str, dict[str, int]]] = [
+DESIGNS: list[tuple[str, str, dict[str, Any]]] = [
     ("mnist_cnn_float", "ice40", {"multipliers": 4}),
     ("mnist_cnn_float", "gowin", {"multipliers": 24}),
     ("mnist_cnn_float", "ecp5", {"multipliers": 24, "max_dsp": 0}),
@@ -117,7 +118,7 @@ def rows(models: Path) -> Iterator[tuple[list[str], bool]]:
     programs = cache(partial(load, models))
     for name, family, options in DESIGNS:
         program, graph = programs(name)
-        design = map_program(program, replace(Goal(technology=TECHNOLOGIES[family]), **options))
+        design = map_program(program, Goal(technology=TECHNOLOGIES[family], **options))
         flags = " ".join(f"--{key.replace('_', '-')} {value}" for key, value in options.items())
         folder = ROOT / "build" / "area" / re.sub(r"\W+", "_", f"{name} {family} {flags}")
         estimate = emit_design(design, graph, folder, name="net")["design"]["estimate"]

@@ -131,7 +131,7 @@ TECHNOLOGIES: Mapping[str, Technology] = {
         lut_ram=None,
         adder_cells=-1,
         comparison_cells=1.6,
-        usable_share=0.66,
+        usable_share=0.6,
         prices=Prices(flip_flop=0.5, dsp=60, bram=100),
     ),
     "gowin": Technology(
