@@ -25,6 +25,7 @@ from hwgen.config import (
     SynthOptions,
     design_goal,
     preprocessing,
+    quantization_recipe,
     resolve,
 )
 from hwgen.data import Dataset, load_dataset, sample_shape
@@ -237,9 +238,10 @@ def _quantize(graph: Graph, settings: Options, progress: Progress) -> tuple[Grap
     if "calibrate" in settings:
         calibration, samples = calibration_data(settings["calibrate"], graph)
     graph, steps = without_pixels(graph)
-    target = settings.get("target") or "int8"
-    quantized = quant.quantize(graph, calibration, target=target, progress=progress)
+    recipe = quantization_recipe(settings)
+    quantized = quant.quantize(graph, calibration, recipe, progress)
     unused = [key for key in ("calibrate", "target") if key in settings]
+    unused += ["the widths given"] if recipe.widths != quant.Widths() else []
     if unused and quantized is graph:
         _log.warning(
             "The model is already quantized, so its scales do not follow %s.", " or ".join(unused)

@@ -22,6 +22,8 @@ from hwgen.graph import Graph
 from hwgen.graph.pixels import Preprocessing
 from hwgen.mapping.goal import Folding, Goal
 from hwgen.mapping.ports import PortStyle
+from hwgen.quant.recipe import Bits, Recipe, Widths
+from hwgen.quant.targets import is_target_file
 from hwgen.toml_file import read_toml, unknown_key
 
 FilePath = str | os.PathLike[str]
@@ -39,9 +41,20 @@ Count = Annotated[int, Field(gt=0), _AS_TEXT]
 Rate = Annotated[float, Field(gt=0, allow_inf_nan=False), _AS_TEXT]
 Amount = Annotated[int, Field(ge=0), _AS_TEXT]
 Duration = Annotated[str, _AS_TEXT]
+Width = Annotated[int, Field(ge=1, le=16), _AS_TEXT]
+FractionBits = Annotated[int, Field(ge=-32, le=32), _AS_TEXT]
 
 
-class LayerOptions(TypedDict, total=False):
+class WidthOptions(TypedDict, total=False):
+    """The fields of `Bits`: at the top, in `[operators.NAME]` and in `[layers."PATTERN"]`."""
+
+    weight_bits: Width | None
+    activation_bits: Width | None
+    weight_fraction_bits: FractionBits | None
+    activation_fraction_bits: FractionBits | None
+
+
+class LayerOptions(WidthOptions, total=False):
     """A `[layers."NAME"]` table. These keys are the fields of `Folding`."""
 
     inputs: Count
@@ -52,12 +65,14 @@ class LayerOptions(TypedDict, total=False):
     pixels: Count
 
 
-class QuantizeOptions(TypedDict, total=False):
+class QuantizeOptions(WidthOptions, total=False):
     config: SkipValidation[FilePath | None]
     example_input: Any
     outputs: Annotated[Sequence[str], _AS_LIST] | None
     calibrate: Data
-    target: str | None
+    target: Annotated[FilePath, pydantic.PlainValidator(str)] | None
+    operators: dict[str, WidthOptions] | None
+    layers: dict[str, LayerOptions] | None
     pixel_scale: Numbers
     pixel_mean: Numbers
     pixel_std: Numbers
@@ -79,7 +94,6 @@ class EmitOptions(QuantizeOptions, total=False):
     output_width: Count | None
     framing: Annotated[Literal["frame", "video", "none"], _ANY_CASE] | None
     reset: Annotated[Literal["high", "low"], _ANY_CASE] | None
-    layers: dict[str, LayerOptions] | None
 
 
 class SimOptions(TypedDict, total=False):
@@ -122,11 +136,28 @@ def resolve(given: Mapping[str, Any], accepted: Any) -> Options:
     stored = _read_file(Path(flags["config"])) if "config" in flags else {}
     if any(goal in flags for goal in _GOALS):
         stored = {key: value for key, value in stored.items() if key not in _GOALS}
-    layers = stored.get("layers", {})
-    for name, settings in flags.get("layers", {}).items():
-        layers[name] = layers.get(name, {}) | settings
-    merged: Any = stored | flags | {"layers": layers}
+    merged: Any = stored | flags
+    for key in ("layers", "operators"):
+        tables = merged[key] = stored.get(key, {})
+        for name, settings in flags.get(key, {}).items():
+            tables[name] = tables.get(name, {}) | settings
     return merged
+
+
+def quantization_recipe(options: Options) -> Recipe:
+    """What the options ask of the quantizer."""
+
+    def bits(table: Mapping[str, Any]) -> Bits:
+        return Bits(**{key: table.get(key) for key in WidthOptions.__annotations__})
+
+    def rules(tables: Mapping[str, Mapping[str, Any]] | None) -> dict[str, Bits]:
+        return {name: bits(t) for name, t in (tables or {}).items() if bits(t) != Bits()}
+
+    operators = {name.lower(): rule for name, rule in rules(options.get("operators")).items()}
+    return Recipe(
+        target=options.get("target") or Recipe.target,
+        widths=Widths(bits(options), operators, rules(options.get("layers"))),
+    )
 
 
 def design_goal(options: Options) -> Goal:
@@ -210,6 +241,8 @@ def _read_file(path: Path) -> dict[str, Any]:
             if not isinstance(stored[key], str):
                 raise InputError(f"{path}: {key} must be a file's path in quotes.")
             stored[key] = path.parent / Path(stored[key]).expanduser()
+    if "target" in stored and is_target_file(stored["target"]):
+        stored["target"] = path.parent / Path(stored["target"]).expanduser()
     if "board" in stored and is_board_file(stored["board"]):
         stored["board"] = path.parent / Path(stored["board"]).expanduser()
     return stored
@@ -238,9 +271,12 @@ def _describe(fault: Mapping[str, Any]) -> str:
     if fault["type"] == "extra_forbidden" and tables and isinstance(fault["input"], dict):
         return f'A layer name with dots needs quotes: write [layers."{tables[1]}.{key}"].'
     if fault["type"] == "extra_forbidden":
-        known = (LayerOptions if tables else Options).__annotations__
+        table = WidthOptions if tables[:1] == ["operators"] else LayerOptions
+        known = (table if tables else Options).__annotations__
         return unknown_key(key, [k for k in known if k not in _NOT_IN_FILES], "key", place)
     if fault["type"] == "dict_type":
+        if fault["loc"][0] == "operators":
+            return f"{key} must be a table: write [operators.conv] and its keys below it."
         return f'{key} must be a table: write [layers."NAME"] and the layer\'s keys below it.'
     rule = fault["msg"].removeprefix("Input ")
     rule = rule if fault["type"] == "literal_error" else rule.partition(", ")[0]

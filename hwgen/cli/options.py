@@ -52,9 +52,20 @@ class QuantizeFlags(OptionGroup):
     calibrate: Annotated[
         Path | None, _quantization("DATA", "Typical inputs, to set a float model's ranges.")
     ] = None
-    target: Annotated[str | None, _quantization("NAME", "The rules to follow. Default: int8.")] = (
-        None
-    )
+    target: Annotated[
+        str | None,
+        _quantization("NAME", "int8 (default), u8-layer, u8-channel, s16-channel, fixed, or a file."),
+    ] = None
+    weight_bits: Annotated[int | None, _quantization("N", "The weights' width, 1 to 16.")] = None
+    activation_bits: Annotated[
+        int | None, _quantization("N", "The activations' width, 1 to 16.")
+    ] = None
+    weight_fraction_bits: Annotated[
+        int | None, _quantization("N", "For fixed: the weights' bits after the point.")
+    ] = None
+    activation_fraction_bits: Annotated[
+        int | None, _quantization("N", "For fixed: the activations' bits after the point.")
+    ] = None
     pixel_scale: Annotated[
         str | None,
         _pixels("X", "Take uint8 pixels; the model gets (pixel × scale − mean) / std. As 1/255."),

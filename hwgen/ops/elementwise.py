@@ -42,6 +42,8 @@ def _round_to_step(inputs: Arrays, attributes: Attributes) -> np.ndarray:
     return nearest_steps(inputs[0], attributes["step"]) * attributes["step"]
 
 
+# The same real values, on the grid of the result.
+OPERATORS.add("requantize", Operator(_broadcast_shape, lambda inputs, attributes: inputs[0]))
 OPERATORS.add("sub", Operator(_broadcast_shape, _subtract, Traits(elementwise=True)))
 OPERATORS.add("round_to_step", Operator(_broadcast_shape, _round_to_step, Traits(elementwise=True)))
 OPERATORS.add("add", _binary(np.add, Traits(elementwise=True, affine="shift")))

@@ -1,6 +1,21 @@
 """Post-training quantization: from a float graph to one whose tensors are annotated."""
 
-from hwgen.quant.quantizer import is_quantized, quantize
-from hwgen.quant.targets import TARGETS, Target
+from hwgen.quant.assignment import assign
+from hwgen.quant.quantizer import is_quantized, quantize, ranges
+from hwgen.quant.reasons import explain
+from hwgen.quant.recipe import Bits, Recipe, Widths
+from hwgen.quant.targets import TARGETS, Target, load_target
 
-__all__ = ["TARGETS", "Target", "is_quantized", "quantize"]
+__all__ = [
+    "TARGETS",
+    "Bits",
+    "Recipe",
+    "Target",
+    "Widths",
+    "assign",
+    "explain",
+    "is_quantized",
+    "load_target",
+    "quantize",
+    "ranges",
+]

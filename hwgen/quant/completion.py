@@ -38,11 +38,12 @@ def complete(graph: Graph, data: Dataset | None, target: Target, progress: Progr
         if data is None:
             raise missing
         if tensor.data is not None:
-            tensor = quantize_weights(tensor, None, _DEFAULT_INPUT, target)[0]
+            each = target.weights.granularity == "channel"
+            (tensor,) = quantize_weights(tensor, None, _DEFAULT_INPUT, target, per_channel=each)
         else:
             floats = [n for n, t in graph.tensors.items() if t.data is None and not t.quantization]
             seen = seen or min_max(graph, floats, data, progress)
-            grid = activation_grid(*seen[tensor.name], target.activations)
+            grid = activation_grid(*seen[tensor.name], target)
             tensor = replace(tensor, quantization=grid)
         _log.warning("The model leaves %r in float, so hwgen quantizes it.", tensor.name)
         graph = hoist_grids(replace(graph, tensors={**graph.tensors, tensor.name: tensor}))

@@ -11,7 +11,7 @@ from hwgen.frontends import load_model
 from hwgen.integer import host
 from hwgen.integer.lowering import lower
 from hwgen.passes import prepare
-from hwgen.quant import calibration, is_quantized, quantize
+from hwgen.quant import Recipe, calibration, is_quantized, quantize
 from tests.integer.graphs import (
     RELU,
     compiled,
@@ -93,7 +93,7 @@ def test_what_cannot_be_quantized_is_refused():
     with pytest.raises(InputError, match="--calibrate"):
         quantize(graph, None)
     with pytest.raises(InputError, match="Did you mean 'int8'"):
-        quantize(graph, samples(graph), target="int9")
+        quantize(graph, samples(graph), Recipe(target="int9"))
     with pytest.raises(InputError, match="layer 'mul0' holds NaN"):
         compiled(sequence((1, 4), layer("mul", np.nan)))
     with pytest.raises(InputError, match="'mul0' is NaN or infinite"):

@@ -26,7 +26,7 @@ from hwgen.ops.reshuffle import depth_to_space_transpose
 _ON_GRID = 1e-4
 
 
-@LOWERINGS.register("reshape")
+@LOWERINGS.register("reshape", "requantize")
 def _reshape(lowering: Lowering, node: Node) -> Operand:
     return lowering.operands[node.inputs[0]]
 

@@ -1,0 +1,164 @@
+"""Gives each tensor its grid, from ranges that are already known."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from hwgen.errors import InputError
+from hwgen.graph import Graph, NameManager, Node, Quantization, Tensor
+from hwgen.ops import traits
+from hwgen.quant import reasons
+from hwgen.quant.parameters import activation_grid, fixed_grid, quantize_weights
+from hwgen.quant.recipe import Bits, Recipe, Widths
+from hwgen.quant.solver import Group, solve
+from hwgen.quant.targets import Target, load_target
+
+Ranges = Mapping[str, tuple[float, float]]
+"""The least and the greatest value to make room for, by tensor."""
+
+_log = logging.getLogger(__name__)
+
+
+def activation_bits(graph: Graph, recipe: Recipe) -> dict[str, int]:
+    """The width of each tensor of the float graph that is rounded. `assign` needs their ranges.
+
+    The names are the same whatever the recipe's widths.
+    """
+    target = load_target(recipe.target)
+    _check_widths(recipe.widths, target)
+    solution = solve(graph, target, recipe.widths)
+    return {
+        name: _bits(graph, group, target, recipe.widths).activation_bits or target.activations.bits
+        for name, group in solution.groups.items()
+        if name in graph.tensors
+    }
+
+
+def assign(graph: Graph, ranges: Ranges, recipe: Recipe) -> Graph:
+    """The float graph with annotations, and with codes for its weights. This needs no data."""
+    target = load_target(recipe.target)
+    _check_widths(recipe.widths, target)
+    solution = solve(graph, target, recipe.widths)
+    graph = solution.graph
+    _check_outputs(graph, solution.groups)
+    tensors, why = dict(graph.tensors), {}
+    for group in dict.fromkeys(solution.groups.values()):
+        bits = _bits(graph, group, target, recipe.widths)
+        grid = _grid(graph, group, ranges, target, bits)
+        for name in group.members:
+            tensors[name] = replace(tensors[name], quantization=grid)
+        why |= reasons.for_group(group, ranges, target, bits, solution.conflicts)
+    names = NameManager(tensors)
+    nodes = []
+    for node in graph.nodes:
+        if traits(node).weighted:
+            bits = recipe.widths.of(node)
+            coded = _integer_weights(node, graph, tensors[node.inputs[0]], target, bits)
+            # The codes depend on this layer's input scale, so layers cannot share them.
+            coded = [
+                replace(t, name=names.claim(t.name)) if len(graph.consumers[t.name]) > 1 else t
+                for t in coded
+            ]
+            tensors |= {tensor.name: tensor for tensor in coded}
+            why |= reasons.for_weights(node, graph, coded, target, bits)
+            node = replace(node, inputs=(node.inputs[0], *(tensor.name for tensor in coded)))
+        nodes.append(node)
+    used = {*graph.inputs, *graph.outputs, *(n for x in nodes for n in x.inputs + x.outputs)}
+    facts = {
+        "target": target.name,
+        "target_rules": target.model_dump(mode="json", exclude_defaults=True),
+        "rounding": target.rounding.value,
+        "reasons": why,
+    }
+    return replace(
+        graph,
+        tensors={name: tensor for name, tensor in tensors.items() if name in used},
+        nodes=tuple(nodes),
+        metadata={**graph.metadata, **facts},
+    )
+
+
+def _check_widths(widths: Widths, target: Target) -> None:
+    for bits in (widths.default, *widths.operators.values(), *widths.layers.values()):
+        for key, width, rule in (
+            ("weight_bits", bits.weight_bits, target.weights),
+            ("activation_bits", bits.activation_bits, target.activations),
+        ):
+            if width is not None and not rule.least_bits <= width <= rule.most_bits:
+                raise InputError(
+                    f"{key} is {width}, and the target {target.name} allows {rule.least_bits} to "
+                    f"{rule.most_bits}. Choose one of those."
+                )
+        fractions = (bits.weight_fraction_bits, bits.activation_fraction_bits)
+        if fractions != (None, None) and not target.power_of_two:
+            raise InputError(
+                f"Fraction bits describe fixed-point formats, which the target {target.name} "
+                "does not have. Add --target fixed."
+            )
+
+
+def _check_outputs(graph: Graph, groups: Mapping[str, Group]) -> None:
+    """An integer output is read as codes, which only an integer input's grid leaves unscaled."""
+    for output in (graph.tensors[name] for name in graph.outputs):
+        group = groups.get(output.name)
+        if np.issubdtype(output.dtype, np.integer) and not (
+            group and isinstance(group.fixed_by, Tensor)
+        ):
+            raise InputError(
+                f"The output {output.name!r} has type {output.dtype}, and quantizing would scale "
+                "it. Export the model with float outputs."
+            )
+
+
+def _bits(graph: Graph, group: Group, target: Target, widths: Widths) -> Bits:
+    """A narrow default spares the model's inputs and outputs, where it saves least."""
+    default = widths.default.for_activations
+    at_edge = not {*graph.inputs, *graph.outputs}.isdisjoint(group.members)
+    if at_edge and (default.activation_bits or target.activations.bits) < target.activations.bits:
+        default = Bits()
+    return group.wish.over(default)
+
+
+def _grid(graph: Graph, group: Group, ranges: Ranges, target: Target, bits: Bits) -> Quantization:
+    if isinstance(group.fixed_by, Node):
+        return fixed_grid(group.fixed_by, target, bits)
+    low = min(ranges[name][0] for name in group.observed)
+    high = max(ranges[name][1] for name in group.observed)
+    if group.fixed_by:
+        # Integers need no rounding, so they are their own codes.
+        limits = np.iinfo(group.fixed_by.dtype)
+        if limits.bits <= 16:
+            low, high = limits.min, limits.max
+        return Quantization(np.array(1.0), np.array(0), min(int(low), 0), max(int(high), 0))
+    if low == high == 0:
+        _log.warning(
+            "The tensor %r is zero on all calibration data, so its scale is a guess.",
+            group.members[0],
+        )
+    readers = [traits(node) for name in group.members for node in graph.consumers[name]]
+    bipolar = all(
+        facts.weighted or facts.picks_largest or (facts.copies and not facts.fill_attribute)
+        for facts in readers
+    )
+    return activation_grid(low, high, target, bits, bipolar=bipolar)
+
+
+def _integer_weights(
+    node: Node, graph: Graph, source: Tensor, target: Target, bits: Bits
+) -> list[Tensor]:
+    weights, *bias = (graph.tensors[name] for name in node.inputs[1:])
+    if source.quantization is None or any(tensor.data is None for tensor in (weights, *bias)):
+        raise InputError(
+            f"Layer {node.name!r} needs a computed input, and constants for its weights and bias. "
+            "Export the model with its parameters."
+        )
+    return quantize_weights(
+        weights,
+        bias[0] if bias else None,
+        source.quantization,
+        target,
+        bits,
+        per_channel=target.per_channel(node),
+    )

@@ -1,0 +1,101 @@
+"""Everything that a user can choose about quantization."""
+
+import difflib
+import os
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+
+from hwgen.errors import InputError
+from hwgen.graph import Graph, Node
+from hwgen.ops import OPERATORS, traits
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bits:
+    """The widths of a layer's weights and of its result. None leaves one to a more general rule.
+
+    Fraction bits set the scale to `2 ** -fraction_bits`, whatever the tensor's range.
+    """
+
+    weight_bits: int | None = None
+    activation_bits: int | None = None
+    weight_fraction_bits: int | None = None
+    activation_fraction_bits: int | None = None
+
+    def over(self, general: "Bits") -> "Bits":
+        return replace(general, **{k: v for k, v in vars(self).items() if v is not None})
+
+    @property
+    def for_activations(self) -> "Bits":
+        return replace(self, weight_bits=None, weight_fraction_bits=None)
+
+
+@dataclass(frozen=True)
+class Widths:
+    """A layer's name beats a pattern, which beats earlier patterns, its operator and `default`."""
+
+    default: Bits = Bits()
+    operators: Mapping[str, Bits] = field(default_factory=dict)
+    layers: Mapping[str, Bits] = field(default_factory=dict)
+
+    def of(self, *nodes: Node) -> Bits:
+        """The widths of a layer, or of several that share one rounding."""
+        return self.particular(*nodes).over(self.default)
+
+    def particular(self, *nodes: Node) -> Bits:
+        """As `of`, without the default."""
+        names = _names(nodes)
+        rules = [self.operators.get(node.operator, Bits()) for node in nodes]
+        rules += [bits for pattern, bits in self.layers.items() if _matches(pattern, names)]
+        rules += [self.layers[name] for name in names if name in self.layers]
+        result = Bits()
+        for rule in rules:
+            result = rule.over(result)
+        return result
+
+    def check(self, graph: Graph) -> None:
+        """Refuse rules that name nothing, since they would be without effect."""
+        for operator in self.operators:
+            OPERATORS.require(operator)
+        for pattern, bits in self.layers.items():
+            nodes, inputs, kind = graph.nodes, graph.inputs, "layer"
+            if bits.for_activations == Bits():
+                nodes = tuple(node for node in nodes if traits(node).weighted)
+                inputs, kind = (), "layer with weights"
+            names = [*_names(nodes), *inputs]
+            if pattern not in inputs and not _matches(pattern, _names(nodes)):
+                spelled = {name.casefold(): name for name in names}
+                nearest = difflib.get_close_matches(pattern.casefold(), spelled, n=3, cutoff=0)
+                raise InputError(
+                    f'[layers."{pattern}"] matches no {kind}. The nearest names are '
+                    f"{', '.join(repr(spelled[name]) for name in nearest) or 'none'}; "
+                    "`hwgen inspect` lists all."
+                )
+
+
+def _names(nodes: Iterable[Node]) -> list[str]:
+    return [name for node in nodes for name in (*node.sources, node.name)]
+
+
+def _matches(pattern: str, names: Collection[str]) -> bool:
+    return pattern in names or any(fnmatchcase(name, pattern) for name in names)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """How to quantize a float model. None leaves a choice to hwgen.
+
+    Attributes:
+        target: A target's name, or the path of a TOML file.
+        calibrator_setting: The calibrator's one number, such as the percentile.
+        input_range: The range of each input when there is no calibration data.
+        repairs: The names of the accuracy repairs to make.
+    """
+
+    target: str | os.PathLike[str] = "int8"
+    widths: Widths = Widths()
+    calibrator: str | None = None
+    calibrator_setting: float | None = None
+    input_range: tuple[float, float] | None = None
+    repairs: tuple[str, ...] | None = None
