@@ -40,7 +40,7 @@ def timing(target: Target, netlist: Netlist, report: Mapping[str, Any]) -> Figur
     clock = min(report["fmax"], key=lambda name: report["fmax"][name]["achieved"])
     fmax = report["fmax"][clock]["achieved"]
     paths = [p["path"] for p in report["critical_paths"] if _within(p, clock)]
-    steps = max(paths, key=lambda path: sum(step["delay"] for step in path), default=[])
+    steps: list[Any] = max(paths, key=lambda path: sum(step["delay"] for step in path), default=[])
     nets = [step["net"] for step in steps if step["type"] == "routing"]
     owners = dict.fromkeys(o for o in map(netlist.net_owner, nets) if o is not None)
     delay = sum(step["delay"] for step in steps)
