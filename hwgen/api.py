@@ -23,12 +23,17 @@ from hwgen.config import (
     QuantizeOptions,
     SimOptions,
     SynthOptions,
+    data_source,
     design_goal,
+    given_or_stored,
     preprocessing,
     quantization_recipe,
     resolve,
+    step_keywords,
+    stored_path,
 )
 from hwgen.data import Dataset, load_dataset, sample_shape
+from hwgen.data.iterables import Recording
 from hwgen.emit import emit_design
 from hwgen.emit.board import goal_on_board
 from hwgen.errors import InputError
@@ -43,6 +48,7 @@ from hwgen.link import VirtualBoard as VirtualBoard
 from hwgen.mapping.mapper import map_program
 from hwgen.ops.evaluate import evaluate
 from hwgen.passes import prepare
+from hwgen.passes.pipeline import run_passes
 from hwgen.pll import achieved_mhz
 from hwgen.progress import Progress, no_progress
 from hwgen.quant.pixels import calibration_data
@@ -85,11 +91,7 @@ def quantize(
 ) -> Graph:
     """The quantized model, which the other functions take. `output` names a .hwg file for it."""
     settings = resolve(options, QuantizeOptions)
-    if output is not None and Path(output).suffix.lower() != ".hwg":
-        raise InputError(
-            f"Name the quantized model FILE.hwg, not {output}: hwgen opens it by that."
-        )
-    check_destination(output, [settings.get("calibrate")])
+    _check_model_destination(output, settings)
     graph, _ = _quantize(_load(model, settings, progress), settings, progress)
     if output is not None:
         save_graph(graph, Path(output))
@@ -106,7 +108,7 @@ def run(
 ) -> RunResult:
     """Run the integer golden model. A float model is quantized first."""
     settings = resolve(options, QuantizeOptions)
-    settings["data"] = data
+    settings["data"] = data = data_source(data, settings)
     check_destination(save, [model, *settings.values()])
     graph = _load(model, settings, progress)
     dataset = _dataset(data, graph)
@@ -126,7 +128,8 @@ def run_float(
 ) -> RunResult:
     """Run a float model as it is, to compare its quantized form with."""
     given = {"example_input": example_input, "outputs": outputs, "data": data}
-    graph = _load(model, resolve(given, Options), progress)
+    settings = resolve(given, Options)
+    graph, data = _load(model, settings, progress), settings["data"]
     if quant.is_quantized(graph):
         raise InputError("This model is quantized. Use run, or give the float model it came from.")
     dataset = _dataset(data, graph)
@@ -177,15 +180,18 @@ def synthesize(
 
 
 def build(
-    model: Model,
-    directory: FilePath,
+    model: "Model | None" = None,
+    directory: FilePath | None = None,
     *,
     save: FilePath | None = None,
     progress: Progress = no_progress,
     **options: Unpack[Options],
 ) -> BuildResult:
     """`emit_rtl`, then `simulate`, and `synthesize` if a board is named."""
-    settings = resolve(options, Options)
+    settings, config = resolve(options, Options), options.get("config")
+    model = given_or_stored(model, config, "model", "a model")
+    directory = Path(given_or_stored(directory, config, "output", "a directory"))
+    save = save or stored_path(config, "save")
     check_destination(save, [model, *settings.values()])
     graph = _load(model, settings, progress)
     if "data" in settings:
@@ -199,8 +205,16 @@ def build(
     return BuildResult(report=report, simulation=result)
 
 
+def _check_model_destination(output: FilePath | None, settings: Options) -> None:
+    if output is not None and Path(output).suffix.lower() != ".hwg":
+        raise InputError(
+            f"Name the quantized model FILE.hwg, not {output}: hwgen opens it by that."
+        )
+    check_destination(output, [settings.get("calibrate"), settings.get("data")])
+
+
 def _load(model: Model, settings: Options, progress: Progress) -> Graph:
-    graph = _read(model, settings, progress)
+    graph = run_passes(_read(model, settings, progress), settings.get("passes") or ())
     steps = preprocessing(settings, graph)
     return with_pixels(without_pixels(graph)[0], steps) if steps else graph
 
@@ -225,6 +239,8 @@ def _example_input(settings: Options) -> Any:
         samples: Any = source.get("x") if isinstance(source, Mapping) else source
         if hasattr(samples, "shape"):
             return np.asarray(samples[:1], dtype=np.float32)
+        if isinstance(source, Recording) and (first := source.first_sample()) is not None:
+            return first.astype(np.float32)
     return None
 
 
@@ -240,7 +256,7 @@ def _quantize(graph: Graph, settings: Options, progress: Progress) -> tuple[Grap
     graph, steps = without_pixels(graph)
     recipe = quantization_recipe(settings)
     quantized = quant.quantize(graph, calibration, recipe, progress)
-    unused = [key for key in ("calibrate", "target") if key in settings]
+    unused = [key for key in ("calibrate", "target", "calibrator", "repairs") if key in settings]
     unused += ["the widths given"] if recipe.widths != quant.Widths() else []
     if unused and quantized is graph:
         _log.warning(
@@ -267,9 +283,7 @@ def _emit(graph: Graph, directory: Path, settings: Options, progress: Progress) 
 def _simulate(
     directory: Path, settings: Options, save: FilePath | None, progress: Progress
 ) -> Simulation:
-    keywords: dict[str, Any] = {
-        key: value for key, value in settings.items() if key in SimOptions.__annotations__
-    }
+    keywords = step_keywords(settings, SimOptions)
     result = simulation.simulate(directory, progress=progress, **keywords)
     save_outputs(result.outputs, save)
     measured = {
@@ -281,9 +295,7 @@ def _simulate(
 
 
 def _synthesize(directory: Path, settings: Options, progress: Progress) -> dict[str, Any]:
-    keywords: dict[str, Any] = {
-        key: value for key, value in settings.items() if key in SynthOptions.__annotations__
-    }
+    keywords = step_keywords(settings, SynthOptions)
     return synthesis.synthesize(directory, progress=progress, **keywords)
 
 
