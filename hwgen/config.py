@@ -3,46 +3,46 @@
 An option has the same name in all three. A new one is a line in one of the classes below.
 """
 
+import contextlib
 import dataclasses
 import os
 import re
 from collections.abc import Mapping, Sequence
-from fractions import Fraction
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import numpy as np
 import pydantic
 from pydantic import Field, SkipValidation
 from typing_extensions import TypedDict  # pydantic refuses typing's before Python 3.12
 
 from hwgen.board import is_board_file
+from hwgen.data.loading import prepare_source
+from hwgen.data.request import split_format
+from hwgen.data.settings import CsvOptions, DataOptions, ImageOptions
 from hwgen.errors import InputError
 from hwgen.graph import Graph
 from hwgen.graph.pixels import Preprocessing
 from hwgen.mapping.goal import Folding, Goal
 from hwgen.mapping.ports import PortStyle
+from hwgen.option_types import ANY_CASE, AS_LIST, AS_TEXT, Count, Numbers, parse_numbers
+from hwgen.quant.calibrators import CALIBRATORS
 from hwgen.quant.recipe import Bits, Recipe, Widths
 from hwgen.quant.targets import is_target_file
 from hwgen.toml_file import read_toml, unknown_key
 
 FilePath = str | os.PathLike[str]
 Data = Any
-"""A file's path, an array with samples first, or a mapping of such arrays by name."""
-Numbers = Any
-"""A number, a sequence of them, or text such as "1/255" or "0.485, 0.456, 0.406"."""
+"""A path, an array with samples first, a mapping of such arrays by name, or an iterable."""
+
+Rate = Annotated[float, Field(gt=0, allow_inf_nan=False), AS_TEXT]
+Amount = Annotated[int, Field(ge=0), AS_TEXT]
+Duration = Annotated[str, AS_TEXT]
+Width = Annotated[int, Field(ge=1, le=16), AS_TEXT]
+FractionBits = Annotated[int, Field(ge=-32, le=32), AS_TEXT]
 
 
-# As text, 64 and "64" are the same number, and `true` is none.
-_AS_TEXT = pydantic.BeforeValidator(str)
-_AS_LIST = pydantic.BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
-_ANY_CASE = pydantic.BeforeValidator(lambda word: str(word).strip().lower())
-Count = Annotated[int, Field(gt=0), _AS_TEXT]
-Rate = Annotated[float, Field(gt=0, allow_inf_nan=False), _AS_TEXT]
-Amount = Annotated[int, Field(ge=0), _AS_TEXT]
-Duration = Annotated[str, _AS_TEXT]
-Width = Annotated[int, Field(ge=1, le=16), _AS_TEXT]
-FractionBits = Annotated[int, Field(ge=-32, le=32), _AS_TEXT]
+class FileOptions(TypedDict, total=False):
+    config: SkipValidation[FilePath | None]
 
 
 class WidthOptions(TypedDict, total=False):
@@ -65,18 +65,23 @@ class LayerOptions(WidthOptions, total=False):
     pixels: Count
 
 
-class QuantizeOptions(WidthOptions, total=False):
-    config: SkipValidation[FilePath | None]
+class QuantizeOptions(FileOptions, DataOptions, WidthOptions, total=False):
     example_input: Any
-    outputs: Annotated[Sequence[str], _AS_LIST] | None
+    passes: Annotated[Sequence[str], AS_LIST] | None
+    outputs: Annotated[Sequence[str], AS_LIST] | None
     calibrate: Data
     target: Annotated[FilePath, pydantic.PlainValidator(str)] | None
     operators: dict[str, WidthOptions] | None
     layers: dict[str, LayerOptions] | None
+    calibrator: str | None
+    percentile: Annotated[float, Field(gt=50, le=100), AS_TEXT] | None
+    default_range: Numbers
+    tighten: bool | None
+    repairs: Annotated[Sequence[str], AS_LIST] | None
     pixel_scale: Numbers
     pixel_mean: Numbers
     pixel_std: Numbers
-    pixel_inputs: Annotated[Sequence[str], _AS_LIST] | None
+    pixel_inputs: Annotated[Sequence[str], AS_LIST] | None
 
 
 class EmitOptions(QuantizeOptions, total=False):
@@ -92,11 +97,11 @@ class EmitOptions(QuantizeOptions, total=False):
     max_bram: Amount | None
     input_width: Count | None
     output_width: Count | None
-    framing: Annotated[Literal["frame", "video", "none"], _ANY_CASE] | None
-    reset: Annotated[Literal["high", "low"], _ANY_CASE] | None
+    framing: Annotated[Literal["frame", "video", "none"], ANY_CASE] | None
+    reset: Annotated[Literal["high", "low"], ANY_CASE] | None
 
 
-class SimOptions(TypedDict, total=False):
+class SimOptions(FileOptions, DataOptions, total=False):
     data: Data
     samples: Count | None
     stalls: Annotated[float, Field(ge=0, lt=1)] | None
@@ -105,18 +110,33 @@ class SimOptions(TypedDict, total=False):
     netlist: bool | None
 
 
-class SynthOptions(TypedDict, total=False):
+class SynthOptions(FileOptions, total=False):
     route: bool | None
     route_seed: Annotated[Amount, Field(lt=2**31)] | None
     time_limit: Rate | None
 
 
-@pydantic.with_config(pydantic.ConfigDict(extra="forbid", arbitrary_types_allowed=True))
 class Options(EmitOptions, SimOptions, SynthOptions, total=False):
     """Everything that `build` takes. None is the same as leaving an option out."""
 
 
-_VALIDATOR = pydantic.TypeAdapter(Options)
+class _Places(TypedDict, total=False):
+    """What a file can name in place of a command's arguments."""
+
+    model: Any
+    quantized: Any
+    output: Any
+    save: Any
+
+
+@pydantic.with_config(pydantic.ConfigDict(extra="forbid", arbitrary_types_allowed=True))
+class _Everything(Options, _Places, total=False):
+    pass
+
+
+_VALIDATOR = pydantic.TypeAdapter(_Everything)
+_TABLES: dict[str, Any] = {"images": ImageOptions, "csv": CsvOptions}
+_NAMED_TABLES: dict[str, Any] = {"layers": LayerOptions, "operators": WidthOptions}
 _GOALS = ("multipliers", "interval", "fps", "latency")
 _TIME_PREFIXES = {"": 1, "m": 1e-3, "u": 1e-6, "μ": 1e-6, "n": 1e-9}
 _PATHS = ("calibrate", "data")
@@ -136,12 +156,44 @@ def resolve(given: Mapping[str, Any], accepted: Any) -> Options:
     stored = _read_file(Path(flags["config"])) if "config" in flags else {}
     if any(goal in flags for goal in _GOALS):
         stored = {key: value for key, value in stored.items() if key not in _GOALS}
-    merged: Any = stored | flags
+    merged: Any = {k: v for k, v in (stored | flags).items() if k not in _Places.__annotations__}
+    for key in _TABLES.keys() & stored.keys() & flags.keys():
+        merged[key] = stored[key] | flags[key]
+    for key in merged.keys() & _PATHS:
+        merged[key] = data_source(merged[key], merged)
     for key in ("layers", "operators"):
         tables = merged[key] = stored.get(key, {})
         for name, settings in flags.get(key, {}).items():
             tables[name] = tables.get(name, {}) | settings
     return merged
+
+
+def data_source(source: Data, options: Options) -> Data:
+    """`source`, to be read as the `[images]` and `[csv]` tables of `options` say."""
+    if isinstance(source, str | os.PathLike) and not _TABLES.keys() & options.keys():
+        return source
+    return prepare_source(source, options)
+
+
+def step_keywords(options: Options, step: Any) -> dict[str, Any]:
+    """The options of the class `step`, without those that `resolve` has already applied."""
+    keys = step.__annotations__.keys() - {"config", *_TABLES}
+    return {key: value for key, value in options.items() if key in keys}
+
+
+def stored_path(config: FilePath | None, key: str) -> Path | None:
+    """The path that the file `config`, if there is one, gives as `key`."""
+    return None if config is None else _read_file(Path(config)).get(key)
+
+
+def given_or_stored(given: Any, config: FilePath | None, key: str, argument: str) -> Any:
+    """A command's `argument`, which the key `key` of the file `config` can stand in for."""
+    found = stored_path(config, key) if given is None else given
+    if found is None:
+        raise InputError(
+            f'Give {argument}, or write {key} = "PATH" in {config or "a file for --config"}.'
+        )
+    return found
 
 
 def quantization_recipe(options: Options) -> Recipe:
@@ -157,6 +209,40 @@ def quantization_recipe(options: Options) -> Recipe:
     return Recipe(
         target=options.get("target") or Recipe.target,
         widths=Widths(bits(options), operators, rules(options.get("layers"))),
+        calibrator=_calibrator(options),
+        calibrator_setting=options.get("percentile"),
+        input_range=_default_range(options),
+        tighten=options.get("tighten") is not False,
+        repairs=_repairs(options.get("repairs")),
+    )
+
+
+def _calibrator(options: Options) -> str | None:
+    name = options.get("calibrator") or ("percentile" if "percentile" in options else None)
+    if name and name not in CALIBRATORS:
+        spellings = {re.sub(r"[\W_]", "", known.lower()): known for known in CALIBRATORS}
+        name = spellings.get(re.sub(r"[\W_]", "", name.lower()), name)
+    return name
+
+
+def _default_range(options: Options) -> tuple[float, float] | None:
+    if "default_range" not in options:
+        return None
+    with contextlib.suppress(InputError, ValueError):
+        low, high = parse_numbers("default_range", options["default_range"])
+        if low < high:
+            return low, high
+    raise InputError(
+        "default_range must be two numbers, the lower one first, as in 0,255, "
+        f"not {options['default_range']!r}."
+    )
+
+
+def _repairs(given: Sequence[str] | None) -> tuple[str, ...] | None:
+    if given is None:
+        return None
+    return tuple(
+        name for name in re.findall(r"[^\s,;]+", " ".join(given).lower()) if name != "none"
     )
 
 
@@ -199,23 +285,12 @@ def preprocessing(options: Options, graph: Graph) -> dict[str, Preprocessing]:
             "Name the inputs that take pixels with --pixel-inputs. The model has "
             f"{', '.join(map(repr, graph.inputs))}."
         )
-    step = Preprocessing(**{key: _numbers(f"pixel_{key}", given[f"pixel_{key}"]) for key in keys})
+    step = Preprocessing(
+        **{key: parse_numbers(f"pixel_{key}", given[f"pixel_{key}"]) for key in keys}
+    )
     if 0 in (*step.scale, *step.std):
         raise InputError("pixel_scale and pixel_std cannot be 0. Their default is 1.")
     return dict.fromkeys(names or graph.inputs, step)
-
-
-def _numbers(key: str, given: Numbers) -> tuple[float, ...]:
-    text = given if isinstance(given, str) else " ".join(map(str, np.ravel(given)))
-    words = re.findall(r"[^\s,;()\[\]]+", re.sub(r"\s*/\s*", "/", text))
-    try:
-        ratios = [word.partition("/") for word in words or [""]]
-        return tuple(float(Fraction(top) / Fraction(bottom or 1)) for top, _, bottom in ratios)
-    except (ValueError, ArithmeticError) as error:
-        raise InputError(
-            f"{key} must be a number or one per channel, as in 1/255 or 0.485,0.456,0.406, "
-            f"not {text!r}."
-        ) from error
 
 
 def _seconds(duration: str) -> float:
@@ -236,11 +311,12 @@ def _read_file(path: Path) -> dict[str, Any]:
         if key in stored:
             raise InputError(f"{path}: {key!r} cannot be set in a file. Remove that line.")
     stored = _validate(stored, path)
-    for key in _PATHS:
+    for key in (*_PATHS, *_Places.__annotations__):
         if key in stored:
             if not isinstance(stored[key], str):
                 raise InputError(f"{path}: {key} must be a file's path in quotes.")
-            stored[key] = path.parent / Path(stored[key]).expanduser()
+            reader, rest = split_format(stored[key])
+            stored[key] = f"{reader}:{path.parent / rest}" if reader else path.parent / rest
     if "target" in stored and is_target_file(stored["target"]):
         stored["target"] = path.parent / Path(stored["target"]).expanduser()
     if "board" in stored and is_board_file(stored["board"]):
@@ -264,20 +340,38 @@ def _validate(values: dict[str, Any], file: Path | None = None) -> dict[str, Any
 
 
 def _describe(fault: Mapping[str, Any]) -> str:
-    if fault["loc"][0] == "outputs":
+    top, *below = (str(part) for part in fault["loc"])
+    if top == "outputs":
         return 'outputs must name tensors or layers, as in outputs = ["logits"].'
-    *tables, key = (str(part) for part in fault["loc"])
-    place = f' in [{tables[0]}."{tables[1]}"]' if len(tables) > 1 else ""
-    if fault["type"] == "extra_forbidden" and tables and isinstance(fault["input"], dict):
-        return f'A layer name with dots needs quotes: write [layers."{tables[1]}.{key}"].'
+    key, place, table = top, "", _Everything
+    if top in _NAMED_TABLES and below:
+        key = below[:2][-1]
+        if len(below) > 1:
+            place, table = f' in [{top}."{below[0]}"]', _NAMED_TABLES[top]
+    elif top in _TABLES and below:
+        key, place, table = below[0], f" in [{top}]", _TABLES[top]
     if fault["type"] == "extra_forbidden":
-        table = WidthOptions if tables[:1] == ["operators"] else LayerOptions
-        known = (table if tables else Options).__annotations__
-        return unknown_key(key, [k for k in known if k not in _NOT_IN_FILES], "key", place)
+        if top in _NAMED_TABLES and isinstance(fault["input"], dict):
+            return f'A layer name with dots needs quotes: write [{top}."{below[0]}.{key}"].'
+        return _unknown(key, place, table, fault["input"])
     if fault["type"] == "dict_type":
-        if fault["loc"][0] == "operators":
-            return f"{key} must be a table: write [operators.conv] and its keys below it."
-        return f'{key} must be a table: write [layers."NAME"] and the layer\'s keys below it.'
-    rule = fault["msg"].removeprefix("Input ")
+        heading = {"layers": 'layers."NAME"', "operators": "operators.conv"}.get(top, top)
+        return f"{key} must be a table: write [{heading}] and its keys below it."
+    rule = fault["msg"].removeprefix("Input ").removeprefix("Value ").removeprefix("String ")
     rule = rule if fault["type"] == "literal_error" else rule.partition(", ")[0]
     return f"{key}{place} {rule}, not {str(fault['input']) or 'empty'}."
+
+
+def _unknown(key: str, place: str, table: Any, value: Any) -> str:
+    top = [name for name in _Everything.__annotations__ if name not in _NOT_IN_FILES]
+    if key.lower() in ("plugin", "plugins"):
+        return "A configuration never runs code. Remove that line, and add --plugin FILE.py."
+    if place and key in top:
+        return f"There is no key {key!r}{place}. Move that line above the file's first table."
+    if not place and isinstance(value, dict) and value and set(value) <= set(top):
+        nearest = unknown_key(key, [*_TABLES, *_NAMED_TABLES], "table")
+        return f"{nearest} {', '.join(value)} can stand above the file's first table."
+    homes = [name for name, keys in _TABLES.items() if key in keys.__annotations__]
+    if not place and homes:
+        return f"There is no key {key!r} at the top. Write it below [{'] or ['.join(homes)}]."
+    return unknown_key(key, list(table.__annotations__) if place else top, "key", place)

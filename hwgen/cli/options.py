@@ -27,7 +27,9 @@ _simulation = functools.partial(_option, "Simulation")
 _synthesis = functools.partial(_option, "Synthesis")
 _messages = functools.partial(_option, "Messages")
 
-Model = Annotated[Path, typer.Argument(metavar="MODEL", help="An .onnx, .tflite, .pt2 or .hwg file.")]
+Model = Annotated[
+    Path, typer.Argument(metavar="MODEL", help="An .onnx, .tflite, .pt2 or .hwg file.")
+]
 OutputFolder = Annotated[
     Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write the design to.")
 ]
@@ -54,7 +56,9 @@ class QuantizeFlags(OptionGroup):
     ] = None
     target: Annotated[
         str | None,
-        _quantization("NAME", "int8 (default), u8-layer, u8-channel, s16-channel, fixed, or a file."),
+        _quantization(
+            "NAME", "int8 (default), u8-layer, u8-channel, s16-channel, fixed, or a file."
+        ),
     ] = None
     weight_bits: Annotated[int | None, _quantization("N", "The weights' width, 1 to 16.")] = None
     activation_bits: Annotated[
@@ -65,6 +69,22 @@ class QuantizeFlags(OptionGroup):
     ] = None
     activation_fraction_bits: Annotated[
         int | None, _quantization("N", "For fixed: the activations' bits after the point.")
+    ] = None
+    calibrator: Annotated[
+        str | None,
+        _quantization("NAME", "mse (default), minmax, moving-average, percentile or kl."),
+    ] = None
+    percentile: Annotated[
+        float | None, _quantization("P", "The percentile calibrator's setting. Default: 99.99.")
+    ] = None
+    repairs: Annotated[
+        str | None, _quantization("NAME,...", "Any of equalize, rounding and bias, or none.")
+    ] = None
+    default_range: Annotated[
+        str | None, _quantization("LOW,HIGH", "Without data: the inputs' range. Default: -1,1.")
+    ] = None
+    tighten: Annotated[
+        bool | None, _quantization("", "Without data: estimate inner ranges from the weights.")
     ] = None
     pixel_scale: Annotated[
         str | None,

@@ -10,13 +10,15 @@ from hwgen.errors import InputError
 from hwgen.graph import Graph, NameManager, Node, Quantization, Tensor
 from hwgen.ops import traits
 from hwgen.quant import reasons
+from hwgen.quant.calibrators import DEFAULT_PERCENTILE, Limits, Request, choose_range
 from hwgen.quant.parameters import activation_grid, fixed_grid, quantize_weights
 from hwgen.quant.recipe import Bits, Recipe, Widths
 from hwgen.quant.solver import Group, solve
+from hwgen.quant.statistics import Statistics
 from hwgen.quant.targets import Target, load_target
 
-Ranges = Mapping[str, tuple[float, float]]
-"""The least and the greatest value to make room for, by tensor."""
+Ranges = Mapping[str, Limits | Statistics]
+"""By tensor, the least and the greatest value to make room for, or statistics to pick them from."""
 
 _log = logging.getLogger(__name__)
 
@@ -46,10 +48,11 @@ def assign(graph: Graph, ranges: Ranges, recipe: Recipe) -> Graph:
     tensors, why = dict(graph.tensors), {}
     for group in dict.fromkeys(solution.groups.values()):
         bits = _bits(graph, group, target, recipe.widths)
-        grid = _grid(graph, group, ranges, target, bits)
+        limits = {n: _limits(graph, group, ranges[n], target, bits, recipe) for n in group.observed}
+        grid = _grid(graph, group, limits, target, bits)
         for name in group.members:
             tensors[name] = replace(tensors[name], quantization=grid)
-        why |= reasons.for_group(group, ranges, target, bits, solution.conflicts)
+        why |= reasons.for_group(group, limits, target, bits, solution.conflicts)
     names = NameManager(tensors)
     nodes = []
     for node in graph.nodes:
@@ -121,7 +124,36 @@ def _bits(graph: Graph, group: Group, target: Target, widths: Widths) -> Bits:
     return group.wish.over(default)
 
 
-def _grid(graph: Graph, group: Group, ranges: Ranges, target: Target, bits: Bits) -> Quantization:
+def _limits(
+    graph: Graph,
+    group: Group,
+    seen: Limits | Statistics,
+    target: Target,
+    bits: Bits,
+    recipe: Recipe,
+) -> Limits:
+    """The range that the calibrator picks for one of the group's tensors, at the group's width."""
+    if not isinstance(seen, Statistics):
+        return seen
+    # Of a model's scores the largest matter most, so by default they are not clipped.
+    scores = any(
+        name in graph.outputs or any(traits(node).normalizes for node in graph.consumers[name])
+        for name in group.members
+    )
+    calibrator = recipe.calibrator or ("minmax" if scores else "mse")
+    rule = target.activations
+    codes = rule.codes(bits.activation_bits)
+    request = Request(
+        steps=codes.high - codes.low,
+        symmetric=rule.symmetric and not (rule.may_be_unsigned and seen.low >= 0),
+        percentile=recipe.calibrator_setting or DEFAULT_PERCENTILE,
+    )
+    return choose_range(seen, "minmax" if group.fixed_by else calibrator, request)
+
+
+def _grid(
+    graph: Graph, group: Group, ranges: Mapping[str, Limits], target: Target, bits: Bits
+) -> Quantization:
     if isinstance(group.fixed_by, Node):
         return fixed_grid(group.fixed_by, target, bits)
     low = min(ranges[name][0] for name in group.observed)

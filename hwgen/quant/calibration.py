@@ -10,28 +10,35 @@ from hwgen.errors import InputError
 from hwgen.graph import Graph
 from hwgen.ops.evaluate import evaluate
 from hwgen.progress import Progress
+from hwgen.quant.statistics import Statistics
 
 # A batch holds about this many values of the observed tensors, however large the data set is.
 _BATCH_ELEMENTS = 1 << 22
+
+
+def observe(
+    graph: Graph, names: Collection[str], data: Dataset, progress: Progress
+) -> dict[str, Statistics]:
+    """The statistics of each named tensor, which serve every calibrator at every width."""
+    per_sample = sum(math.prod(graph.tensors[name].shape) for name in names)
+    seen, done = {name: Statistics() for name in names}, 0
+    for batch in data.batches(max(1, _BATCH_ELEMENTS // per_sample)):
+        with np.errstate(all="ignore"):
+            tensors = evaluate(graph, batch.inputs, names)
+        for name, values in tensors.items():
+            if not np.isfinite(values).all():
+                raise InputError(
+                    f"The tensor {name!r} is NaN or infinite on the calibration data. "
+                    "Check the model's constants, and that the data is scaled as in training."
+                )
+            seen[name].add(values)
+        done += len(batch)
+        progress("Calibrating", done, len(data))
+    return seen
 
 
 def min_max(
     graph: Graph, names: Collection[str], data: Dataset, progress: Progress
 ) -> dict[str, tuple[float, float]]:
     """The least and the greatest value of each named tensor."""
-    per_sample = sum(math.prod(graph.tensors[name].shape) for name in names)
-    seen, done = dict.fromkeys(names, (math.inf, -math.inf)), 0
-    for batch in data.batches(max(1, _BATCH_ELEMENTS // per_sample)):
-        with np.errstate(all="ignore"):
-            tensors = evaluate(graph, batch.inputs, names)
-        for name, values in tensors.items():
-            low, high = float(values.min()), float(values.max())
-            if not math.isfinite(high - low):
-                raise InputError(
-                    f"The tensor {name!r} is NaN or infinite on the calibration data. "
-                    "Check the model's constants, and that the data is scaled as in training."
-                )
-            seen[name] = min(seen[name][0], low), max(seen[name][1], high)
-        done += len(batch)
-        progress("Calibrating", done, len(data))
-    return seen
+    return {name: (s.low, s.high) for name, s in observe(graph, names, data, progress).items()}

@@ -11,7 +11,6 @@ from hwgen.registry import Registry
 
 Limits = tuple[float, float]
 
-DEFAULT_CALIBRATOR = "mse"
 DEFAULT_PERCENTILE = 99.99
 _FRACTIONS = np.geomspace(1, 1 / 32, 48)
 # A histogram hides values that lie exactly on a grid, as pixels do, and the tails of unseen data.
@@ -48,7 +47,9 @@ def choose_range(statistics: Statistics, calibrator: str, request: Request) -> L
     choose = CALIBRATORS.require(calibrator)
     if not statistics.counts.any():
         return statistics.low, statistics.high
-    low, high = map(float, choose(statistics, request))
+    if (calibrator, request) not in statistics.choices:
+        statistics.choices[calibrator, request] = choose(statistics, request)
+    low, high = map(float, statistics.choices[calibrator, request])
     if not 0 <= high - low < np.inf:
         raise InputError(
             f"The calibrator {calibrator!r} gave the range {low} to {high}. "

@@ -10,7 +10,6 @@ from hwgen.graph import Graph, Node, Shape
 from hwgen.ops import traits
 from hwgen.ops.moments import MOMENTS
 from hwgen.quant.calibrators import Limits
-from hwgen.quant.statistics import Statistics
 from hwgen.quant.sweep import Sweep, samples_that_fit
 
 DEFAULT_RANGE = (-1.0, 1.0)
@@ -24,7 +23,7 @@ _log = logging.getLogger(__name__)
 
 def default_statistics(
     graph: Graph, names: Collection[str], stamp: Limits = DEFAULT_RANGE, *, tighten: bool = True
-) -> dict[str, Statistics]:
+) -> dict[str, Limits]:
     """Ranges for the inputs and for the named tensors, which are those that the target rounds.
 
     Each gets `stamp`. With `tighten`, all but the inputs get an estimate in its place.
@@ -37,7 +36,7 @@ def default_statistics(
     ranges = {name: _input_range(graph, name, stamp) for name in graph.inputs}
     if tighten:
         ranges |= _estimates(graph, ranges)
-    return {name: Statistics.of_range(*ranges.get(name, stamp)) for name in (*graph.inputs, *names)}
+    return {name: ranges.get(name, stamp) for name in (*graph.inputs, *names)}
 
 
 def _input_range(graph: Graph, name: str, stamp: Limits) -> Limits:

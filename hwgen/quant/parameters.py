@@ -68,8 +68,12 @@ def quantize_weights(
     bits: Bits = Bits(),
     *,
     per_channel: bool = True,
+    part: float | None = None,
 ) -> list[Tensor]:
-    """A layer's weights and, if it has one, its bias, for inputs on the grid `source`."""
+    """A layer's weights and, if it has one, its bias, for inputs on the grid `source`.
+
+    The codes span `part` of the weights' range. By default that is the part of least error.
+    """
     rule, codes = target.weights, target.weights.codes(bits.weight_bits)
     rows = weights.real_data.reshape(weights.shape[0] if per_channel else 1, -1).astype(np.float64)
     least = np.zeros(len(rows))
@@ -85,7 +89,7 @@ def quantize_weights(
         sizes = np.abs(bias.real_data).reshape(len(rows), -1).max(axis=1)
         least = sizes / np.float64(source.scale) / limit
     if bits.weight_fraction_bits is None:
-        grid = _weight_grid(rows, least, codes, target)
+        grid = _weight_grid(rows, least, codes, target, part)
     else:
         step = 2.0**-bits.weight_fraction_bits * (2 if codes.bits == 1 else 1)
         if step < least.max():
@@ -106,7 +110,7 @@ def quantize_weights(
 
 
 def _weight_grid(
-    rows: np.ndarray, least: np.ndarray, codes: CodeType, target: Target
+    rows: np.ndarray, least: np.ndarray, codes: CodeType, target: Target, given: float | None
 ) -> Quantization:
     """A scale of at least `least` for each row."""
     rule = target.weights
@@ -117,6 +121,7 @@ def _weight_grid(
     else:
         full = _spanning(low, high, codes, rule, target)
         parts = _CLIPPINGS if codes.bits < _UNCLIPPED_BITS else _CLIPPINGS[:1]
+    parts = parts if given is None else np.array([given])
 
     def clipped(part: np.ndarray) -> Quantization:
         scale = np.maximum(full * part, least)

@@ -7,9 +7,12 @@ from hwgen.errors import InputError
 from hwgen.graph import Graph
 from hwgen.progress import Progress, no_progress
 from hwgen.quant.assignment import Ranges, activation_bits, assign
-from hwgen.quant.calibration import min_max
+from hwgen.quant.calibration import observe
+from hwgen.quant.calibrators import CALIBRATORS
 from hwgen.quant.completion import complete
+from hwgen.quant.default_statistics import DEFAULT_RANGE, default_statistics
 from hwgen.quant.recipe import Recipe
+from hwgen.quant.repair import repair_float, repair_quantized
 from hwgen.quant.targets import load_target
 
 
@@ -29,7 +32,9 @@ def quantize(
     if is_quantized(graph):
         return complete(graph, calibration, target, progress)
     _check_constants(graph)
-    return assign(graph, ranges(graph, calibration, recipe, progress), recipe)
+    graph = repair_float(graph, calibration, recipe)
+    quantized = assign(graph, ranges(graph, calibration, recipe, progress), recipe)
+    return repair_quantized(graph, quantized, calibration, recipe, progress)
 
 
 def ranges(
@@ -40,12 +45,14 @@ def ranges(
 ) -> Ranges:
     """The range of each tensor that is rounded. They serve `assign` at any widths."""
     widths = activation_bits(graph, recipe)
-    if calibration is None:
-        raise InputError(
-            f"{graph.name} is a float model, and its scales come from sample inputs. "
-            "Give about a hundred typical ones with --calibrate DATA.npz."
-        )
-    return min_max(graph, widths, calibration, progress)
+    if recipe.calibrator:
+        CALIBRATORS.require(recipe.calibrator)
+    if calibration is not None:
+        return observe(graph, widths, calibration, progress)
+    if recipe.calibrator:
+        raise InputError("A calibrator needs data. Give it with --calibrate DATA.npz.")
+    stamp = recipe.input_range or DEFAULT_RANGE
+    return default_statistics(graph, widths, stamp, tighten=recipe.tighten)
 
 
 def _check_constants(graph: Graph) -> None:

@@ -90,6 +90,7 @@ class Recipe:
         target: A target's name, or the path of a TOML file.
         calibrator_setting: The calibrator's one number, such as the percentile.
         input_range: The range of each input when there is no calibration data.
+        tighten: Whether inner ranges are then estimated from the model, or are that range too.
         repairs: The names of the accuracy repairs to make.
     """
 
@@ -98,4 +99,5 @@ class Recipe:
     calibrator: str | None = None
     calibrator_setting: float | None = None
     input_range: tuple[float, float] | None = None
+    tighten: bool = True
     repairs: tuple[str, ...] | None = None

@@ -1,6 +1,7 @@
 """What is remembered of a tensor's values, in memory that does not grow with their number."""
 
 import math
+from collections.abc import Hashable
 
 import numpy as np
 
@@ -14,6 +15,7 @@ class Statistics:
     Attributes:
         low, high: The least and the greatest value.
         mean_low, mean_high: Moving averages of each sample's least and greatest value.
+        choices: The ranges that calibrators have picked so far, since a search asks many times.
         counts: Values per bin between `edges`, which lie evenly around zero. Exact zeros are left
             out, because every grid holds them.
     """
@@ -23,15 +25,8 @@ class Statistics:
         self.mean_low = self.mean_high = 0.0
         self.samples = 0
         self.counts = np.zeros(_BINS, np.int64)
+        self.choices: dict[Hashable, tuple[float, float]] = {}
         self._exponent = -200  # the histogram reaches 2 ** exponent, at first less than any float32
-
-    @classmethod
-    def of_range(cls, low: float, high: float) -> "Statistics":
-        """A range without a histogram, which every calibrator leaves as it is."""
-        statistics = cls()
-        statistics.low = statistics.mean_low = low
-        statistics.high = statistics.mean_high = high
-        return statistics
 
     @property
     def edges(self) -> np.ndarray:
@@ -39,6 +34,7 @@ class Statistics:
 
     def add(self, values: np.ndarray) -> None:
         """Take in a batch of finite values, samples first."""
+        self.choices.clear()
         rows = values.reshape(len(values), -1)
         for low, high in zip(rows.min(axis=1).tolist(), rows.max(axis=1).tolist(), strict=True):
             self.low, self.high = min(self.low, low), max(self.high, high)

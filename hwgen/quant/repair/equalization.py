@@ -14,25 +14,17 @@ _LARGEST_GAIN = 64.0
 
 
 def equalize(graph: Graph) -> Graph:
-    """Scale each channel between two layers so that its weights in both have the same range.
-
-    `metadata["channel_gains"]` says by how much the last axis of each changed tensor grew.
-    """
-    pairs = [(n, *path) for n in graph.nodes if _is_layer(graph, n) and (path := _path(graph, n))]
+    """Scale each channel between two layers so that its weights in both have the same range."""
+    pairs = [(n, m) for n in graph.nodes if _is_layer(graph, n) and (m := _next_layer(graph, n))]
     if not pairs:
         return graph
-    layers = {node for first, _, second in pairs for node in (first, second)}
+    layers = {node for first, second in pairs for node in (first, second)}
     weights = {n: graph.tensors[n.inputs[1]].real_data.astype(np.float64) for n in layers}
-    gains = {first: np.ones(len(weights[first])) for first, _, _ in pairs}
+    gains = {first: np.ones(len(weights[first])) for first, _ in pairs}
     for _ in range(_ROUNDS):
-        for first, _, second in pairs:
-            step = _balance(weights[first], weights[second], second, gains[first])
-            gains[first] *= step
-    editor, changed = GraphEditor(graph), {}
-    for first, between, _ in pairs:
-        for name in between:
-            repeats = graph.tensors[name].shape[-1] // len(gains[first])
-            changed[name] = tuple(np.tile(gains[first], repeats).tolist())
+        for first, second in pairs:
+            gains[first] *= _balance(weights[first], weights[second], second, gains[first])
+    editor = GraphEditor(graph)
     for node in filter(layers.__contains__, graph.nodes):
         gain = gains.get(node, 1.0)
         values = [weights[node], *(graph.tensors[n].real_data * gain for n in node.inputs[2:])]
@@ -43,7 +35,7 @@ def equalize(graph: Graph) -> Graph:
         ]
         attributes = with_moved_moments(node.attributes, gain)
         editor.put(replace(node, inputs=(node.inputs[0], *names), attributes=attributes))
-    editor.metadata["channel_gains"] = changed
+    editor.metadata["equalized"] = True
     return editor.finish()
 
 
@@ -52,17 +44,17 @@ def _is_layer(graph: Graph, node: Node) -> bool:
     return traits(node).taps is not None and constants
 
 
-def _path(graph: Graph, first: Node) -> tuple[list[str], Node] | None:
-    """The tensors up to the next layer, and that layer, if a gain per channel passes to it."""
-    between = [first.outputs[0]]
-    channels = graph.tensors[between[0]].shape[-1]
-    while between[-1] not in graph.outputs and len(graph.consumers[between[-1]]) == 1:
-        [node] = graph.consumers[between[-1]]
+def _next_layer(graph: Graph, first: Node) -> Node | None:
+    """The only layer that reads this one, if a gain per channel passes to it."""
+    name = first.outputs[0]
+    channels = graph.tensors[name].shape[-1]
+    while name not in graph.outputs and len(graph.consumers[name]) == 1:
+        [node] = graph.consumers[name]
         if _is_layer(graph, node):
-            return between, node
-        if not _passes_gains(graph, node) or graph.tensors[node.outputs[0]].shape[-1] % channels:
+            return node
+        name = node.outputs[0]
+        if not _passes_gains(graph, node) or graph.tensors[name].shape[-1] % channels:
             break
-        between.append(node.outputs[0])
     return None
 
 

@@ -1,7 +1,7 @@
 """Repairs a quantized graph's layers in order, each on the inputs that the repaired ones give."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -10,17 +10,18 @@ from hwgen.data import Dataset
 from hwgen.graph import Graph, GraphEditor, Node, Quantization, Tensor
 from hwgen.ops import traits
 from hwgen.progress import Progress
+from hwgen.quant.parameters import quantize_weights
+from hwgen.quant.recipe import Bits, Recipe
 from hwgen.quant.repair.rounding import compensated_codes
 from hwgen.quant.sweep import Sweep, samples_that_fit
-
-Quantizer = Callable[[Node, Tensor, Tensor | None, Quantization], list[Tensor]]
-"""Rounds a float layer's weights and bias by the target's rules, for inputs on the given grid."""
+from hwgen.quant.targets import Target, load_target
 
 _MOST_SAMPLES = 512
 _MOST_ROWS = 8192
 _LEAST_ROWS_FOR_A_MEAN = 8
 # Finer grids gain next to nothing from clipping their largest weights.
-_MOST_CODES_TO_SEARCH = 64
+_MOST_CODES_TO_SEARCH = 128
+_CLIPPINGS = np.geomspace(1, 0.3, 28)
 
 
 def with_biases(graph: Graph) -> Graph:
@@ -38,7 +39,7 @@ def repair_layers(
     original: Graph,
     quantized: Graph,
     data: Dataset,
-    quantizer: Quantizer,
+    recipe: Recipe,
     progress: Progress,
     *,
     rounding: bool,
@@ -47,7 +48,7 @@ def repair_layers(
     """`quantized`, with weights and biases that bring its layers closer to those of `original`."""
     feeds = _spread(data, min(_MOST_SAMPLES, samples_that_fit(original)))
     exact, rounded = Sweep(original, feeds), Sweep(quantized, feeds)
-    pending = iter(original.nodes)
+    pending, target = iter(original.nodes), load_target(recipe.target)
     for index, node in enumerate(quantized.nodes):
         progress("Repairing accuracy", index, len(quantized.nodes))
         if not traits(node).weighted:
@@ -62,7 +63,9 @@ def repair_layers(
         wanted = wanted.reshape(-1, wanted.shape[-1])
         corrects = bias and len(node.inputs) > 2 and len(wanted) >= _LEAST_ROWS_FOR_A_MEAN
         if rounding and traits(node).taps:
-            _round_weights(node, twin, original, rounded, wanted, quantizer, centred=corrects)
+            parameters = [original.tensors[name] for name in twin.inputs[1:]]
+            grids = _candidates(node, parameters, rounded, target, recipe.widths.of(node))
+            _round_weights(node, parameters, rounded, wanted, grids, centred=corrects)
         result = rounded.compute(node)
         if corrects:
             result = result + _correct_bias(node, rounded, wanted - result.reshape(wanted.shape))
@@ -76,28 +79,37 @@ def _spread(data: Dataset, most: int) -> Mapping[str, np.ndarray]:
     return {name: samples[picked] for name, samples in data.inputs.items()}
 
 
+def _candidates(
+    node: Node, parameters: list[Tensor], sweep: Sweep, target: Target, bits: Bits
+) -> list[Quantization]:
+    """Grids for the weights. The target's own rules make each, so all of them are legal."""
+    source, current = (sweep.tensors[name].quantization for name in node.inputs[:2])
+    assert source is not None and current is not None
+    weights, bias = (*parameters, None)[:2]
+    assert weights is not None
+    grids = [current]
+    for part in _CLIPPINGS if current.high - current.low < _MOST_CODES_TO_SEARCH else ():
+        grid = quantize_weights(
+            weights, bias, source, target, bits, per_channel=target.per_channel(node), part=part
+        )[0].quantization
+        if grid is not None and not any(map(grid.matches, grids)):
+            grids.append(grid)
+    return grids
+
+
 def _round_weights(
     node: Node,
-    twin: Node,
-    original: Graph,
+    parameters: list[Tensor],
     sweep: Sweep,
     wanted: np.ndarray,
-    quantizer: Quantizer,
+    grids: list[Quantization],
     *,
     centred: bool,
 ) -> None:
     """With `centred`, the mean error is left to the bias."""
-    weights, *biases = (original.tensors[name] for name in twin.inputs[1:])
-    source, current = (sweep.tensors[name].quantization for name in node.inputs[:2])
-    assert source is not None and current is not None
-    grids = [current]
-    if current.high - current.low < _MOST_CODES_TO_SEARCH:
-        # The target's own rules make each candidate, so all of them are legal.
-        for part in np.geomspace(1, 0.7 if current.high - current.low > 16 else 0.35, 24)[1:]:
-            smaller = replace(weights, data=weights.real_data * part, quantization=None)
-            grid = quantizer(twin, smaller, next(iter(biases), None), source)[0].quantization
-            if grid is not None and not grid.matches(grids[-1]):
-                grids.append(grid)
+    weights, *biases = parameters
+    source = sweep.tensors[node.inputs[0]].quantization
+    assert source is not None
     inputs, picked = _input_rows(node, sweep, len(wanted))
     groups = len(inputs)
     wanted = wanted[picked] - sum(bias.real_data for bias in biases)
