@@ -34,6 +34,7 @@ from hwgen.config import (
 )
 from hwgen.data import Dataset, load_dataset, sample_shape
 from hwgen.data.iterables import Recording
+from hwgen.data.settings import CsvOptions, ImageOptions
 from hwgen.emit import emit_design
 from hwgen.emit.board import goal_on_board
 from hwgen.errors import InputError
@@ -73,10 +74,12 @@ def inspect(
     *,
     example_input: Any = None,
     outputs: Sequence[str] | None = None,
+    config: FilePath | None = None,
     progress: Progress = no_progress,
 ) -> ModelSummary:
     """The model's inputs, outputs and layers, and the boards that it fits."""
-    settings = resolve({"example_input": example_input, "outputs": outputs}, QuantizeOptions)
+    given = {"example_input": example_input, "outputs": outputs, "config": config}
+    settings = resolve(given, QuantizeOptions)
     graph = _load(model, settings, progress)
     summary = summarize(graph, quantized=quant.is_quantized(graph))
     return dataclasses.replace(summary, boards=boards_that_fit(graph, progress))
@@ -124,11 +127,13 @@ def run_float(
     *,
     example_input: Any = None,
     outputs: Sequence[str] | None = None,
+    images: ImageOptions | None = None,
+    csv: CsvOptions | None = None,
     progress: Progress = no_progress,
 ) -> RunResult:
     """Run a float model as it is, to compare its quantized form with."""
     given = {"example_input": example_input, "outputs": outputs, "data": data}
-    settings = resolve(given, Options)
+    settings = resolve({**given, "images": images, "csv": csv}, Options)
     graph, data = _load(model, settings, progress), settings["data"]
     if quant.is_quantized(graph):
         raise InputError("This model is quantized. Use run, or give the float model it came from.")

@@ -6,14 +6,17 @@ from hwgen.report import text
 
 
 def build(
-    model: options.Model,
-    output: options.OutputFolder,
     emit_flags: options.EmitFlags,
     sim_flags: options.SimFlags,
     synth_flags: options.SynthFlags,
+    model: options.ModelOrKey = None,
+    output: options.OutputFolder = None,
     save: options.Save = None,
 ) -> None:
     """Emit a model's design, simulate it, and synthesize it if a board is named."""
+    model = options.or_key(model, emit_flags.config, "model")
+    output = options.or_key(output, emit_flags.config, "output")
+    save = options.or_save_key(save, emit_flags.config)
     keywords = emit_flags.keywords() | sim_flags.keywords() | synth_flags.keywords()
     with terminal.progress_bar() as progress:
         result = hwgen.build(model, output, save=save, progress=progress, **keywords)

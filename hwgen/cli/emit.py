@@ -5,8 +5,12 @@ from hwgen.cli import options, terminal
 from hwgen.report import text
 
 
-def emit(model: options.Model, output: options.OutputFolder, flags: options.EmitFlags) -> None:
+def emit(
+    flags: options.EmitFlags, model: options.ModelOrKey = None, output: options.OutputFolder = None
+) -> None:
     """Write a model's design: Verilog, memories, testbench, Makefile and report."""
+    model = options.or_key(model, flags.config, "model")
+    output = options.or_key(output, flags.config, "output")
     with terminal.progress_bar() as progress:
         report = hwgen.emit_rtl(model, output, progress=progress, **flags.keywords())
     terminal.say(*text.describe_design(report), f"Wrote {output}")

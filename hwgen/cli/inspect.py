@@ -5,8 +5,11 @@ from hwgen.cli import options, terminal
 from hwgen.report import text
 
 
-def inspect(model: options.Model, outputs: options.Outputs = None) -> None:
+def inspect(
+    model: options.ModelOrKey = None, outputs: options.Outputs = None, config: options.Config = None
+) -> None:
     """Show a model's inputs, outputs and layers."""
+    model = options.or_key(model, config, "model")
     with terminal.progress_bar() as progress:
-        summary = hwgen.inspect(model, outputs=outputs, progress=progress)
+        summary = hwgen.inspect(model, outputs=outputs, config=config, progress=progress)
     terminal.say(*text.describe_model(summary))

@@ -21,8 +21,17 @@ def refuse_options(options: Mapping[str, Any], reason: str) -> None:
 
 
 def run_on_board(
-    directory: Path, port: str, data: Path, samples: int | None, save: Path | None
+    directory: Path,
+    port: str,
+    data: Path,
+    samples: int | None,
+    save: Path | None,
+    config: Path | None,
 ) -> None:
+    from hwgen.config import SimOptions, resolve
+
+    settings = resolve({"config": config, "data": data}, SimOptions)
+    data, samples = settings["data"], settings.get("samples") if samples is None else samples
     with terminal.progress_bar() as progress, hwgen.HostLink(directory, port) as link:
         result = link.run(data, samples=samples, save=save, progress=progress)
     terminal.say(*text.describe_board_run(result))

@@ -11,6 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from hwgen.cli import terminal
+from hwgen.cli.plugins import load_plugin
 
 
 def _option(panel: str, metavar: str, text: str, *names: str, **settings: Any) -> Any:
@@ -27,11 +28,32 @@ _simulation = functools.partial(_option, "Simulation")
 _synthesis = functools.partial(_option, "Synthesis")
 _messages = functools.partial(_option, "Messages")
 
+_ARGUMENTS = {
+    "model": "MODEL",
+    "output": "the design's folder (DIR, or -o DIR)",
+    "quantized": "-o FILE.hwg",
+    "data": "--data DATA",
+}
+
 Model = Annotated[
     Path, typer.Argument(metavar="MODEL", help="An .onnx, .tflite, .pt2 or .hwg file.")
 ]
+ModelOrKey = Annotated[
+    Path | None,
+    typer.Argument(
+        metavar="[MODEL]", help="An .onnx, .tflite, .pt2 or .hwg file. Default: --config's model."
+    ),
+]
+Folder = Annotated[
+    Path | None,
+    typer.Argument(metavar="[DIR]", help="A folder that emit wrote. Default: --config's output."),
+]
 OutputFolder = Annotated[
-    Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write the design to.")
+    Path | None,
+    typer.Option("--output", "-o", metavar="DIR", help="The folder to write the design to."),
+]
+Config = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Options in TOML. Flags override them.")
 ]
 Outputs = Annotated[
     list[str] | None,
@@ -40,6 +62,19 @@ Outputs = Annotated[
 Save = Annotated[
     Path | None, typer.Option(metavar="OUT.npz", help="Write one array per model output.")
 ]
+
+
+def or_key(given: Path | None, config: Path | None, key: str) -> Path:
+    """An argument that the configuration's `key` can stand in for."""
+    from hwgen.config import given_or_stored
+
+    return Path(given_or_stored(given, config, key, _ARGUMENTS[key]))
+
+
+def or_save_key(save: Path | None, config: Path | None) -> Path | None:
+    from hwgen.config import stored_path
+
+    return save or stored_path(config, "save")
 
 
 class OptionGroup:
@@ -96,9 +131,11 @@ class QuantizeFlags(OptionGroup):
         list[str] | None, _pixels("NAME", "Which of several inputs takes pixels. Repeatable.")
     ] = None
     outputs: Outputs = None
-    config: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Options in TOML. Flags override them.")
+    passes: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Run this pass after the standard ones. Repeatable."),
     ] = None
+    config: Config = None
 
 
 @dataclass
@@ -174,8 +211,16 @@ class _MessageFlags(OptionGroup):
     debug: Annotated[bool, _messages("", "Log everything, with tracebacks.", "--debug")] = False
 
 
+@dataclass
+class _PluginFlags(OptionGroup):
+    plugin: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE.py", help="Run this file of yours first. Repeatable."),
+    ] = None
+
+
 def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Show typer the fields of each `OptionGroup` parameter as options; add -v, -q and --debug."""
+    """Show typer the fields of each `OptionGroup` parameter as options; add the general ones."""
     groups: dict[str, Any] = {}
     parameters = []
     for name, parameter in inspect.signature(command).parameters.items():
@@ -183,7 +228,7 @@ def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
             groups[name] = parameter.annotation
         else:
             parameters.append(parameter)
-    for group in (*groups.values(), _MessageFlags):
+    for group in (*groups.values(), _PluginFlags, _MessageFlags):
         parameters += inspect.signature(group).parameters.values()
 
     @functools.wraps(command)
@@ -192,6 +237,8 @@ def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
             return group(**{f.name: values.pop(f.name) for f in dataclasses.fields(group)})
 
         terminal.set_verbosity(**take(_MessageFlags).keywords())
+        for plugin in take(_PluginFlags).plugin or ():
+            load_plugin(plugin)
         filled = {name: take(group) for name, group in groups.items()}
         command(**values, **filled)
 

@@ -11,13 +11,22 @@ from hwgen.report import text
 
 
 def quantize(
-    model: options.Model,
-    output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="FILE.hwg", help="The file to write.")
-    ],
     flags: options.QuantizeFlags,
+    model: options.ModelOrKey = None,
+    flags: options.QuantizeFlags,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE.hwg", help="The file to write.")
+    ] = None,
+    explain: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TENSOR", help="Say why this tensor or layer got its scale."),
+    ] = None,
 ) -> None:
     """Quantize a float model and save it."""
+    if output is None and not explain:
+        raise hwgen.InputError("Name the file to write with --output FILE.hwg (or -o).")
+    model = options.or_key(model, flags.config, "model")
+    output = options.or_key(output, flags.config, "quantized")
     with terminal.progress_bar() as progress:
         quantized = hwgen.quantize(model, output, progress=progress, **flags.keywords())
     terminal.say(*text.describe_model(hwgen.inspect(quantized)), f"Wrote {output}")

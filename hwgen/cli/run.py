@@ -12,13 +12,14 @@ from hwgen.report import text
 
 
 def run(
-    model: Annotated[
-        Path, typer.Argument(metavar="MODEL", help="A model, or with --port a folder from emit.")
-    ],
-    data: Annotated[
-        Path, typer.Option("--data", metavar="DATA", help="Inputs x, and labels y if any.")
-    ],
     flags: options.QuantizeFlags,
+    model: Annotated[
+        Path | None,
+        typer.Argument(metavar="[MODEL]", help="A model, or with --port a folder from emit."),
+    ] = None,
+    data: Annotated[
+        Path | None, typer.Option("--data", metavar="DATA", help="Inputs x, and labels y if any.")
+    ] = None,
     save: options.Save = None,
     port: Annotated[
         str | None, typer.Option("--port", metavar="PORT", help="The serial port of a board.")
@@ -28,9 +29,13 @@ def run(
     ] = None,
 ) -> None:
     """Run the integer golden model, which the hardware equals bit for bit, or a board."""
+    model = options.or_key(model, flags.config, "model" if port is None else "output")
+    data = options.or_key(data, flags.config, "data")
+    save = options.or_save_key(save, flags.config)
     if port is not None:
-        link.refuse_options(flags.keywords(), "a board runs the design as it was emitted")
-        link.run_on_board(model, port, data, samples, save)
+        others = flags.keywords() | {"config": None}
+        link.refuse_options(others, "a board runs the design as it was emitted")
+        link.run_on_board(model, port, data, samples, save, flags.config)
         return
     link.refuse_options({"samples": samples}, "it goes with --port")
     if (model / "report.json").is_file():

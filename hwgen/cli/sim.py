@@ -1,6 +1,5 @@
 """`hwgen sim`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -11,22 +10,27 @@ from hwgen.report import text
 
 
 def sim(
-    directory: Annotated[Path, typer.Argument(metavar="DIR", help="A folder that emit wrote.")],
     flags: options.SimFlags,
+    directory: options.Folder = None,
+    config: options.Config = None,
     save: options.Save = None,
     serve: Annotated[
         bool, typer.Option("--serve", help="Be a virtual board on a serial port, until Ctrl-C.")
     ] = False,
 ) -> None:
     """Simulate a design and compare every output bit with the golden model."""
+    directory = options.or_key(directory, config, "output")
     if serve:
         link.refuse_options(
             {**flags.keywords(), "save": save}, "a virtual board only serves a host"
         )
         link.serve(directory)
         return
+    save = options.or_save_key(save, config)
     with terminal.progress_bar() as progress:
-        result = hwgen.simulate(directory, save=save, progress=progress, **flags.keywords())
+        result = hwgen.simulate(
+            directory, config=config, save=save, progress=progress, **flags.keywords()
+        )
     terminal.say(*text.describe_simulation(result))
     if save:
         terminal.say(f"Wrote {save}")

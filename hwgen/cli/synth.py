@@ -1,20 +1,17 @@
 """`hwgen synth`."""
 
-from pathlib import Path
-from typing import Annotated
-
-import typer
-
 import hwgen
 from hwgen.cli import options, terminal
 from hwgen.report import text
 
 
 def synth(
-    directory: Annotated[Path, typer.Argument(metavar="DIR", help="A folder that emit wrote.")],
     flags: options.SynthFlags,
+    directory: options.Folder = None,
+    config: options.Config = None,
 ) -> None:
     """Synthesize a design, place and route it, and write its bitstream."""
+    directory = options.or_key(directory, config, "output")
     with terminal.progress_bar() as progress:
-        figures = hwgen.synthesize(directory, progress=progress, **flags.keywords())
+        figures = hwgen.synthesize(directory, config=config, progress=progress, **flags.keywords())
     terminal.say(*text.describe_synthesis(figures))

@@ -1,177 +1,176 @@
-"""Reads a user's samples and checks them against a model's inputs."""
+"""Finds the reader for a user's samples, and checks all of them before any is used."""
 
+import array
 import logging
-import math
 import os
-import zipfile
-import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from hwgen.data.dataset import Dataset, sample_shape
+from hwgen.data import cifar, idx
+from hwgen.data.arrays import NamedArrays, rows_of
+from hwgen.data.checks import check_counts, class_numbers, fitted
+from hwgen.data.dataset import Arrays, Dataset, StreamedDataset, joined
+from hwgen.data.iterables import Recording, as_batch, items_of
+from hwgen.data.request import DATASETS, Request, chunk_samples, split_format
+from hwgen.data.settings import DataOptions
 from hwgen.errors import InputError
-from hwgen.graph import Shape, Tensor
+from hwgen.graph import Tensor
 
-DataSource = str | Path | np.ndarray | Mapping[str, np.ndarray] | Dataset
+DataSource = Any
+"""A path, an array, a mapping of arrays, a `Dataset`, or an iterable of samples or batches."""
+
+# Data up to this size stays in memory, so that later passes need not decode it again.
+_KEPT_BYTES = 1 << 23
+_KEPT_PARTS = 1 << 12
 
 _log = logging.getLogger(__name__)
 
 
-def load_dataset(source: DataSource, graph_inputs: Sequence[Tensor]) -> Dataset:
-    """`source` has `x`, or an array per input name, and optionally the labels `y`."""
-    origin = str(source) if isinstance(source, str | os.PathLike) else "the data"
-    arrays = _arrays(source)
-    keys = {t.name: _input_key(t, arrays, len(graph_inputs), origin) for t in graph_inputs}
-    inputs = {
-        tensor.name: _fitted(
-            arrays[keys[tensor.name]], tensor, f"{keys[tensor.name]!r} in {origin}"
-        )
-        for tensor in graph_inputs
-    }
-    counts = {name: len(array) for name, array in inputs.items()}
-    if len(set(counts.values())) > 1:
-        raise InputError(f"The inputs in {origin} need equally many samples, but have {counts}.")
-    if isinstance(source, Dataset):
-        return Dataset(inputs, source.labels)
-    label_key = _find("y", [key for key in arrays if key not in keys.values()])
-    if label_key is None:
-        return Dataset(inputs)
-    return Dataset(inputs, _classes(arrays[label_key], max(counts.values()), origin))
+@dataclass(frozen=True)
+class _File:
+    format: str | None
+    request: Request
+
+    def __fspath__(self) -> str:
+        return str(self.request.path)
+
+    __str__ = __fspath__
 
 
-def holds_integers(source: DataSource, graph_inputs: Sequence[Tensor], name: str) -> bool:
-    """Whether the samples for the input `name` are stored as integers."""
-    arrays, tensor = _arrays(source), next(t for t in graph_inputs if t.name == name)
-    return arrays[_input_key(tensor, arrays, len(graph_inputs), "the data")].dtype.kind in "iub"
+def prepare_source(source: DataSource, options: DataOptions | None = None) -> DataSource:
+    """`source` with the options for reading it, in a form that can be read more than once."""
+    if isinstance(source, _File | Recording | Dataset | Mapping) or hasattr(source, "shape"):
+        return source
+    if isinstance(source, str | os.PathLike):
+        name, path = split_format(source)
+        tables = options or {}
+        return _File(name, Request(path, (), tables.get("images") or {}, tables.get("csv") or {}))
+    if isinstance(source, tuple) and len(source) == 2:
+        shapes = [getattr(part, "shape", None) for part in source]
+        if None not in shapes and shapes[0] != shapes[1]:
+            return dict(zip("xy", source, strict=True))
+    return Recording(source)
 
 
-def _arrays(source: DataSource) -> Mapping[str, np.ndarray]:
-    if isinstance(source, Dataset):
-        return source.inputs
-    if isinstance(source, Mapping):
-        return {name: np.asarray(array) for name, array in source.items()}
-    if not isinstance(source, str | os.PathLike):
-        return {"x": np.asarray(source)}
-    try:
-        with open(Path(source).expanduser(), "rb") as file:
-            content = np.load(file, allow_pickle=False)
-            return {"x": content} if isinstance(content, np.ndarray) else dict(content)
-    except OSError as error:
-        raise InputError(f"Cannot read {source}: {error.strerror}. Check the path.") from error
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+def load_dataset(
+    source: DataSource, graph_inputs: Sequence[Tensor], limit: int | None = None
+) -> Dataset:
+    """The samples of `source`, or its first `limit`. Large data is read again on every pass."""
+    reading = _Reading(source, graph_inputs)
+    kept: list[Arrays] = []
+    labels, labelled, samples, size = array.array("q"), False, 0, 0
+    for batch in reading.checked(limit):
+        samples += len(batch)
+        size += sum(values.nbytes for values in batch.inputs.values())
+        if size <= _KEPT_BYTES and len(kept) <= _KEPT_PARTS:
+            # An iterable may fill the same buffer again.
+            kept.append({name: values.copy() for name, values in batch.inputs.items()})
+        if batch.labels is not None:
+            labelled, numbers = True, class_numbers(batch.labels)
+            labels.extend(() if numbers is None else numbers.tolist())
+    if not samples:
         raise InputError(
-            f"{source} is damaged or is no .npz file of numeric arrays. "
-            "Write it with numpy.savez(path, x=samples, y=labels)."
-        ) from error
-
-
-def _find(wanted: str, keys: Sequence[str]) -> str | None:
-    """The key `wanted`, or the only one that differs from it in letter case alone."""
-    if wanted in keys:
-        return wanted
-    similar = [key for key in keys if key.casefold() == wanted.casefold()]
-    return similar[0] if len(similar) == 1 else None
-
-
-def _input_key(tensor: Tensor, arrays: Mapping[str, np.ndarray], inputs: int, origin: str) -> str:
-    # `x` comes first, since a model's only input can be called `y`.
-    accepted = dict.fromkeys(["x", tensor.name] if inputs == 1 else [tensor.name])
-    for wanted in accepted:
-        if key := _find(wanted, list(arrays)):
-            return key
-    if inputs == len(arrays) == 1 and not _find("y", list(arrays)):
-        return next(iter(arrays))
-    raise InputError(
-        f"There is no array {' or '.join(map(repr, accepted))} in {origin}, which holds "
-        f"{', '.join(map(repr, arrays)) or 'nothing'}. Save the samples under that name."
-    )
-
-
-def _fitted(array: np.ndarray, tensor: Tensor, what: str) -> np.ndarray:
-    if array.size == 0:
-        raise InputError(f"{what} is empty. Give at least one sample.")
-    expected = sample_shape(tensor.shape)
-    if array.ndim == 0 or _long_axes(array.shape[1:]) != _long_axes(expected):
-        raise InputError(
-            f"{what} has shape {array.shape}, but the model's input {tensor.name!r} needs "
-            f"({', '.join(['samples', *map(str, expected)])}). "
-            + _shape_advice(array.shape, expected)
+            f"There are no samples in {reading.origin}: it is empty, or an iterator that was "
+            "used up before. Give at least one sample."
         )
-    return _converted(array, tensor, what).reshape(len(array), *tensor.shape)
-
-
-def _long_axes(shape: Shape) -> Shape:
-    """Axes of size 1, such as a single channel, do not change the order of the values."""
-    return tuple(size for size in shape if size != 1)
-
-
-def _shape_advice(found: Shape, expected: Shape) -> str:
-    if _long_axes(found) == _long_axes(expected):
-        return "If this is one sample, add an axis in front: x[None]."
-    if len(expected) > 1 and len(found) == len(expected) + 1:
-        if (found[-1], *found[1:-1]) == expected:
-            return "The data has channels last and the model first: numpy.moveaxis(x, -1, 1)."
-        if (*found[2:], found[1]) == expected:
-            return "The data has channels first and the model last: numpy.moveaxis(x, 1, -1)."
-    if math.prod(found[1:]) == math.prod(expected):
-        return f"If the values are in the model's order, use x.reshape{(-1, *expected)}."
-    return "Prepare the samples as for the source model."
-
-
-def _converted(array: np.ndarray, tensor: Tensor, what: str) -> np.ndarray:
-    dtype = np.dtype(tensor.dtype)
-    # Between integers and floats lies a scale that only the user knows.
-    if array.dtype.kind not in ("fb" if dtype.kind == "f" else "iub"):
-        advice = "Scale the samples as for the source model"
-        if dtype == np.uint8:
-            advice = "Give whole values from 0 to 255 (with the --pixel options, raw pixels)"
-        raise InputError(
-            f"{what} has type {array.dtype}, but the model's input {tensor.name!r} takes {dtype}. "
-            + _type_advice(tensor)
+    classes = np.frombuffer(labels, np.int64) if len(labels) == samples else None
+    if labelled and classes is None:
+        _log.warning(
+            "The labels in %s are neither class numbers nor one-hot rows, so they are unused.",
+            reading.origin,
         )
-    with np.errstate(over="ignore"):
-        converted = array.astype(dtype, copy=False)
-    usable = np.isfinite(converted) if dtype.kind == "f" else converted == array
-    if not usable.all():
-        position = np.unravel_index(usable.argmin(), array.shape)
-        found = "NaN" if np.isnan(array[position]) else array[position]
-        advice = "Remove or repair that sample." if dtype.kind == "f" else _type_advice(tensor)
-        raise InputError(
-            f"Sample {position[0]} of {what} holds {found}, which is no finite {dtype} value. "
-            + advice
-        )
-    return converted
+    if size <= _KEPT_BYTES and len(kept) <= _KEPT_PARTS:
+        return Dataset(joined(kept), classes)
+    return StreamedDataset(lambda: (b.inputs for b in reading.checked(limit)), samples, classes)
 
 
-def _type_advice(tensor: Tensor) -> str:
-    grid, cast = tensor.quantization, f"astype('{tensor.dtype}')"
-    if tensor.dtype == "uint8":
+def integer_inputs(source: DataSource, graph_inputs: Sequence[Tensor]) -> set[str]:
+    """The inputs whose samples are stored as integers. `source` is from `prepare_source`."""
+    first = next(_Reading(source, graph_inputs).unchecked(), Dataset({}))
+    return {name for name, values in first.inputs.items() if values.dtype.kind in "iub"}
+
+
+class _Reading:
+    def __init__(self, source: DataSource, inputs: Sequence[Tensor]) -> None:
+        source = prepare_source(source)
+        self.origin = str(source) if isinstance(source, _File) else "the data"
+        self._inputs = inputs
+        try:
+            self._items = _open(source, inputs)
+        except OSError as error:
+            raise self._unreadable(error) from error
+
+    def unchecked(self) -> Iterator[Dataset]:
+        items = self._items
+        try:
+            if isinstance(items, Dataset):
+                yield from items.batches(chunk_samples(self._inputs))
+            else:
+                yield from (as_batch(item, self._inputs, self.origin) for item in items_of(items))
+        except OSError as error:
+            raise self._unreadable(error) from error
+
+    def checked(self, limit: int | None) -> Iterator[Dataset]:
+        done = 0
+        for batch in self.unchecked():
+            inputs = {
+                t.name: fitted(batch.inputs[t.name], t, f"{t.name!r} in {self.origin}", done)
+                for t in self._inputs
+            }
+            counts = {name: len(values) for name, values in inputs.items()}
+            check_counts(counts, None if batch.labels is None else batch.labels.shape, self.origin)
+            yield Dataset(inputs, batch.labels).head(None if limit is None else limit - done)
+            done += len(batch)
+            if limit is not None and done >= limit:
+                return
+
+    def _unreadable(self, error: OSError) -> InputError:
+        name, cause = error.filename or self.origin, error.strerror or error
+        return InputError(f"Cannot read {name}: {cause}. Check the path.")
+
+
+def _open(source: DataSource, inputs: Sequence[Tensor]) -> Iterable[Any] | Dataset:
+    if isinstance(source, _File):
+        request = replace(source.request, inputs=inputs)
+        items = DATASETS[source.format or _format_of(request.path)](request)
         return (
-            "Give whole values from 0 to 255 (with the --pixel options, raw pixels), then convert "
-            f"them: x.{cast}."
+            items if getattr(items, "repeatable", False) else _open(prepare_source(items), inputs)
         )
-    if grid is None or grid.axis is not None or "int" not in tensor.dtype:
-        return f"Scale the samples as for the source model, then convert them: x.{cast}."
-    return (
-        "It takes codes. Scale the samples as in training, then quantize them: "
-        f"(numpy.rint(x / {float(grid.scale):.9g}) + {grid.zero_point})"
-        f".clip({grid.low}, {grid.high}).{cast}."
-    )
+    if isinstance(source, Recording):
+        return source
+    if isinstance(source, Dataset):
+        sample = next(source.batches(1), source)
+        if set(sample.inputs) >= {tensor.name for tensor in inputs}:
+            return source
+        source = {**source.inputs, **({} if source.labels is None else {"y": source.labels})}
+    arrays = source if isinstance(source, Mapping) else {"x": source}
+    return NamedArrays({name: rows_of(value) for name, value in arrays.items()}, inputs, "the data")
 
 
-def _classes(labels: np.ndarray, samples: int, origin: str) -> np.ndarray | None:
-    if labels.shape[:1] != (samples,):
+def _format_of(path: Path) -> str:
+    name, colon, _ = str(path).partition(":")
+    if colon and name.isidentifier() and len(name) > 1 and not path.exists():
         raise InputError(
-            f"There are {samples} samples in {origin}, but the labels 'y' have shape "
-            f"{labels.shape}. Give one label per sample, or leave 'y' out."
+            f"There is no file {path} and no data format {name!r}. If a file of yours registers "
+            "that format, add --plugin FILE.py."
         )
-    rows = labels.reshape(samples, -1)
-    if rows.dtype.kind in "biuf" and np.isfinite(rows).all():
-        if rows.shape[1] == 1 and (rows % 1 == 0).all():
-            return rows[:, 0].astype(np.int64)
-        if np.isin(rows, (0, 1)).all() and (rows.sum(axis=1) == 1).all():
-            return rows.argmax(axis=1)
-    _log.warning("'y' in %s holds neither class numbers nor one-hot rows, so it is unused.", origin)
-    return None
+    path.stat()
+    if path.is_dir():
+        return "idx" if idx.images_in(path) else "cifar" if cifar.files_in(path) else "images"
+    if idx.is_idx(path):
+        return "idx"
+    endings = [name for name in DATASETS if name[0] == "." and path.name.lower().endswith(name)]
+    if endings:
+        return max(endings, key=len)
+    with path.open("rb") as file:
+        if file.read(6).startswith((b"\x93NUMPY", b"PK")) and path.suffix.lower() != ".xlsx":
+            return "numpy"
+    raise InputError(
+        f"hwgen cannot tell the format of {path}. It reads .npz, .npy and .csv files, folders of "
+        "images, MNIST's IDX files and CIFAR's binary version. To name one, write csv:PATH; the "
+        f"names are {', '.join(name for name in DATASETS if name[0] != '.')}."
+    )

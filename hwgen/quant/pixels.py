@@ -1,17 +1,18 @@
 """Calibration data for a model whose inputs take raw pixels."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 
 from hwgen.data import Dataset, load_dataset
-from hwgen.data.loading import DataSource, holds_integers
+from hwgen.data.dataset import Arrays
+from hwgen.data.loading import DataSource, integer_inputs, prepare_source
 from hwgen.errors import InputError
 from hwgen.graph import Graph, Tensor
 from hwgen.graph.pixels import Preprocessing, without_pixels
 
 _SLACK = 0.02
+_BATCH = 64
 
 
 def calibration_data(source: DataSource, graph: Graph) -> tuple[Dataset, Dataset | None]:
@@ -21,18 +22,19 @@ def calibration_data(source: DataSource, graph: Graph) -> tuple[Dataset, Dataset
     """
     model, steps = without_pixels(graph)
     inputs = [graph.tensors[name] for name in graph.inputs]
-    if not all(holds_integers(source, inputs, name) for name in steps):
+    source = prepare_source(source)
+    if steps and not integer_inputs(source, inputs) >= steps.keys():
         prepared = load_dataset(source, [model.tensors[name] for name in model.inputs])
         _check_reachable(prepared, model, steps)
         return prepared, None
     given = load_dataset(source, inputs)
-    real = {
-        name: _as_model_input(
-            step.real(given.inputs[name], model.tensors[name]), model.tensors[name]
-        )
-        for name, step in steps.items()
-    }
-    return replace(given, inputs={**given.inputs, **real}), given
+
+    def preprocessed(pixels: Arrays) -> Arrays:
+        tensors = model.tensors
+        real = {name: step.real(pixels[name], tensors[name]) for name, step in steps.items()}
+        return {**pixels, **{name: _as_model_input(real[name], tensors[name]) for name in real}}
+
+    return given.map(preprocessed), given
 
 
 def _as_model_input(real: np.ndarray, tensor: Tensor) -> np.ndarray:
@@ -44,7 +46,9 @@ def _as_model_input(real: np.ndarray, tensor: Tensor) -> np.ndarray:
 def _check_reachable(data: Dataset, model: Graph, steps: Mapping[str, Preprocessing]) -> None:
     for name, step in steps.items():
         ends = np.array([step.real(np.array([pixel]), model.tensors[name]) for pixel in (0, 255)])
-        low, high, seen = ends.min(), ends.max(), data.inputs[name]
+        low, high = ends.min(), ends.max()
+        batches = (batch.inputs[name] for batch in data.batches(_BATCH))
+        seen = np.array([(values.min(), values.max()) for values in batches])
         if max(low - seen.min(), seen.max() - high) > _SLACK * (high - low):
             raise InputError(
                 f"The calibration data for {name!r} goes from {seen.min():g} to {seen.max():g}, "

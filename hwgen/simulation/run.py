@@ -48,11 +48,9 @@ def simulate(
         if data is None:
             labels, vectors = None, _stored_vectors(folder, plan, program, samples, seed, progress)
         else:
-            dataset = load_dataset(data, model_inputs(program))
-            if samples is not None:
-                if samples > len(dataset):
-                    log.warning("The data has only %d samples; simulating those", len(dataset))
-                dataset = dataset.head(samples)
+            dataset = load_dataset(data, model_inputs(program), samples)
+            if samples is not None and samples > len(dataset):
+                log.warning("The data has only %d samples; simulating those", len(dataset))
             inputs = encode_inputs(program, dataset.inputs)
             labels, vectors = dataset.labels, golden_vectors(program, plan, inputs, progress)
 

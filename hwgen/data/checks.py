@@ -1,0 +1,142 @@
+"""Checks samples against a model's inputs, and says how to repair those that do not fit."""
+
+import math
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from hwgen.data.dataset import sample_shape
+from hwgen.errors import InputError
+from hwgen.graph import Shape, Tensor
+
+LABEL_NAMES = ("y", "label", "labels", "class", "target", "targets")
+
+
+def find_keys(
+    keys: Collection[str], inputs: Sequence[Tensor], origin: str
+) -> tuple[dict[str, str], str | None]:
+    """Which of `keys` holds each input, and which the labels."""
+    found = {tensor.name: _input_key(tensor, keys, len(inputs), origin) for tensor in inputs}
+    others = [key for key in keys if key not in found.values()]
+    return found, next((key for name in LABEL_NAMES if (key := _find(name, others))), None)
+
+
+def _find(wanted: str, keys: Collection[str]) -> str | None:
+    """The key `wanted`, or the only one that differs from it in letter case alone."""
+    if wanted in keys:
+        return wanted
+    similar = [key for key in keys if key.casefold() == wanted.casefold()]
+    return similar[0] if len(similar) == 1 else None
+
+
+def _input_key(tensor: Tensor, arrays: Collection[str], inputs: int, origin: str) -> str:
+    # `x` comes first, since a model's only input can be called `y`.
+    accepted = dict.fromkeys(["x", tensor.name] if inputs == 1 else [tensor.name])
+    for wanted in accepted:
+        if key := _find(wanted, arrays):
+            return key
+    if inputs == len(arrays) == 1 and not _find("y", arrays):
+        return next(iter(arrays))
+    raise InputError(
+        f"There is no array {' or '.join(map(repr, accepted))} in {origin}, which holds "
+        f"{', '.join(map(repr, arrays)) or 'nothing'}. Save the samples under that name."
+    )
+
+
+def is_one_sample(shape: Shape, tensor: Tensor) -> bool:
+    return _long_axes(shape) == _long_axes(tensor.shape)
+
+
+def check_shape(shape: Shape, tensor: Tensor, what: str) -> None:
+    if 0 in shape:
+        raise InputError(f"{what} is empty. Give at least one sample.")
+    expected = sample_shape(tensor.shape)
+    if not shape or not is_one_sample(shape[1:], tensor):
+        raise InputError(
+            f"{what} has shape {shape}, but the model's input {tensor.name!r} needs "
+            f"({', '.join(['samples', *map(str, expected)])}). " + _shape_advice(shape, expected)
+        )
+
+
+def check_counts(counts: dict[str, int], labels: Shape | None, origin: str) -> None:
+    if len(set(counts.values())) > 1:
+        raise InputError(f"The inputs in {origin} need equally many samples, but have {counts}.")
+    samples = max(counts.values())
+    if labels is not None and labels[:1] != (samples,):
+        raise InputError(
+            f"There are {samples} samples in {origin}, but the labels have shape {labels}. "
+            "Give one label per sample, or leave them out."
+        )
+
+
+def fitted(array: np.ndarray, tensor: Tensor, what: str, first: int) -> np.ndarray:
+    """`array`, which starts at sample number `first`, in the type and shape of `tensor`."""
+    check_shape(array.shape, tensor, what)
+    return _converted(array, tensor, what, first).reshape(len(array), *tensor.shape)
+
+
+def _long_axes(shape: Shape) -> Shape:
+    """Axes of size 1, such as a single channel, do not change the order of the values."""
+    return tuple(size for size in shape if size != 1)
+
+
+def _shape_advice(found: Shape, expected: Shape) -> str:
+    if _long_axes(found) == _long_axes(expected):
+        return "If this is one sample, add an axis in front: x[None]."
+    if len(expected) > 1 and len(found) == len(expected) + 1:
+        if (found[-1], *found[1:-1]) == expected:
+            return "The data has channels last and the model first: numpy.moveaxis(x, -1, 1)."
+        if (*found[2:], found[1]) == expected:
+            return "The data has channels first and the model last: numpy.moveaxis(x, 1, -1)."
+    if math.prod(found[1:]) == math.prod(expected):
+        return f"If the values are in the model's order, use x.reshape{(-1, *expected)}."
+    return "Prepare the samples as for the source model."
+
+
+def _converted(array: np.ndarray, tensor: Tensor, what: str, first: int) -> np.ndarray:
+    dtype = np.dtype(tensor.dtype)
+    # Between integers and floats lies a scale that only the user knows.
+    if array.dtype.kind not in ("fb" if dtype.kind == "f" else "iub"):
+        raise InputError(
+            f"{what} has type {array.dtype}, but the model's input {tensor.name!r} takes {dtype}. "
+            + _type_advice(tensor)
+        )
+    with np.errstate(over="ignore"):
+        converted = array.astype(dtype, copy=False)
+    usable = np.isfinite(converted) if dtype.kind == "f" else converted == array
+    if not usable.all():
+        position = np.unravel_index(usable.argmin(), array.shape)
+        found = "NaN" if np.isnan(array[position]) else array[position]
+        advice = "Remove or repair that sample." if dtype.kind == "f" else _type_advice(tensor)
+        raise InputError(
+            f"Sample {first + position[0]} of {what} holds {found}, which is no finite {dtype} "
+            f"value. {advice}"
+        )
+    return converted
+
+
+def _type_advice(tensor: Tensor) -> str:
+    grid, cast = tensor.quantization, f"astype('{tensor.dtype}')"
+    if tensor.dtype == "uint8":
+        return (
+            "Give whole values from 0 to 255 (with the --pixel options, raw pixels), then convert "
+            f"them: x.{cast}."
+        )
+    if grid is None or grid.axis is not None or "int" not in tensor.dtype:
+        return f"Scale the samples as for the source model, then convert them: x.{cast}."
+    return (
+        "It takes codes. Scale the samples as in training, then quantize them: "
+        f"(numpy.rint(x / {float(grid.scale):.9g}) + {grid.zero_point})"
+        f".clip({grid.low}, {grid.high}).{cast}."
+    )
+
+
+def class_numbers(labels: np.ndarray) -> np.ndarray | None:
+    """None unless `labels` holds whole numbers or one-hot rows."""
+    rows = labels.reshape(len(labels), -1)
+    if rows.dtype.kind in "biuf" and np.isfinite(rows).all():
+        if rows.shape[1] == 1 and (rows % 1 == 0).all():
+            return rows[:, 0].astype(np.int64)
+        if np.isin(rows, (0, 1)).all() and (rows.sum(axis=1) == 1).all():
+            return rows.argmax(axis=1)
+    return None

@@ -1,0 +1,49 @@
+"""The `[images]` and `[csv]` tables of the configuration."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
+
+import pydantic
+from typing_extensions import TypedDict  # pydantic refuses typing's before Python 3.12
+
+from hwgen.option_types import ANY_CASE, AS_LIST, Count, Numbers
+
+_Size = Annotated[
+    Count | Sequence[Count],
+    pydantic.GetPydanticSchema(
+        lambda _, handler: handler(
+            Annotated[
+                list[Count],
+                pydantic.Field(min_length=1, max_length=2),
+                pydantic.BeforeValidator(lambda n: n if isinstance(n, list | tuple) else [n]),
+            ]
+        )
+    ),
+]
+_Names = Annotated[Sequence[Annotated[Any, pydantic.BeforeValidator(str)]], AS_LIST]
+
+
+class ImageOptions(TypedDict, total=False):
+    resize: _Size
+    crop: _Size
+    interpolation: Annotated[Literal["nearest", "bilinear", "bicubic", "lanczos"], ANY_CASE]
+    grey: bool
+    channel_order: Annotated[Literal["rgb", "bgr"], ANY_CASE]
+    layout: Annotated[Literal["chw", "hwc"], ANY_CASE]
+    scale: Numbers
+    mean: Numbers
+    std: Numbers
+    classes: _Names
+
+
+class CsvOptions(TypedDict, total=False):
+    label: Annotated[str | int, pydantic.PlainValidator(str)]
+    columns: _Names
+    classes: _Names
+    separator: Annotated[str, pydantic.Field(min_length=1, max_length=1)]
+    decimal: Literal[".", ","]
+
+
+class DataOptions(TypedDict, total=False):
+    images: ImageOptions | None
+    csv: CsvOptions | None
