@@ -53,6 +53,7 @@ from hwgen.passes.pipeline import run_passes
 from hwgen.pll import achieved_mhz
 from hwgen.progress import Progress, no_progress
 from hwgen.quant.pixels import calibration_data
+from hwgen.quant.reasons import explain as explain
 from hwgen.report.accuracy import top1_accuracy
 from hwgen.report.fit import boards_that_fit
 from hwgen.report.outputs import check_destination, save_outputs

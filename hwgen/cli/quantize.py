@@ -28,5 +28,12 @@ def quantize(
     model = options.or_key(model, flags.config, "model")
     output = options.or_key(output, flags.config, "quantized")
     with terminal.progress_bar() as progress:
-        quantized = hwgen.quantize(model, output, progress=progress, **flags.keywords())
+        # A name that --explain does not find stops the command before it writes.
+        early = None if explain else output
+        quantized = hwgen.quantize(model, early, progress=progress, **flags.keywords())
+    if explain:
+        terminal.say(*[line for name in explain for line in hwgen.explain(quantized, name).splitlines()])
+        if output is None:
+            return
+        hwgen.quantize(quantized, output)
     terminal.say(*text.describe_model(hwgen.inspect(quantized)), f"Wrote {output}")

@@ -7,7 +7,8 @@ import numpy as np
 
 from hwgen.graph import Graph, Node, Tensor
 from hwgen.integer.lowering.context import Lowering, Operand, refit, refusal
-from hwgen.integer.lowering.multipliers import fixed_point, reciprocal
+from hwgen.integer.lowering.multipliers import fixed_point, reciprocal, short_fixed_point
+from hwgen.integer.lowering.rescalers import add_rescale
 from hwgen.integer.primitives import Rounding
 from hwgen.integer.program import Value
 from hwgen.ops import traits
@@ -16,6 +17,7 @@ from hwgen.ops.elementwise import nearest_steps
 # In steps of the result: the most that an added constant may be off by.
 _TOLERANCE = 1 / 32
 _MOST_FRACTION_BITS = 24
+_GUARD_BITS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,9 +107,8 @@ def _divide(lowering: Lowering, operand: Operand, fields: dict[str, Any]) -> Val
     if inside and (operand.divisor == 1).all():
         return operand.value
     multiplier, shift = reciprocal(operand.divisor, max(-limits.low, limits.high))
-    return lowering.builder.rescale(
-        operand.value, multiplier=multiplier, shift=shift, rounding=Rounding.HALF_AWAY, **fields
-    )
+    constants = {"multiplier": multiplier, "shift": shift, "rounding": Rounding.HALF_AWAY}
+    return add_rescale(lowering, operand.value, **constants, **fields)
 
 
 def scale_steps(
@@ -143,10 +144,14 @@ def scale_steps(
             sources=fields["sources"],
             output=f"{fields['output']}.widened",
         )
-    multiplier, shift = fixed_point(factor / 2**bits)
+    if lowering.shifts_only:
+        precision = (fields["high"] - fields["low"]).bit_length() + _GUARD_BITS
+        multiplier, shift = short_fixed_point(factor / 2**bits, precision)
+    else:
+        multiplier, shift = fixed_point(factor / 2**bits)
     constants = {"offset": np.rint(offset * 2**bits), "multiplier": multiplier, "shift": shift}
     fields = fields | {key: refit(x, value.shape, value.shape) for key, x in constants.items()}
-    return lowering.builder.rescale(value, rounding=lowering.rounding, **fields)
+    return add_rescale(lowering, value, rounding=lowering.rounding, **fields)
 
 
 def _fraction_bits(offset: np.ndarray, factor: np.ndarray, tolerance: float) -> int:

@@ -72,6 +72,9 @@ class Lowering:
         self.graph = graph
         self.builder = ProgramBuilder(graph.name)
         self.rounding = Rounding(graph.metadata.get("rounding", Rounding.HALF_EVEN))
+        # Where hwgen chose the grids, there is no other runtime whose arithmetic to follow.
+        self.has_target = "target" in graph.metadata
+        self.shifts_only = graph.metadata.get("target_rules", {}).get("power_of_two", False)
         self.operands: dict[str, Operand] = {}
 
     def source_shape(self, node: Node) -> Shape:

@@ -115,6 +115,7 @@ def _lower_node(lowering: Lowering, node: Node) -> Operand:
             f"hwgen cannot build this operator on {inputs}",
             "Export the model without this layer.",
         )
-    if graph.tensors[node.outputs[0]].quantization is None:
+    if (grid := graph.tensors[node.outputs[0]].quantization) is None:
         return result
-    return (round_as_float if follows_float(lowering, result) else settle)(lowering, result, node)
+    in_float = follows_float(lowering, result) or grid.rounding == "sign"
+    return (round_as_float if in_float else settle)(lowering, result, node)

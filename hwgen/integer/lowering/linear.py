@@ -68,7 +68,9 @@ def _weights(lowering: Lowering, node: Node) -> tuple[np.ndarray, np.ndarray]:
     if grid is None or grid.axis not in (None, 0):
         raise NotQuantizedError(node, tensor.name)
     codes = tensor.data.astype(np.int64) - grid.parameters(len(tensor.shape))[1]
-    return codes.reshape(len(codes), -1), grid.scale.astype(np.float64)
+    halves = 2 if grid.rounding == "sign" else 1  # bipolar codes become -1 and 1
+    codes = (halves * codes).astype(np.int64)
+    return codes.reshape(len(codes), -1), grid.scale.astype(np.float64) / halves
 
 
 def _bias(lowering: Lowering, node: Node, scale: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -79,6 +81,8 @@ def _bias(lowering: Lowering, node: Node, scale: np.ndarray) -> tuple[np.ndarray
     if tensor.data is None:
         raise refusal(node, "its bias is computed", "Make the bias a constant.")
     grid = tensor.quantization
-    if grid is not None and np.allclose(grid.scale, scale, rtol=_SAME_SCALE, atol=0):
-        return tensor.data.astype(np.int64) - grid.zero_point, np.array(0.0)
+    # With bipolar weights, sums count half steps of the bias.
+    for halves in (1, 2) if lowering.has_target else (1,):
+        if grid is not None and np.allclose(grid.scale, halves * scale, rtol=_SAME_SCALE, atol=0):
+            return halves * (tensor.data.astype(np.int64) - grid.zero_point), np.array(0.0)
     return np.array(0), tensor.real_data.astype(np.float64)

@@ -21,6 +21,16 @@ def fixed_point(factor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     )
 
 
+def short_fixed_point(factor: np.ndarray, bits: int) -> tuple[np.ndarray, np.ndarray]:
+    """The least multiplier and shift that keep the first `bits` bits of `factor`."""
+    multiplier, shift = fixed_point(factor)
+    dropped = max(_MULTIPLIER_BITS - bits, 0)
+    multiplier = (multiplier + (1 << dropped >> 1)) >> dropped << dropped
+    zeros = np.log2(np.where(multiplier, multiplier & -multiplier, 1 << shift)).astype(np.int64)
+    spare = np.minimum(zeros, shift)
+    return multiplier >> spare, shift - spare
+
+
 def reciprocal(divisor: np.ndarray, largest: int) -> tuple[np.ndarray, int]:
     """The least multiplier and shift that, with `HALF_AWAY`, round `x / divisor` exactly.
 

@@ -33,7 +33,9 @@ _KERNELS: Registry[Callable[[Lowering, Node], Operand | None]] = Registry("TFLit
 
 def tflite_kernel(lowering: Lowering, node: Node) -> Operand | None:
     """The node's result, or None if no such rule applies."""
-    if lowering.rounding is not Rounding.TWICE or node.operator not in _KERNELS:
+    # A target with another rounding still needs its sums and products of two tensors.
+    joins = lowering.has_target and traits(node).elementwise
+    if not (lowering.rounding is Rounding.TWICE or joins) or node.operator not in _KERNELS:
         return None
     grids = [lowering.graph.tensors[name].quantization for name in node.inputs]
     if any(grid is None for grid in grids):
@@ -57,7 +59,7 @@ class _Result:
             if len(readers) == 1 and traits(readers[0]).clamps:
                 last = readers[0]
         grid = graph.tensors[last.outputs[0]].quantization
-        if grid is None or graph.metadata.get("runtime") != "tflite":
+        if grid is None or grid.zero_point % 1 or graph.metadata.get("runtime") != "tflite":
             return None
         return cls(lowering, node, last, grid)
 
@@ -169,11 +171,17 @@ def _sum(lowering: Lowering, node: Node) -> Operand | None:
         return None
     bits = 20 if all(grid.high - grid.low < 256 for grid in grids) else 15
     common = 2 * max(float(grid.scale) for grid in grids)
+    if lowering.shifts_only:
+        # The finer input's own grid holds both exactly.
+        bits = min(round(math.log2(common / min(float(grid.scale) for grid in grids))), bits)
 
     def refined(centred: formula.Operand, grid: Quantization) -> formula.Operand:
         multiplier, shift = map(int, fixed_point(grid.scale.astype(np.float64) / common))
         if grid.scale == common / 2:
             return centred << (bits - 1)
+        if lowering.shifts_only:
+            excess = round(math.log2(common / float(grid.scale))) - bits
+            return formula.shift_right(centred, excess, Rounding.HALF_UP)
         high = formula.shift_right(centred * multiplier, min(shift, 31) - bits, Rounding.HALF_UP)
         return formula.shift_right(high, max(shift - 31, 0), Rounding.HALF_AWAY)
 

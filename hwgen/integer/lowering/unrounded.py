@@ -96,7 +96,7 @@ def _common_unit(terms: Sequence[_Term]) -> float:
 def whole_codes(lowering: Lowering, node: Node, index: int, shape: Shape) -> Operand:
     """An input of `node` in `shape`, as integers with one scale and one whole zero point."""
     operand = lowering.operands[node.inputs[index]]
-    if lowering.rounding is not Rounding.HALF_EVEN:
+    if lowering.rounding is not Rounding.HALF_EVEN and not lowering.has_target:
         raise NotQuantizedError(node, node.inputs[index])
     term = _term(lowering, node, index, operand.value.shape)
     unit = _common_unit([term])
