@@ -74,6 +74,7 @@ def _percentile(statistics: Statistics, request: Request) -> Limits:
     below = np.append(0, counts.cumsum()) / counts.sum()
     share = request.percentile / 100
     first, last = np.searchsorted(below, 1 - share, "right") - 1, np.searchsorted(below, share)
+    edges[[0, -1]] = statistics.low, statistics.high  # either may be a zero, which no bin counts
     return edges[first], edges[last]
 
 
