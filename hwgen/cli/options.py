@@ -30,8 +30,8 @@ _messages = functools.partial(_option, "Messages")
 
 _ARGUMENTS = {
     "model": "MODEL",
-    "output": "the design's folder (DIR, or -o DIR)",
-    "quantized": "-o FILE.hwg",
+    "output": "the design's folder as DIR or, where it is written, as --output DIR (or -o)",
+    "quantized": "--output FILE.hwg (or -o)",
     "data": "--data DATA",
 }
 

@@ -13,7 +13,6 @@ from hwgen.report import text
 def quantize(
     flags: options.QuantizeFlags,
     model: options.ModelOrKey = None,
-    flags: options.QuantizeFlags,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE.hwg", help="The file to write.")
     ] = None,
@@ -23,16 +22,17 @@ def quantize(
     ] = None,
 ) -> None:
     """Quantize a float model and save it."""
-    if output is None and not explain:
-        raise hwgen.InputError("Name the file to write with --output FILE.hwg (or -o).")
     model = options.or_key(model, flags.config, "model")
-    output = options.or_key(output, flags.config, "quantized")
+    if not explain:
+        output = options.or_key(output, flags.config, "quantized")
     with terminal.progress_bar() as progress:
         # A name that --explain does not find stops the command before it writes.
         early = None if explain else output
         quantized = hwgen.quantize(model, early, progress=progress, **flags.keywords())
     if explain:
-        terminal.say(*[line for name in explain for line in hwgen.explain(quantized, name).splitlines()])
+        terminal.say(
+            *[line for name in explain for line in hwgen.explain(quantized, name).splitlines()]
+        )
         if output is None:
             return
         hwgen.quantize(quantized, output)
