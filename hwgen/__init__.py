@@ -8,6 +8,16 @@ from typing import TYPE_CHECKING, Any
 from hwgen.errors import CheckError, HwgenError, InputError
 
 if TYPE_CHECKING:
+    from hwgen.analysis import (
+        Comparison,
+        QuantizationSummary,
+        SearchResult,
+        Verification,
+        compare,
+        quantization_summary,
+        search,
+        verify,
+    )
     from hwgen.api import (
         BoardRun,
         BuildResult,
@@ -33,22 +43,30 @@ __all__ = [
     "BoardRun",
     "BuildResult",
     "CheckError",
+    "Comparison",
     "HostLink",
     "HwgenError",
     "InputError",
     "ModelSummary",
+    "QuantizationSummary",
     "RunResult",
+    "SearchResult",
     "Simulation",
+    "Verification",
     "VirtualBoard",
     "build",
+    "compare",
     "emit_rtl",
     "explain",
     "inspect",
+    "quantization_summary",
     "quantize",
     "run",
     "run_float",
+    "search",
     "simulate",
     "synthesize",
+    "verify",
 ]
 
 
@@ -57,7 +75,11 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module 'hwgen' has no attribute {name!r}")
     import hwgen.api
 
-    return getattr(hwgen.api, name)
+    if hasattr(hwgen.api, name):
+        return getattr(hwgen.api, name)
+    import hwgen.analysis
+
+    return getattr(hwgen.analysis, name)
 
 
 def __dir__() -> list[str]:

@@ -152,15 +152,23 @@ def resolve(given: Mapping[str, Any], accepted: Any) -> Options:
     for key in given:
         if key not in accepted.__annotations__:
             raise InputError(unknown_key(key, list(accepted.__annotations__), "option"))
+    merged: Any = {
+        k: v for k, v in merged_options(given).items() if k not in _Places.__annotations__
+    }
+    for key in merged.keys() & _PATHS:
+        merged[key] = data_source(merged[key], merged)
+    return merged
+
+
+def merged_options(given: Mapping[str, Any]) -> dict[str, Any]:
+    """As `resolve`, but with every key of the file, and with data as it was named."""
     flags = _validate({key: value for key, value in given.items() if value is not None})
     stored = _read_file(Path(flags["config"])) if "config" in flags else {}
     if any(goal in flags for goal in _GOALS):
         stored = {key: value for key, value in stored.items() if key not in _GOALS}
-    merged: Any = {k: v for k, v in (stored | flags).items() if k not in _Places.__annotations__}
+    merged = stored | flags
     for key in _TABLES.keys() & stored.keys() & flags.keys():
         merged[key] = stored[key] | flags[key]
-    for key in merged.keys() & _PATHS:
-        merged[key] = data_source(merged[key], merged)
     for key in ("layers", "operators"):
         tables = merged[key] = stored.get(key, {})
         for name, settings in flags.get(key, {}).items():

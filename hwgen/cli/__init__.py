@@ -6,7 +6,21 @@ from typing import Annotated
 import typer
 
 import hwgen
-from hwgen.cli import boards, build, doctor, emit, inspect, quantize, run, sim, synth, terminal
+from hwgen.cli import (
+    boards,
+    build,
+    compare,
+    doctor,
+    emit,
+    inspect,
+    quantize,
+    run,
+    search,
+    sim,
+    synth,
+    terminal,
+    verify,
+)
 from hwgen.cli.options import with_option_groups
 from hwgen.errors import HwgenError
 
@@ -35,6 +49,9 @@ def _before_command(
 for _command in (
     inspect.inspect,
     quantize.quantize,
+    verify.verify,
+    compare.compare,
+    search.search,
     run.run,
     emit.emit,
     sim.sim,

@@ -52,6 +52,9 @@ OutputFolder = Annotated[
     Path | None,
     typer.Option("--output", "-o", metavar="DIR", help="The folder to write the design to."),
 ]
+Samples = Annotated[
+    Path | None, typer.Option("--data", metavar="DATA", help="Inputs x, and labels y if any.")
+]
 Config = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Options in TOML. Flags override them.")
 ]

@@ -7,7 +7,7 @@ import typer
 
 import hwgen
 from hwgen.cli import options, terminal
-from hwgen.report import text
+from hwgen.report import quantization_text, text
 
 
 def quantize(
@@ -36,4 +36,5 @@ def quantize(
         if output is None:
             return
         hwgen.quantize(quantized, output)
-    terminal.say(*text.describe_model(hwgen.inspect(quantized)), f"Wrote {output}")
+    types = quantization_text.describe_types(hwgen.quantization_summary(quantized))
+    terminal.say(*text.describe_model(hwgen.inspect(quantized), types), f"Wrote {output}")

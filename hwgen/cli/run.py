@@ -17,9 +17,7 @@ def run(
         Path | None,
         typer.Argument(metavar="[MODEL]", help="A model, or with --port a folder from emit."),
     ] = None,
-    data: Annotated[
-        Path | None, typer.Option("--data", metavar="DATA", help="Inputs x, and labels y if any.")
-    ] = None,
+    data: options.Samples = None,
     save: options.Save = None,
     port: Annotated[
         str | None, typer.Option("--port", metavar="PORT", help="The serial port of a board.")

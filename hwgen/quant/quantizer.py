@@ -6,6 +6,7 @@ from hwgen.data import Dataset
 from hwgen.errors import InputError
 from hwgen.graph import Graph
 from hwgen.progress import Progress, no_progress
+from hwgen.quant import verifier
 from hwgen.quant.assignment import Ranges, activation_bits, assign
 from hwgen.quant.calibration import observe
 from hwgen.quant.calibrators import CALIBRATORS
@@ -34,7 +35,11 @@ def quantize(
     _check_constants(graph)
     graph = repair_float(graph, calibration, recipe)
     quantized = assign(graph, ranges(graph, calibration, recipe, progress), recipe)
-    return repair_quantized(graph, quantized, calibration, recipe, progress)
+    quantized = repair_quantized(graph, quantized, calibration, recipe, progress)
+    verifier.verify(quantized, target, recipe.widths).require(
+        "Choose another target, or other widths for these layers."
+    )
+    return verifier.with_widths(quantized, recipe.widths)
 
 
 def ranges(

@@ -24,13 +24,22 @@ def printable(text: str) -> str:
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: ascii(match[0])[1:-1], text)
 
 
-def describe_model(model: "ModelSummary") -> Lines:
+def describe_model(model: "ModelSummary", layers: Lines | None = None) -> Lines:
+    """`layers` takes the place of the table of shapes."""
     kind = "quantized" if model.quantized else "float"
     yield f"{model.name}: {kind}, {model.weights:,} weights, {model.macs:,} MACs per frame"
     for label, tensors in (("Input", model.inputs), ("Output", model.outputs)):
         for tensor in tensors:
             yield f"{label} {tensor.name}: {_shape(tensor.shape)} {tensor.dtype}"
-    yield _table(
+    yield from layers or _shapes(model)
+    basis = "estimated" if model.quantized else "estimated as int8"
+    for label, verdict in (("Fits", True), ("Too large for", False)):
+        if names := [name for name, fits in model.boards.items() if fits == verdict]:
+            yield f"{label} ({basis}): {', '.join(names)}"
+
+
+def _shapes(model: "ModelSummary") -> Lines:
+    yield table(
         {
             "Layer": layer.name,
             "Operator": layer.operator,
@@ -41,14 +50,10 @@ def describe_model(model: "ModelSummary") -> Lines:
         }
         for layer in model.layers
     )
-    basis = "estimated" if model.quantized else "estimated as int8"
-    for label, verdict in (("Fits", True), ("Too large for", False)):
-        if names := [name for name, fits in model.boards.items() if fits == verdict]:
-            yield f"{label} ({basis}): {', '.join(names)}"
 
 
 def describe_boards(boards: Iterable["Board"]) -> Lines:
-    yield _table(
+    yield table(
         {
             "Board": board.name,
             "Device": board.device,
@@ -67,7 +72,7 @@ def describe_design(report: Mapping[str, Any]) -> Lines:
     """`report` is the contents of report.json."""
     design, area = report["design"], report["design"]["estimate"]
     interval, latency = design["interval_cycles"], design["latency_cycles"]
-    yield _table(
+    yield table(
         {
             "Layer": layer["name"],
             "Multipliers": layer["multipliers"],
@@ -119,7 +124,7 @@ def describe_simulation(result: "Simulation") -> Lines:
 def describe_synthesis(synth: Mapping[str, Any]) -> Lines:
     """`synth` is that section of report.json."""
     wrapper = [{"name": figures.WRAPPER, **synth["wrapper"]}] * any(synth["wrapper"].values())
-    yield _table(
+    yield table(
         {
             "Layer": layer["name"],
             "Logic": layer["logic_cells"],
@@ -133,7 +138,7 @@ def describe_synthesis(synth: Mapping[str, Any]) -> Lines:
 
 
 def describe_tools(findings: Iterable["Finding"]) -> Lines:
-    yield _table(
+    yield table(
         {"Tool": found.tool, "For": found.purpose, "Version": found.version, "Where": found.place}
         for found in findings
     )
@@ -162,19 +167,19 @@ def _shape(shape: Sequence[int]) -> str:
     return "x".join(map(str, shape)) or "scalar"
 
 
-def _table(records: Iterable[Mapping[str, str | int]]) -> Table:
+def table(records: Iterable[Mapping[str, str | int]]) -> Table:
     """Numbers align right, zeros stay blank, and a column with nothing in it is left out."""
     rows = list(records)
     headings = [heading for row in rows[:1] for heading in row if any(r[heading] for r in rows)]
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    result = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for heading in headings:
         if isinstance(rows[0][heading], str):
-            table.add_column(heading, overflow="fold")
+            result.add_column(heading, overflow="fold")
         else:
-            table.add_column(heading, justify="right", no_wrap=True)
+            result.add_column(heading, justify="right", no_wrap=True)
     for row in rows:
-        table.add_row(*(_cell(row[heading]) for heading in headings))
-    return table
+        result.add_row(*(_cell(row[heading]) for heading in headings))
+    return result
 
 
 def _cell(value: str | int) -> Text:

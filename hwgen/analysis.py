@@ -1,0 +1,197 @@
+"""`verify`, `compare` and `search`: the commands that judge a quantization or look for one."""
+
+import dataclasses
+import math
+import os
+from pathlib import Path
+from typing import Any, Unpack
+
+import numpy as np
+
+from hwgen import api, quant
+from hwgen.api import Model
+from hwgen.board import load_board
+from hwgen.config import (
+    Data,
+    EmitOptions,
+    FilePath,
+    Options,
+    QuantizeOptions,
+    data_source,
+    design_goal,
+    quantization_recipe,
+    resolve,
+)
+from hwgen.config_writer import write_configuration
+from hwgen.data import Dataset
+from hwgen.errors import InputError
+from hwgen.graph import Graph
+from hwgen.graph.pixels import with_pixels, without_pixels
+from hwgen.mapping.goal import Goal
+from hwgen.mapping.technology import TECHNOLOGIES
+from hwgen.pll import achieved_mhz
+from hwgen.precision import search as widths_search
+from hwgen.precision.folds import split
+from hwgen.precision.search import SearchResult as SearchResult
+from hwgen.precision.trials import Problem
+from hwgen.progress import Progress, no_progress
+from hwgen.quant import comparison, verifier
+from hwgen.quant.comparison import Comparison as Comparison
+from hwgen.quant.pixels import calibration_data
+from hwgen.quant.summary import QuantizationSummary as QuantizationSummary
+from hwgen.quant.summary import summarize_types
+from hwgen.quant.targets import target_of
+from hwgen.quant.verifier import Verification as Verification
+from hwgen.report.accuracy import top1_accuracy
+from hwgen.report.outputs import check_destination
+
+_ASK_TO_QUANTIZE = ("calibrate", "default_range", "tighten")
+
+
+def verify(
+    model: Model, *, progress: Progress = no_progress, **options: Unpack[QuantizeOptions]
+) -> Verification:
+    """The model's violations of `target`, by default its own. They raise no error here.
+
+    A float model is quantized first if the options say where its ranges come from.
+    """
+    settings = resolve(options, QuantizeOptions)
+    recipe = quantization_recipe(settings)
+    graph = api._load(model, settings, progress)
+    if not quant.is_quantized(graph) and any(key in settings for key in _ASK_TO_QUANTIZE):
+        graph, _ = api._quantize(graph, settings, progress)
+    own = None if "target" in settings else target_of(graph)
+    widths = verifier.recorded_widths(graph) if recipe.widths == quant.Widths() else recipe.widths
+    recipe.widths.check(graph)
+    return verifier.verify(
+        without_pixels(graph)[0], own or quant.load_target(recipe.target), widths
+    )
+
+
+def quantization_summary(
+    model: Model, *, progress: Progress = no_progress, **options: Unpack[QuantizeOptions]
+) -> QuantizationSummary:
+    """Each layer's types, and the average widths. A float model is quantized first."""
+    settings = resolve(options, QuantizeOptions)
+    return summarize_types(
+        api._quantize(api._load(model, settings, progress), settings, progress)[0]
+    )
+
+
+def compare(
+    model: Model,
+    data: Data,
+    *,
+    source: "Model | None" = None,
+    progress: Progress = no_progress,
+    **options: Unpack[QuantizeOptions],
+) -> Comparison:
+    """The golden model against float, layer by layer.
+
+    A float model is quantized first, on `data` unless the options say otherwise. A quantized one
+    needs the float model that it came from as `source`.
+    """
+    settings = resolve(options, QuantizeOptions)
+    settings["data"] = data = data_source(data, settings)
+    graph = api._load(model, settings, progress)
+    exact = graph if source is None else api._load(source, settings, progress)
+    if quant.is_quantized(exact):
+        raise InputError(
+            f"{exact.name} is quantized, so it has no float values to compare with. Give the "
+            "float model that it came from with --source MODEL."
+        )
+    if source is not None and not quant.is_quantized(graph):
+        raise InputError(
+            f"{graph.name} is a float model, so it is its own source. Leave --source out, or "
+            "give the quantized model first."
+        )
+    if source is None and not any(key in settings for key in _ASK_TO_QUANTIZE):
+        settings["calibrate"] = data
+    quantized, _ = api._quantize(graph, settings, progress)
+    plain, steps = without_pixels(exact)
+    comparison.check_same_edges(plain, quantized)
+    steps = steps or without_pixels(quantized)[1]
+    dataset = calibration_data(data, with_pixels(plain, steps))[0]
+    result, scores = comparison.compare(plain, without_pixels(quantized)[0], dataset, progress)
+    if not scores:
+        return result
+    name = exact.outputs[0]
+    before = top1_accuracy({name: scores[0]}, dataset.labels)
+    return dataclasses.replace(
+        result,
+        agreement=float(np.mean(scores[0].argmax(axis=1) == scores[1].argmax(axis=1))),
+        float_accuracy=before,
+        accuracy=None if before is None else top1_accuracy({name: scores[1]}, dataset.labels),
+    )
+
+
+def search(
+    model: Model,
+    data: Data,
+    output: FilePath | None = None,
+    *,
+    max_drop: float,
+    progress: Progress = no_progress,
+    **options: Unpack[EmitOptions],
+) -> SearchResult:
+    """The widths of least estimated area that lose at most `max_drop` points against float.
+
+    `output` names a configuration to write. Finished trials are kept beside it, to resume from.
+    """
+    if not 0 <= max_drop < math.inf:
+        raise InputError(f"max_drop must be 0 or more points, as in 0.5, not {max_drop}.")
+    if output is not None and Path(output).suffix.lower() != ".toml":
+        raise InputError(f"Name the configuration FILE.toml, not {output}.")
+    settings = resolve(options, EmitOptions)
+    check_destination(output, [model, data, options.get("config"), *settings.values()])
+    settings["data"] = data_source(data, settings)
+    graph = api._load(model, settings, progress)
+    if quant.is_quantized(graph):
+        raise InputError(
+            f"{graph.name} is quantized, so its widths are set. Give the float model that it "
+            "came from."
+        )
+    dataset = _with_usable_labels(calibration_data(settings["data"], graph)[0], graph)
+    given = settings.get("calibrate")
+    folds, whole = split(dataset, None if given is None else calibration_data(given, graph)[0])
+    problem = Problem(
+        graph=without_pixels(graph)[0],
+        recipe=quantization_recipe(settings),
+        goal=_unlimited_goal(settings),
+        folds=folds,
+    )
+    journal = None if output is None else Path(output).with_suffix(".trials.json")
+    result = widths_search.search(problem, whole, max_drop, journal, progress)
+    if output is not None:
+        written: dict[str, Any] = {
+            key: value for key, value in options.items() if value is not None
+        }
+        if given is None and isinstance(data, str | os.PathLike):
+            written["calibrate"] = data
+        remark = f"Widths from `hwgen search`, for a drop of at most {max_drop:g} points."
+        write_configuration(Path(output), written, result.best.layers, remark)
+    return result
+
+
+def _with_usable_labels(data: Dataset, graph: Graph) -> Dataset:
+    classes = comparison.class_count(graph)
+    if (
+        classes
+        and data.labels is not None
+        and not 0 <= data.labels.min() <= data.labels.max() < classes
+    ):
+        raise InputError(
+            f"The labels run from {data.labels.min()} to {data.labels.max()}, but the model's "
+            f"classes from 0 to {classes - 1}. Renumber them, or leave them out."
+        )
+    return data
+
+
+def _unlimited_goal(settings: Options) -> Goal:
+    """The speed asked for, in the board's family. Wide trials may well exceed every limit."""
+    goal = dataclasses.replace(design_goal(settings), max_logic=None, max_dsp=None, max_bram=None)
+    if (chosen := settings.get("board")) is None:
+        return goal
+    board = load_board(chosen)
+    clock = achieved_mhz(board, settings.get("clock"))
+    return dataclasses.replace(goal, technology=TECHNOLOGIES[board.family], clock_mhz=clock)

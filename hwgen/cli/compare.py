@@ -1,0 +1,27 @@
+"""`hwgen compare`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import hwgen
+from hwgen.cli import options, terminal
+from hwgen.report import quantization_text
+
+
+def compare(
+    flags: options.QuantizeFlags,
+    model: options.ModelOrKey = None,
+    data: options.Samples = None,
+    source: Annotated[
+        Path | None,
+        typer.Option(metavar="MODEL", help="The float model that a quantized MODEL came from."),
+    ] = None,
+) -> None:
+    """Compare each layer of the golden model with float, and rank the sensitive ones."""
+    model = options.or_key(model, flags.config, "model")
+    data = options.or_key(data, flags.config, "data")
+    with terminal.progress_bar() as progress:
+        result = hwgen.compare(model, data, source=source, progress=progress, **flags.keywords())
+    terminal.say(*quantization_text.describe_comparison(result))

@@ -1,0 +1,53 @@
+"""Writes options as a file that `--config` takes."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tomli_w
+
+from hwgen.board import is_board_file
+from hwgen.config import merged_options
+from hwgen.data.request import split_format
+from hwgen.graph.file import write_atomically
+from hwgen.quant.targets import is_target_file
+
+
+def write_configuration(
+    path: Path, options: Mapping[str, Any], layers: Mapping[str, Mapping[str, int]], remark: str
+) -> None:
+    """`options` over those of their `config`, with more keys for `layers`.
+
+    Paths become relative to the file. Data that is only in memory is left out.
+    """
+    merged = merged_options(options)
+    for name, keys in layers.items():
+        merged["layers"][name] = merged["layers"].get(name, {}) | dict(keys)
+    written = {}
+    for key, value in merged.items():
+        is_data = key in ("calibrate", "data")
+        if key in ("config", "example_input") or (isinstance(value, dict) and not value):
+            continue
+        if is_data and not isinstance(value, str | os.PathLike):
+            continue
+        names_file = (key == "target" and is_target_file(value)) or (
+            key == "board" and is_board_file(value)
+        )
+        written[key] = _storable(Path(value) if is_data or names_file else value, path.parent)
+    write_atomically(path, f"# {remark}\n{tomli_w.dumps(written)}".encode())
+
+
+def _storable(value: Any, folder: Path) -> Any:
+    if isinstance(value, os.PathLike):
+        reader, file = split_format(value)
+        relative = Path(os.path.relpath(file.resolve(), folder.resolve())).as_posix()
+        return f"{reader}:{relative}" if reader else relative
+    if isinstance(value, Mapping):
+        return {key: _storable(item, folder) for key, item in value.items() if item is not None}
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, list | tuple):
+        return [_storable(item, folder) for item in value]
+    return value

@@ -1,0 +1,1 @@
+"""The search for each layer's widths. docs/search.md describes it."""

@@ -1,0 +1,54 @@
+"""Reads the real values of a quantized graph's tensors out of the golden model."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from hwgen.graph import Graph
+from hwgen.integer import host
+from hwgen.integer.golden import execute
+from hwgen.integer.lowering.driver import lower_whole
+from hwgen.ops.evaluate import on_grid
+
+
+class Probe:
+    """`visible` names the tensors that `read` gives: inputs, outputs and what hardware rounds."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._program, operands = lower_whole(graph)
+        self._operands = {
+            name: operand
+            for name, operand in operands.items()
+            if name in graph.tensors and graph.tensors[name].quantization and not operand.pending
+        }
+        self.visible = {*graph.inputs, *self._operands, *graph.outputs}
+
+    def read(self, feeds: Mapping[str, np.ndarray], names: Iterable[str]) -> dict[str, np.ndarray]:
+        """Arrays of (samples, *tensor.shape), for feeds that hold real values."""
+        graph, program, names = self._graph, self._program, list(names)
+        stored = {name: self._as_stored(name, feeds[name]) for name in graph.inputs}
+        inner = [self._operands[name].value.name for name in names if name in self._operands]
+        ports = [port.value for port in program.outputs]
+        codes = execute(program, host.encode_inputs(program, stored), {*inner, *ports})
+        outputs = host.decode_outputs(program, codes)
+        values = {}
+        for name in names:
+            tensor = graph.tensors[name]
+            if operand := self._operands.get(name):
+                real = operand.scale * (codes[operand.value.name] - operand.zero_point)
+            elif name in graph.inputs:
+                real = on_grid(tensor, feeds[name].reshape(-1, *tensor.shape))
+            elif tensor.quantization and np.issubdtype(tensor.dtype, np.integer):
+                shaped = outputs[name].reshape(-1, *tensor.shape)
+                real = tensor.quantization.dequantize(shaped, len(tensor.shape))
+            else:
+                real = outputs[name]
+            values[name] = real.reshape(-1, *tensor.shape)
+        return values
+
+    def _as_stored(self, name: str, real: np.ndarray) -> np.ndarray:
+        tensor = self._graph.tensors[name]
+        if tensor.quantization is None or not np.issubdtype(tensor.dtype, np.integer):
+            return real
+        return tensor.quantization.quantize(real.reshape(-1, *tensor.shape), len(tensor.shape))
