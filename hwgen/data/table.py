@@ -51,12 +51,12 @@ class Table:
         for line, cells in read_rows(self._path, layout.separator):
             if line < layout.first_line or cells[0].startswith("# "):
                 continue
-            if len(cells) > layout.width or len(cells) <= max(*layout.features, layout.label or 0):
+            if len(cells) > layout.width or len(cells) <= max(layout.features):
                 raise InputError(
                     f"{self._path}, line {line} has {len(cells)} cells where {layout.width} are "
                     f"expected; it starts with {cells[0]!r}. Complete or remove that row."
                 )
-            yield line, cells
+            yield line, cells + [""] * (layout.width - len(cells))
 
     def _decimal_mark(self) -> str:
         """The file's one mark. Where it could as well group thousands, the user has to say."""
@@ -66,8 +66,10 @@ class Table:
             numbers = [cells[index] for index in self._layout.features]
             text = "".join(numbers)
             for mark in ".,":
-                if mark in text and not (certain and mark in seen):
+                if mark in text and not (certain and seen.keys() == {mark}):
                     for cell in (cell for cell in numbers if mark in cell and is_number(cell)):
+                        if "." in cell and "," in cell:
+                            return max(".,", key=cell.rindex)
                         seen.setdefault(mark, f"{cell!r} in line {line}")
                         certain |= not _MAY_BE_THOUSANDS.fullmatch(cell)
         usual = "," not in seen and self._layout.separator != ";"
@@ -108,8 +110,8 @@ class Table:
 
     def _numbers(self, row: Row, columns: list[int]) -> list[float]:
         line, cells = row
-        marks = {"−": "-", "_": "?", ".": "_", ",": "_", self._decimal: "."}
-        table = str.maketrans(marks)
+        groups = dict.fromkeys(".,'\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}", "_")
+        table = str.maketrans(groups | {"−": "-", "_": "?", self._decimal: "."})
         numbers = []
         for index in columns:
             text = cells[index].translate(table)

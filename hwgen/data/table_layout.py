@@ -141,14 +141,18 @@ def _roles(
         features.remove(0)
     spare = [i for i in range(width) if "columns" not in options or i not in features]
     named = [i for i in spare if header and header[i] in LABEL_NAMES]
-    # Beside x and z, a column y is a coordinate.
-    if len(named) > 1 or (len(features) == values and "columns" not in options):
+    coordinates = "x" in header and values > 1
+    if len(named) > 1 or ("columns" not in options and (coordinates or len(features) == values)):
         named = [i for i in named if header[i] != "y"]
     if label is None and len(named) == 1:
         label = named[0]
     if label is None and len(features) == values + 1 and "columns" not in options:
         label = _evident_label(path, features, body)
     features = [index for index in features if index != label]
+    if len(features) > values and "columns" not in options:
+        features = [
+            i for i in features if any(is_number(c) for row in body for c in row[i : i + 1])
+        ]
     if len(features) != values:
         advice = "Give one row per sample, with the input's values in the model's order."
         if len(features) > values:
