@@ -20,6 +20,7 @@ from hwgen.quant.targets import Target, load_target
 Ranges = Mapping[str, Limits | Statistics]
 """By tensor, the least and the greatest value to make room for, or statistics to pick them from."""
 
+_OUTPUT_HEADROOM = 1.1
 _log = logging.getLogger(__name__)
 
 
@@ -45,7 +46,8 @@ def assign(graph: Graph, ranges: Ranges, recipe: Recipe) -> Graph:
     solution = solve(graph, target, recipe.widths)
     graph = solution.graph
     _check_outputs(graph, solution.groups)
-    tensors, why = dict(graph.tensors), {}
+    tensors = dict(graph.tensors)
+    why: dict[str, tuple[str, ...]] = {}
     for group in dict.fromkeys(solution.groups.values()):
         bits = _bits(graph, group, target, recipe.widths)
         limits = {n: _limits(graph, group, ranges[n], target, bits, recipe) for n in group.observed}
@@ -148,7 +150,13 @@ def _limits(
         symmetric=rule.symmetric and not (rule.may_be_unsigned and seen.low >= 0),
         percentile=recipe.calibrator_setting or DEFAULT_PERCENTILE,
     )
-    return choose_range(seen, "minmax" if group.fixed_by else calibrator, request)
+    low, high = choose_range(seen, "minmax" if group.fixed_by else calibrator, request)
+    # Unseen samples score past the calibrated extremes, and nothing after them hides the clipping.
+    first = graph.producers.get(group.members[0])
+    unbounded = first and traits(first).weighted and not {*graph.outputs}.isdisjoint(group.members)
+    if unbounded and not recipe.calibrator and not target.power_of_two:
+        return low * _OUTPUT_HEADROOM, high * _OUTPUT_HEADROOM
+    return low, high
 
 
 def _grid(

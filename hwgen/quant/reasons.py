@@ -18,7 +18,7 @@ def explain(graph: Graph, name: str) -> str:
     """The grid of a quantized model's tensor, or of a layer's result, and the reasons for it."""
     layers = {key: node for node in graph.nodes for key in (*node.sources, node.name)}
     if name not in graph.tensors and name not in layers:
-        raise InputError(unknown_key(name, [*graph.tensors, *layers], "tensor or layer"))
+        raise InputError(unknown_key(name, {**graph.tensors, **layers}, "tensor or layer"))
     tensor = graph.tensors[name if name in graph.tensors else layers[name].outputs[0]]
     if tensor.quantization is None:
         readers = graph.consumers[tensor.name]

@@ -12,7 +12,7 @@ from hwgen.integer.program import Value
 from hwgen.integer.rounding import rescale
 
 # Up to here, comparisons take less area than a multiplier.
-_FEW_STEPS = 15
+_FEW_STEPS = 7
 _CONSTANTS = ("offset", "multiplier", "shift")
 
 
@@ -67,13 +67,14 @@ def _as_shifts_and_adds(lowering: Lowering, step: Rescale, source: Value) -> Val
         value = value + step.offset
         if _is_power(multiplier):
             return value << np.log2(multiplier).astype(np.int64)
-        total, rest, place = formula.constant(0), multiplier, 0
+        terms, rest, place, negated = [], multiplier, 0, -value
         while rest.any():
             digit = (rest & 1) * (2 - (rest & 3))
-            total += formula.select((digit > 0).astype(np.int64), value << place, 0)
-            total -= formula.select((digit < 0).astype(np.int64), value << place, 0)
+            if digit.any():
+                term = formula.select((digit < 0).astype(np.int64), negated, value)
+                terms.append(formula.select(np.abs(digit), term, 0) << place)
             rest, place = (rest - digit) >> 1, place + 1
-        return total
+        return _sum_as_tree(terms)
 
     if multiplier.any():
         source = lowering.builder.elementwise(
@@ -82,3 +83,8 @@ def _as_shifts_and_adds(lowering: Lowering, step: Rescale, source: Value) -> Val
         step = replace(step, inputs=(source.name,), offset=np.array(0), shift=np.array(shift))
         step = replace(step, multiplier=np.array(1))
     return lowering.builder.add(step, source.shape)
+
+
+def _sum_as_tree(terms: list[formula.Expression]) -> formula.Expression:
+    half = len(terms) // 2
+    return _sum_as_tree(terms[:half]) + _sum_as_tree(terms[half:]) if half else terms[0]
