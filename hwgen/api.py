@@ -262,7 +262,9 @@ def _quantize(graph: Graph, settings: Options, progress: Progress) -> tuple[Grap
     graph, steps = without_pixels(graph)
     recipe = quantization_recipe(settings)
     quantized = quant.quantize(graph, calibration, recipe, progress)
-    unused: list[str] = [key for key in ("calibrate", "target", "calibrator", "repairs") if key in settings]
+    unused: list[str] = [
+        key for key in ("calibrate", "target", "calibrator", "repairs") if key in settings
+    ]
     unused += ["the widths given"] if recipe.widths != quant.Widths() else []
     if unused and quantized is graph:
         _log.warning(

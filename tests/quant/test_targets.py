@@ -162,3 +162,19 @@ def test_public_cnn_under_each_target(target, shared_model):
     assert np.mean(scores.argmax(-1) == expected.argmax(-1)) >= 0.98
     if target in ("fixed", "int8"):
         assert set(factors_in_design(quantized)) == {target == "int8"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'base = "int8"\nrounding = "half_even"',
+        'base = "fixed"\nweights.granularity = "channel"',
+        'base = "u8-layer"\n[operators]\nconcat.statistics = true\nmean.statistics = false',
+    ],
+)
+def test_a_users_target_lowers(text, tmp_path):
+    (tmp_path / "mine.toml").write_text(text)
+    for name in ("conv", "mean", "sub", "concat"):
+        graph, data = GRAPHS[name], samples(GRAPHS[name], 6)
+        program = lower(quantize(graph, data, Recipe(target=tmp_path / "mine.toml")))
+        assert sqnr(*run(graph, program, data)) > 24, name
