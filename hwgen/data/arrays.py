@@ -1,5 +1,6 @@
 """Named arrays with the samples first, in memory or in a file."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -35,12 +36,12 @@ def rows_of(value: Any) -> Rows:
 def stream_chunks(file: Any, shape: Shape, dtype: np.dtype, rows: int) -> Iterator[np.ndarray]:
     """The array that starts at the position of the binary `file`."""
     for start in range(0, shape[0], rows):
-        chunk = np.empty((min(rows, shape[0] - start), *shape[1:]), dtype)
-        content = file.read(chunk.nbytes)
-        if len(content) < chunk.nbytes:
+        part = (min(rows, shape[0] - start), *shape[1:])
+        size = math.prod(part) * dtype.itemsize
+        content = file.read(size)
+        if len(content) < size:
             raise EOFError("it ends early")
-        chunk.flat = np.frombuffer(content, dtype)
-        yield chunk
+        yield np.frombuffer(content, dtype).reshape(part)
 
 
 class NamedArrays:

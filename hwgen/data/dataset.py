@@ -60,7 +60,7 @@ class StreamedDataset(Dataset):
         return f"<{self._samples} streamed samples>"
 
     @cached_property
-    def inputs(self) -> Arrays:  # type: ignore[override]
+    def inputs(self) -> Arrays:
         return next(self.batches(len(self))).inputs
 
     def head(self, samples: int | None) -> Dataset:

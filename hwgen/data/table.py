@@ -17,6 +17,7 @@ from hwgen.errors import InputError
 
 _MAY_BE_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(_\d{3})+(\.\d*)?")
+_GROUPING = dict.fromkeys(".,'\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}", "_")
 _log = logging.getLogger(__name__)
 
 
@@ -28,7 +29,8 @@ class Table:
         self._path, self._options, self._tensor = request.path, request.csv, request.only_input()
         try:
             self._layout = find_layout(self._path, math.prod(self._tensor.shape), self._options)
-            self._decimal = self._options.get("decimal") or self._decimal_mark()
+            decimal = self._options.get("decimal") or self._decimal_mark()
+            self._marks = str.maketrans(_GROUPING | {"−": "-", "_": "?", decimal: "."})
             self._classes = self._class_names()
         except csv.Error as error:
             raise InputError(f"{self._path} is not CSV: {error}. Check its quotes.") from error
@@ -110,21 +112,23 @@ class Table:
 
     def _numbers(self, row: Row, columns: list[int]) -> list[float]:
         line, cells = row
-        groups = dict.fromkeys(".,'\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}", "_")
-        table = str.maketrans(groups | {"−": "-", "_": "?", self._decimal: "."})
-        numbers = []
-        for index in columns:
-            text = cells[index].translate(table)
-            try:
-                # float() skips underscores, which stand for the marks between thousands here.
-                number = float(text) if "_" not in text or _GROUPED.fullmatch(text) else math.nan
-            except ValueError:
-                number = math.nan
-            if not math.isfinite(number):
-                found = f"holds {cells[index]!r}" if cells[index] else "is empty"
-                raise InputError(
-                    f"{self._path}, line {line}, column {index + 1} {found}, where a finite "
-                    "number is needed. Correct or remove that row; NaN cannot be used."
-                )
-            numbers.append(number)
+        texts = "\0".join([cells[index] for index in columns]).translate(self._marks).split("\0")
+        numbers = list(map(_parsed, texts))
+        if len(numbers) != len(columns) or not all(map(math.isfinite, numbers)):
+            index = next(
+                i for i in columns if not math.isfinite(_parsed(cells[i].translate(self._marks)))
+            )
+            found = f"holds {cells[index]!r}" if cells[index] else "is empty"
+            raise InputError(
+                f"{self._path}, line {line}, column {index + 1} {found}, where a finite number is "
+                "needed. Correct or remove that row."
+            )
         return numbers
+
+
+def _parsed(text: str) -> float:
+    """float() skips underscores, which stand for the marks between thousands here."""
+    try:
+        return float(text) if "_" not in text or _GROUPED.fullmatch(text) else math.nan
+    except ValueError:
+        return math.nan
