@@ -12,7 +12,7 @@ import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from hwgen.errors import InputError
-from hwgen.toml_file import read_toml, unknown_key
+from hwgen.toml_file import names_a_file, read_toml, unknown_key
 
 Family = Literal["ecp5", "ice40", "gowin", "xilinx7", "cyclonev"]
 VENDOR_TOOLS: Mapping[str, str] = {"xilinx7": "Vivado", "cyclonev": "Quartus"}
@@ -159,14 +159,9 @@ def builtin_boards() -> Mapping[str, Board]:
     return {board.name: board for board in boards}
 
 
-def is_board_file(name_or_path: str | os.PathLike[str]) -> bool:
-    path = Path(name_or_path)
-    return bool(path.suffix) or len(path.parts) > 1
-
-
 def load_board(name_or_path: str | os.PathLike[str]) -> Board:
     """A built-in board by its name, or the user's own from a TOML file."""
-    if is_board_file(name_or_path):
+    if names_a_file(name_or_path):
         return _read(Path(name_or_path).expanduser())
     typed = str(name_or_path)
     for name, board in builtin_boards().items():
@@ -182,7 +177,7 @@ def board_text(name_or_path: str) -> str:
     """The file of a board that loads."""
     name = load_board(name_or_path).name
     builtin = resources.files("hwgen.boards") / f"{name}.toml"
-    file = Path(name_or_path).expanduser() if is_board_file(name_or_path) else builtin
+    file = Path(name_or_path).expanduser() if names_a_file(name_or_path) else builtin
     return file.read_text(encoding="utf-8-sig")
 
 

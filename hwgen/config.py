@@ -15,7 +15,6 @@ import pydantic
 from pydantic import Field, SkipValidation
 from typing_extensions import TypedDict  # pydantic refuses typing's before Python 3.12
 
-from hwgen.board import is_board_file
 from hwgen.data.loading import prepare_source
 from hwgen.data.request import split_format
 from hwgen.data.settings import CsvOptions, DataOptions, ImageOptions
@@ -27,8 +26,7 @@ from hwgen.mapping.ports import PortStyle
 from hwgen.option_types import ANY_CASE, AS_LIST, AS_TEXT, Count, Numbers, parse_numbers
 from hwgen.quant.calibrators import CALIBRATORS
 from hwgen.quant.recipe import Bits, Recipe, Widths
-from hwgen.quant.targets import is_target_file
-from hwgen.toml_file import read_toml, unknown_key
+from hwgen.toml_file import names_a_file, read_toml, unknown_key
 
 FilePath = str | os.PathLike[str]
 Data = Any
@@ -325,9 +323,9 @@ def _read_file(path: Path) -> dict[str, Any]:
                 raise InputError(f"{path}: {key} must be a file's path in quotes.")
             reader, rest = split_format(stored[key])
             stored[key] = f"{reader}:{path.parent / rest}" if reader else path.parent / rest
-    if "target" in stored and is_target_file(stored["target"]):
+    if "target" in stored and names_a_file(stored["target"]):
         stored["target"] = path.parent / Path(stored["target"]).expanduser()
-    if "board" in stored and is_board_file(stored["board"]):
+    if "board" in stored and names_a_file(stored["board"]):
         stored["board"] = path.parent / Path(stored["board"]).expanduser()
     return stored
 

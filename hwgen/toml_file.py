@@ -1,12 +1,19 @@
 """Reading the TOML files that users write."""
 
 import difflib
+import os
 import tomllib
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 from hwgen.errors import InputError
+
+
+def names_a_file(name_or_path: str | os.PathLike[str]) -> bool:
+    """Whether the user gave a path, and not the name of something built in."""
+    path = Path(name_or_path)
+    return bool(path.suffix) or len(path.parts) > 1
 
 
 def read_toml(path: Path, kind: str) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from hwgen.errors import InputError
 from hwgen.graph import Graph
 from hwgen.quant.targets.model import CodeType, OperatorRule, Target, TensorRule, describe_fault
 from hwgen.registry import Registry
-from hwgen.toml_file import read_toml
+from hwgen.toml_file import names_a_file, read_toml
 
 __all__ = [
     "TARGETS",
@@ -17,7 +17,6 @@ __all__ = [
     "OperatorRule",
     "Target",
     "TensorRule",
-    "is_target_file",
     "load_target",
     "target_of",
 ]
@@ -25,14 +24,9 @@ __all__ = [
 TARGETS: Registry[Target] = Registry("target")
 
 
-def is_target_file(name_or_path: str | os.PathLike[str]) -> bool:
-    path = Path(name_or_path)
-    return bool(path.suffix) or len(path.parts) > 1
-
-
 def load_target(name_or_path: str | os.PathLike[str]) -> Target:
     """A registered target by its name, or the user's own from a TOML file."""
-    if is_target_file(name_or_path):
+    if names_a_file(name_or_path):
         return _read(Path(name_or_path).expanduser())
     typed = str(name_or_path)
     return TARGETS.require(typed if typed in TARGETS else typed.strip().lower().replace("_", "-"))
