@@ -11,6 +11,8 @@ from hwgen.graph import Shape
 
 Arrays = Mapping[str, np.ndarray]
 
+_SCANNED = 32
+
 
 def sample_shape(shape: Shape) -> Shape:
     """A tensor's shape in a user's file, where the samples take the place of the batch axis."""
@@ -35,11 +37,19 @@ class Dataset:
         for start in range(0, len(self), size):
             yield self._part(slice(start, start + size))
 
+    def take(self, indices: np.ndarray) -> "Dataset":
+        """The samples at these rising positions, without holding the others in memory."""
+        parts = []
+        for number, batch in enumerate(self.batches(_SCANNED)):
+            here = indices[indices // _SCANNED == number] % _SCANNED
+            parts += [batch._part(here).inputs] if len(here) else []
+        return Dataset(joined(parts), None if self.labels is None else self.labels[indices])
+
     def map(self, change: Callable[[Arrays], Arrays]) -> "Dataset":
         """The data set whose inputs are `change` of these, which must treat each sample alone."""
         return Dataset(change(self.inputs), self.labels)
 
-    def _part(self, samples: slice) -> "Dataset":
+    def _part(self, samples: slice | np.ndarray) -> "Dataset":
         inputs = {name: array[samples] for name, array in self.inputs.items()}
         return Dataset(inputs, None if self.labels is None else self.labels[samples])
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from hwgen import quant
 from hwgen.board import Board, builtin_boards
-from hwgen.data import Dataset, sample_shape
+from hwgen.data import Dataset
 from hwgen.emit.board import goal_on_board
 from hwgen.errors import InputError
 from hwgen.graph import Graph
@@ -61,9 +61,7 @@ def _noise(graph: Graph) -> Dataset:
     tensors = (graph.tensors[name] for name in graph.inputs)
     return Dataset(
         {
-            t.name: generator.uniform(0, 2, (_NOISE_SAMPLES, *sample_shape(t.shape))).astype(
-                t.dtype
-            )
+            t.name: generator.uniform(0, 2, (_NOISE_SAMPLES, *t.shape)).astype(t.dtype)
             for t in tensors
         }
     )

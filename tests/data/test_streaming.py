@@ -5,9 +5,11 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from hwgen.data import load_dataset, loading, request
+import hwgen
+from hwgen.data import dataset, load_dataset, loading, request
 from hwgen.errors import InputError
 from hwgen.graph import Tensor
+from tests.flow.networks import Chain
 
 INPUT = [Tensor("in", (1, 2, 3))]
 X = np.arange(42, dtype=np.float32).reshape(7, 2, 3)
@@ -44,6 +46,8 @@ def test_an_iterable_can_be_read_again_in_any_batches(source, either_way):
         assert {len(batch) for batch in batches[:-1]} <= {size}
         assert np.array_equal(np.concatenate([b.inputs["in"] for b in batches]), X[:, None])
         assert np.array_equal(np.concatenate([b.labels for b in batches]), Y)
+    picked = data.take(np.array([1, 5]))
+    assert np.array_equal(picked.inputs["in"][:, 0], X[[1, 5]]) and picked.labels.tolist() == [0, 1]
     doubled = data.map(lambda arrays: {"in": 2 * arrays["in"]}).head(4)
     assert np.array_equal(load_dataset(doubled, INPUT).inputs["in"], 2 * X[:4, None])
     assert doubled.labels.tolist() == Y[:4].tolist()
@@ -93,3 +97,14 @@ def test_memory_does_not_grow_with_the_data(kind, tmp_path, monkeypatch):
             tracemalloc.stop()
 
     assert peak(800) < peak(200) + (1 << 20)
+
+
+def test_quantizing_never_reads_all_samples_at_once(tmp_path, monkeypatch):
+    chain = Chain(2, 5, 4).conv(3, 2, 3, 3)
+    chain.save(tmp_path / "model.onnx")
+    x = chain.samples(70)
+    kept = hwgen.run(tmp_path / "model.onnx", x, calibrate=x, weight_bits=4)
+    monkeypatch.setattr(loading, "_KEPT_BYTES", 0)
+    monkeypatch.delattr(dataset.StreamedDataset, "inputs")
+    streamed = hwgen.run(tmp_path / "model.onnx", x, calibrate=x, weight_bits=4)
+    np.testing.assert_equal(streamed.outputs, kept.outputs)

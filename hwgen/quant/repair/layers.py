@@ -76,7 +76,7 @@ def repair_layers(
 def _spread(data: Dataset, most: int) -> Mapping[str, np.ndarray]:
     """Samples from all over the data, which may be sorted by class."""
     picked = np.linspace(0, len(data) - 1, min(most, len(data))).astype(np.intp)
-    return {name: samples[picked] for name, samples in data.inputs.items()}
+    return data.take(picked).inputs
 
 
 def _candidates(
