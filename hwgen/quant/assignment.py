@@ -152,11 +152,17 @@ def _limits(
     )
     low, high = choose_range(seen, "minmax" if group.fixed_by else calibrator, request)
     # Unseen samples score past the calibrated extremes, and nothing after them hides the clipping.
-    first = graph.producers.get(group.members[0])
-    unbounded = first and traits(first).weighted and not {*graph.outputs}.isdisjoint(group.members)
-    if unbounded and not recipe.calibrator and not target.power_of_two:
+    if _is_layer_output(graph, group) and not recipe.calibrator and not target.power_of_two:
         return low * _OUTPUT_HEADROOM, high * _OUTPUT_HEADROOM
     return low, high
+
+
+def _is_layer_output(graph: Graph, group: Group) -> bool:
+    """Whether the group is a weighted layer's result that leaves the model, in whatever order."""
+    first = graph.producers.get(group.members[0])
+    only_moved = all(traits(node).rearranges for node in group.ties)
+    leaves = not {*graph.outputs}.isdisjoint(group.members)
+    return first is not None and traits(first).weighted and only_moved and leaves
 
 
 def _grid(

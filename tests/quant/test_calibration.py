@@ -125,3 +125,12 @@ def test_without_data_a_deep_model_keeps_its_signal():
     data = np.random.default_rng(1).uniform(-1, 1, (50, 32))
     [exact], [actual] = (f(graph, data).outputs.values() for f in (hwgen.run_float, hwgen.run))
     assert np.linalg.norm(actual - exact) < 0.1 * np.linalg.norm(exact)
+
+
+def test_scores_a_little_past_the_calibrated_ones_do_not_saturate():
+    graph, seen = sequence((1, 2), layer("dense", [[1, 1]])), [[1.0, 0], [0, 1]]
+    for calibrator, expected in ((None, 1.08), ("minmax", 1)):
+        result = hwgen.run(
+            graph, np.array([[1, 0.08]]), calibrate=np.array(seen), calibrator=calibrator
+        )
+        assert result.outputs["dense0"] == pytest.approx(expected, abs=0.01)
