@@ -106,7 +106,7 @@ def _least_divergence(statistics: Statistics, request: Request) -> Limits:
     def divergence(low: float, high: float) -> float:
         """Between the clipped histogram and one that is flat within each code."""
         inside = (low <= centres) & (centres <= high) & (counts > 0)
-        if np.count_nonzero(inside) <= min(request.steps, np.count_nonzero(counts) // 2):
+        if inside.sum() <= min(request.steps, len(counts.nonzero()[0]) // 2):
             return np.inf  # a code for each bin would look perfect, however much is clipped
         kept = shares[inside]
         clipped = kept.copy()

@@ -30,7 +30,7 @@ def compensated_codes(
     """
     shape = (len(grids), *weights.shape[:2])
     scales, zeros = (
-        np.array([np.broadcast_to(part, np.prod(shape[1:])) for part in parts]).reshape(shape)
+        np.array([np.broadcast_to(part, shape[1] * shape[2]) for part in parts]).reshape(shape)
         for parts in zip(*((grid.scale, grid.zero_point) for grid in grids), strict=True)
     )
     residual = wanted - inputs @ weights.mT.astype(inputs.dtype)
