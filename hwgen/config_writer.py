@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 import tomli_w
 
-from hwgen.board import is_board_file
 from hwgen.config import merged_options
 from hwgen.data.request import split_format
 from hwgen.graph.file import write_atomically
-from hwgen.quant.targets import is_target_file
+from hwgen.toml_file import names_a_file
 
 
 def write_configuration(
@@ -20,7 +19,7 @@ def write_configuration(
 ) -> None:
     """`options` over those of their `config`, with more keys for `layers`.
 
-    Paths become relative to the file. Data that is only in memory is left out.
+    Relative paths start from the file. Data that is only in memory is left out.
     """
     merged = merged_options(options)
     for name, keys in layers.items():
@@ -32,8 +31,8 @@ def write_configuration(
             continue
         if is_data and not isinstance(value, str | os.PathLike):
             continue
-        names_file = (key == "target" and is_target_file(value)) or (
-            key == "board" and is_board_file(value)
+        names_file = (key == "target" and names_a_file(value)) or (
+            key == "board" and names_a_file(value)
         )
         written[key] = _storable(Path(value) if is_data or names_file else value, path.parent)
     write_atomically(path, f"# {remark}\n{tomli_w.dumps(written)}".encode())
@@ -42,8 +41,9 @@ def write_configuration(
 def _storable(value: Any, folder: Path) -> Any:
     if isinstance(value, os.PathLike):
         reader, file = split_format(value)
-        relative = Path(os.path.relpath(file.resolve(), folder.resolve())).as_posix()
-        return f"{reader}:{relative}" if reader else relative
+        if not file.is_absolute():
+            file = Path(os.path.relpath(file.resolve(), folder.resolve()))
+        return f"{reader}:{file.as_posix()}" if reader else file.as_posix()
     if isinstance(value, Mapping):
         return {key: _storable(item, folder) for key, item in value.items() if item is not None}
     if isinstance(value, np.ndarray | np.generic):
