@@ -29,6 +29,15 @@ class DigitNet(nn.Module):
         return self.scores(features.flatten(1))
 
 
+def load_split() -> list[np.ndarray]:
+    """Training images, test images, training labels and test labels."""
+    digits = load_digits()
+    images = (digits.images[:, np.newaxis] / 16).astype(np.float32)
+    return train_test_split(
+        images, digits.target, test_size=0.2, stratify=digits.target, random_state=0
+    )
+
+
 def train(images: np.ndarray, labels: np.ndarray, epochs: int) -> nn.Module:
     torch.manual_seed(0)
     model = DigitNet()
@@ -51,11 +60,7 @@ def main() -> None:
     parser.add_argument("--epochs", type=int, default=15)
     arguments = parser.parse_args()
 
-    digits = load_digits()
-    images = (digits.images[:, np.newaxis] / 16).astype(np.float32)
-    train_x, test_x, train_y, test_y = train_test_split(
-        images, digits.target, test_size=0.2, stratify=digits.target, random_state=0
-    )
+    train_x, test_x, train_y, test_y = load_split()
     test_set = {"x": test_x, "y": test_y}
 
     print(f"Training on {len(train_x)} digits")

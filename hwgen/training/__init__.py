@@ -1,0 +1,15 @@
+"""Quantization-aware training in PyTorch. Nothing else in hwgen imports this package."""
+
+from hwgen.training.loop import finetune
+from hwgen.training.meanings import TORCH_MEANINGS
+from hwgen.training.model import TrainableModel
+from hwgen.training.module_passes import BitWidths, average_bits, quantize_module
+
+__all__ = [
+    "TORCH_MEANINGS",
+    "BitWidths",
+    "TrainableModel",
+    "average_bits",
+    "finetune",
+    "quantize_module",
+]

@@ -1,0 +1,149 @@
+"""Fine-tuning from a model to a quantized model, in one call."""
+
+import logging
+import math
+from collections.abc import Callable
+from typing import Any, Unpack
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from hwgen import api
+from hwgen.analysis import verify
+from hwgen.config import Data, FilePath, Options, QuantizeOptions, data_source, resolve
+from hwgen.data import Dataset
+from hwgen.errors import InputError
+from hwgen.graph import Graph, Node
+from hwgen.ops import traits
+from hwgen.ops.evaluate import evaluate
+from hwgen.progress import Progress, no_progress
+from hwgen.quant import is_quantized
+from hwgen.training.model import TrainableModel, real_inputs
+
+Loss = Callable[[dict[str, torch.Tensor], Dataset], torch.Tensor]
+
+_SAMPLES_FOR_SCALES = 256
+_log = logging.getLogger(__name__)
+
+
+def finetune(
+    model: api.Model,
+    data: Data,
+    output: FilePath | None = None,
+    *,
+    epochs: int = 10,
+    learning_rate: float = 0.003,
+    batch_size: int = 64,
+    seed: int = 0,
+    progress: Progress = no_progress,
+    **options: Unpack[QuantizeOptions],
+) -> Graph:
+    """The model quantized as by `hwgen.quantize`, then trained on `data` as hardware computes it.
+
+    With labels it learns those, and without any to give the float model's outputs.
+    """
+    _check_schedule(epochs, learning_rate, batch_size)
+    settings = resolve(options, QuantizeOptions)
+    settings["data"] = data = data_source(data, settings)
+    api._check_model_destination(output, settings)
+    source = api._load(model, settings, progress)
+    dataset = api._dataset(data, source)
+    loss = _imitation(source) if dataset.labels is None else _classification(source, dataset.labels)
+    random = np.random.default_rng(seed)
+    trainable = _start(source, _shuffled(dataset, random).head(_SAMPLES_FOR_SCALES), settings)
+
+    steps = math.ceil(len(dataset) / batch_size)
+    optimizer = torch.optim.Adam(trainable.parameters(), learning_rate)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, epochs * steps)
+    for epoch in range(epochs):
+        total = 0.0
+        for index, batch in enumerate(_shuffled(dataset, random).batches(batch_size)):
+            optimizer.zero_grad()
+            value = loss(trainable.tensors(*_tensors(batch, source)), batch)
+            value.backward()
+            optimizer.step()
+            schedule.step()
+            total += value.item() * len(batch)
+            progress("Fine-tuning", epoch * steps + index + 1, epochs * steps)
+        _log.info("Epoch %d of %d: loss %.4g", epoch + 1, epochs, total / len(dataset))
+    tuned = trainable.graph()
+    if "target" in tuned.metadata:
+        verify(tuned).require("Lower the learning rate, or give these layers more bits.")
+    return api.quantize(tuned, output)
+
+
+def _check_schedule(epochs: int, learning_rate: float, batch_size: int) -> None:
+    for name, count in (("epochs", epochs), ("batch_size", batch_size)):
+        if not isinstance(count, int | np.integer) or count < 1:
+            raise InputError(f"{name} must be a whole number from 1, not {count!r}.")
+    if not 0 < learning_rate < math.inf:
+        raise InputError(f"learning_rate must be a positive number, not {learning_rate!r}.")
+
+
+def _start(source: Graph, samples: Dataset, settings: Options) -> TrainableModel:
+    if is_quantized(source):
+        return TrainableModel(api._quantize(source, settings, no_progress)[0])
+    # Training does the work of the repairs, and does it better from the unrounded weights.
+    defaults: Any = {"calibrate": samples, "repairs": ()}
+    settings = defaults | settings
+    quantized = api._quantize(source, settings, no_progress)[0]
+    trainable = TrainableModel(quantized, unrounded=None if settings.get("repairs") else source)
+    trainable.fit_scales(*_tensors(samples, source))
+    return trainable
+
+
+def _shuffled(dataset: Dataset, random: np.random.Generator) -> Dataset:
+    order = random.permutation(len(dataset))
+    inputs = {name: array[order] for name, array in dataset.inputs.items()}
+    return Dataset(inputs, None if dataset.labels is None else dataset.labels[order])
+
+
+def _tensors(batch: Dataset, graph: Graph) -> list[torch.Tensor]:
+    return [torch.tensor(batch.inputs[name]) for name in graph.inputs]
+
+
+def _classification(graph: Graph, labels: np.ndarray) -> Loss:
+    """Cross-entropy of the first output, taken before a last softmax or sigmoid rounds it off."""
+    name, gain = graph.outputs[0], 1.0
+    classes = math.prod(graph.tensors[name].shape)
+    if labels.min() < 0 or labels.max() >= max(classes, 2):
+        raise InputError(
+            f"The labels go from {labels.min()} to {labels.max()}, and the output {name!r} has "
+            f"{classes} scores. Number the classes from 0, or leave the labels out."
+        )
+    last = graph.producers.get(name)
+    while last and (traits(last).rearranges or _only_rounds(last)):
+        last = graph.producers.get(last.inputs[0])
+    if last and traits(last).fixed_range == (0.0, 1.0):
+        name, gain = last.inputs[0], last.attributes.get("beta", 1.0)
+
+    def loss(values: dict[str, torch.Tensor], batch: Dataset) -> torch.Tensor:
+        scores = gain * values[name].flatten(1)
+        if classes == 1:  # the log-odds of class 1
+            scores = functional.pad(scores, (1, 0))
+        return functional.cross_entropy(scores, torch.tensor(batch.labels).long())
+
+    return loss
+
+
+def _only_rounds(node: Node) -> bool:
+    return traits(node).clamps and node.attributes["low"] is node.attributes["high"] is None
+
+
+def _imitation(source: Graph) -> Loss:
+    if is_quantized(source):
+        raise InputError(
+            "The model is already quantized and the data has no labels, so there is nothing to "
+            "learn. Add labels as y, or give the float model."
+        )
+
+    def loss(values: dict[str, torch.Tensor], batch: Dataset) -> torch.Tensor:
+        wanted = evaluate(source, real_inputs(source, batch.inputs))
+        errors = [
+            functional.mse_loss(values[name], torch.tensor(real, dtype=torch.float32))
+            for name, real in wanted.items()
+        ]
+        return torch.stack(errors).sum()
+
+    return loss

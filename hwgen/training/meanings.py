@@ -1,0 +1,146 @@
+"""Each operator's meaning in PyTorch, which is where gradients come from."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from hwgen.errors import InputError
+from hwgen.graph import Graph, Node, Shape
+from hwgen.ops import OPERATORS, traits
+from hwgen.ops.operator import Attributes
+from hwgen.ops.pooling import window_counts
+from hwgen.registry import Registry
+
+Tensors = Sequence[Tensor]
+Meaning = Callable[[Tensors, Attributes], Tensor]
+
+TORCH_MEANINGS: Registry[Meaning] = Registry("PyTorch meaning")
+"""Per operator, its `compute` on PyTorch tensors, whose first axis is for samples."""
+
+
+def meaning_of(graph: Graph, node: Node) -> Meaning:
+    """An operator that only copies values needs no entry: its NumPy form shows where they go."""
+    if node.operator in TORCH_MEANINGS:
+        return TORCH_MEANINGS[node.operator]
+    if traits(node).copies:
+        return partial(_copy, _origins(graph, node), traits(node).fill_attribute)
+    raise InputError(
+        f"Layer {node.name!r} ({node.operator}) cannot be trained: the operator has no meaning in "
+        "PyTorch. Register one in hwgen.training.TORCH_MEANINGS."
+    )
+
+
+def _origins(graph: Graph, node: Node) -> Tensor:
+    """For each result, its position among the inputs' values, counted from 1. The fill is 0."""
+    positions, start = [], 1
+    for shape in (graph.tensors[name].shape for name in node.inputs):
+        positions.append(start + np.arange(math.prod(shape)).reshape(1, *shape))
+        start += math.prod(shape)
+    fill = traits(node).fill_attribute
+    attributes = {**node.attributes, fill: 0} if fill else node.attributes
+    return torch.tensor(OPERATORS[node.operator].compute(positions, attributes)[0].copy())
+
+
+def _copy(origins: Tensor, fill: str | None, inputs: Tensors, attributes: Attributes) -> Tensor:
+    samples = max(map(len, inputs))
+    filler = inputs[0].new_full((samples, 1), attributes.get(fill, 0) if fill else 0)
+    rows = [values.reshape(len(values), -1).expand(samples, -1) for values in inputs]
+    picked = torch.cat([filler, *rows], 1).index_select(1, origins.flatten())
+    return picked.reshape(samples, *origins.shape)
+
+
+def _padded_maps(values: Tensor, attributes: Attributes, fill: float) -> Tensor:
+    """Channels first, and the samples joined with the batch axis."""
+    pads = zip(attributes["pads_before"][::-1], attributes["pads_after"][::-1], strict=True)
+    maps = values.flatten(0, 1).movedim(-1, 1)
+    return functional.pad(maps, [amount for pair in pads for amount in pair], value=fill)
+
+
+def _like(maps: Tensor, source: Tensor) -> Tensor:
+    return maps.movedim(1, -1).unflatten(0, source.shape[:2])
+
+
+@TORCH_MEANINGS.register("conv")
+def _conv(inputs: Tensors, attributes: Attributes) -> Tensor:
+    source, weights, *bias = inputs
+    convolve = (torch.conv1d, torch.conv2d, torch.conv3d)[len(attributes["strides"]) - 1]
+    sums = convolve(
+        _padded_maps(source, attributes, 0),
+        weights[0].movedim(-1, 1),
+        bias[0][0] if bias else None,
+        stride=attributes["strides"],
+        dilation=attributes["dilations"],
+        groups=attributes["groups"],
+    )
+    return _like(sums, source)
+
+
+@TORCH_MEANINGS.register("dense")
+def _dense(inputs: Tensors, attributes: Attributes) -> Tensor:
+    return functional.linear(inputs[0], *(constant[0] for constant in inputs[1:]))
+
+
+def _windows(values: Tensor, attributes: Attributes, fill: float) -> Tensor:
+    """The values of each window, along a new last axis."""
+    maps = _padded_maps(values, attributes, fill)
+    sizes = zip(attributes["kernel"], attributes["strides"], attributes["dilations"], strict=True)
+    for axis, (taps, stride, dilation) in enumerate(sizes, start=2):
+        maps = maps.unfold(axis, (taps - 1) * dilation + 1, stride)[..., ::dilation]
+    return maps.flatten(-len(attributes["kernel"]))
+
+
+@TORCH_MEANINGS.register("max_pool")
+def _max_pool(inputs: Tensors, attributes: Attributes) -> Tensor:
+    return _like(_windows(inputs[0], attributes, -math.inf).amax(-1), inputs[0])
+
+
+@TORCH_MEANINGS.register("average_pool")
+def _average_pool(inputs: Tensors, attributes: Attributes) -> Tensor:
+    sums = _like(_windows(inputs[0], attributes, 0).sum(-1), inputs[0])
+    if attributes["count_padding"]:
+        return sums / math.prod(attributes["kernel"])
+    return sums / torch.tensor(window_counts(inputs[0].shape[1:], attributes))
+
+
+def _axes(attributes: Attributes) -> Shape:
+    return tuple(axis + 1 for axis in attributes["axes"])
+
+
+@TORCH_MEANINGS.register("softmax")
+def _softmax(inputs: Tensors, attributes: Attributes) -> Tensor:
+    scaled = attributes["beta"] * inputs[0]
+    return (scaled - scaled.logsumexp(_axes(attributes), keepdim=True)).exp()
+
+
+def _aligned(inputs: Tensors) -> list[Tensor]:
+    """Broadcasting adds axes at the front, where the samples are."""
+    rank = max(values.ndim for values in inputs)
+    return [x.reshape(len(x), *[1] * (rank - x.ndim), *x.shape[1:]) for x in inputs]
+
+
+@TORCH_MEANINGS.register("sub")
+def _subtract(inputs: Tensors, attributes: Attributes) -> Tensor:
+    first, second = _aligned(inputs)
+    return second - first if attributes["swapped"] else first - second
+
+
+@TORCH_MEANINGS.register("clip")
+def _clip(inputs: Tensors, attributes: Attributes) -> Tensor:
+    limits = attributes["low"], attributes["high"]
+    return inputs[0] if limits == (None, None) else inputs[0].clamp(*limits)
+
+
+TORCH_MEANINGS.add("add", lambda inputs, _: torch.add(*_aligned(inputs)))
+TORCH_MEANINGS.add("mul", lambda inputs, _: torch.mul(*_aligned(inputs)))
+TORCH_MEANINGS.add("round_to_step", lambda inputs, _: inputs[0])
+TORCH_MEANINGS.add("sigmoid", lambda inputs, _: inputs[0].sigmoid())
+TORCH_MEANINGS.add("tanh", lambda inputs, _: inputs[0].tanh())
+TORCH_MEANINGS.add("hard_swish", lambda inputs, _: functional.hardswish(inputs[0]))
+TORCH_MEANINGS.add("mean", lambda inputs, given: inputs[0].mean(_axes(given), keepdim=True))
+TORCH_MEANINGS.add("reduce_max", lambda inputs, given: inputs[0].amax(_axes(given), keepdim=True))
+TORCH_MEANINGS.add("requantize", lambda inputs, _: inputs[0])

@@ -1,0 +1,203 @@
+"""A quantized graph as a PyTorch module."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import nn
+
+from hwgen.data import load_dataset, sample_shape
+from hwgen.errors import InputError
+from hwgen.graph import Graph, Node, Tensor
+from hwgen.graph.pixels import without_pixels
+from hwgen.ops import traits
+from hwgen.quant import is_quantized
+from hwgen.quant.probe import Probe
+from hwgen.quant.targets import Target, target_of
+from hwgen.training.meanings import meaning_of
+from hwgen.training.parameters import LearnedBias, LearnedGrid, LearnedWeights
+from hwgen.training.rounding import with_value
+
+Arrays = Mapping[str, np.ndarray]
+
+_LEARNED = "Its scale was learned in training. Any reasons below are for where it started."
+
+
+class TrainableModel(nn.Module):
+    """Trains the weights, biases and scales of a quantized model, on the CPU.
+
+    Each call lowers the present parameters and runs the golden model, so its values are the
+    hardware's, whatever the rounding rule. PyTorch retraces each layer from those values for the
+    gradients, which pass straight through every rounding.
+
+    Args:
+        quantized: What `hwgen.quantize` returns.
+        unrounded: The float graph that it was made from, if its weights should be the start.
+    """
+
+    def __init__(self, quantized: Graph, *, unrounded: Graph | None = None) -> None:
+        super().__init__()
+        if not isinstance(quantized, Graph) or not is_quantized(quantized):
+            raise InputError("TrainableModel takes a quantized model. Call hwgen.quantize first.")
+        self._first = quantized
+        self._meanings = [meaning_of(quantized, node) for node in quantized.nodes]
+        self._target = target_of(quantized)
+        self._grids = _shared_grids(quantized, self._target)
+        self._weights: dict[str, LearnedWeights] = {}
+        self._biases: dict[str, tuple[LearnedBias, Node]] = {}
+        starts = {node.name: node for node in unrounded.nodes} if unrounded else {}
+        for node in (node for node in quantized.nodes if traits(node).weighted):
+            values = [quantized.tensors[name].real_data for name in node.inputs[1:]]
+            if unrounded and node.name in starts:
+                given = [unrounded.tensors[name].real_data for name in starts[node.name].inputs[1:]]
+                values[: len(given)] = given
+            self._add_layer(node, values)
+        self.scales = nn.ModuleList(dict.fromkeys(self._grids.values()))
+        self.weights = nn.ModuleList(self._weights.values())
+        self.biases = nn.ModuleList(bias for bias, _ in self._biases.values())
+
+    def _add_layer(self, node: Node, starts: Sequence[np.ndarray]) -> None:
+        tensors = self._first.tensors
+        source, weights, *bias = (tensors[name] for name in node.inputs)
+        learned = self._weights.setdefault(
+            weights.name, LearnedWeights(weights, starts[0], self._target)
+        )
+        if bias:
+            # A bias moves as fast as the largest product does.
+            grid = source.quantization
+            span = float(grid.scale.max()) * (grid.high - grid.low) if grid else 1.0
+            unit = learned.latent.unit.flatten().numpy() * span
+            latent = LearnedBias(bias[0], starts[1], unit, _sum_scale(tensors, node))
+            self._biases.setdefault(bias[0].name, (latent, node))
+
+    def graph(self) -> Graph:
+        """The quantized model as it is now, which every function of hwgen takes."""
+        tensors = dict(self._first.tensors)
+        for name, learned in self._grids.items():
+            tensors[name] = replace(tensors[name], quantization=learned.grid())
+        for name, weights in self._weights.items():
+            tensors[name] = weights.tensor()
+        for name, (bias, node) in self._biases.items():
+            tensors[name] = bias.tensor(_sum_scale(tensors, node))
+        reasons = dict(self._first.metadata.get("reasons", {}))
+        scales = self._grids | {name: weights.scale for name, weights in self._weights.items()}
+        for name in (name for name, learned in scales.items() if learned.log_gain.any()):
+            reasons[name] = (_LEARNED, *(why for why in reasons.get(name, ()) if why != _LEARNED))
+        metadata = {**self._first.metadata, "reasons": reasons}
+        return replace(self._first, tensors=tensors, metadata=metadata)
+
+    def forward(self, *inputs: torch.Tensor) -> torch.Tensor | tuple[torch.Tensor, ...]:
+        """The outputs as real values, for a batch in the source model's layout and types."""
+        values = self.tensors(*inputs)
+        outputs = tuple(
+            values[name].reshape(-1, *sample_shape(self._first.tensors[name].shape))
+            for name in self._first.outputs
+        )
+        return outputs[0] if len(outputs) == 1 else outputs
+
+    def tensors(self, *inputs: torch.Tensor) -> dict[str, torch.Tensor]:
+        """The real values of every tensor of the graph, each shaped (samples, *shape)."""
+        graph, feeds = self.graph(), self._feeds(inputs)
+        probe = Probe(without_pixels(graph)[0])
+        return self._retrace(graph, feeds, probe.read(feeds, probe.visible))
+
+    @torch.no_grad()
+    def fit_scales(self, *inputs: torch.Tensor) -> None:
+        """Start each learned scale where this batch loses least, from the first layer on."""
+        for weights in self._weights.values():
+            weights.fit()
+        self._retrace(self.graph(), self._feeds(inputs), {}, unfitted=set(self._grids.values()))
+
+    def _feeds(self, inputs: Sequence[torch.Tensor]) -> Arrays:
+        wanted = [self._first.tensors[name] for name in self._first.inputs]
+        if len(inputs) != len(wanted):
+            raise InputError(f"The model takes {len(wanted)} input(s), and got {len(inputs)}.")
+        arrays = {
+            tensor.name: torch.as_tensor(values).detach().numpy()
+            for tensor, values in zip(wanted, inputs, strict=True)
+        }
+        return real_inputs(self._first, load_dataset(arrays, wanted).inputs)
+
+    def _retrace(
+        self, graph: Graph, feeds: Arrays, golden: Arrays, unfitted: set[LearnedGrid] | None = None
+    ) -> dict[str, torch.Tensor]:
+        """Compute in PyTorch, and go on from the `golden` values wherever there are any."""
+        values = {
+            name: self._constant(tensor)[None]
+            for name, tensor in graph.tensors.items()
+            if tensor.data is not None
+        }
+
+        def store(name: str, result: torch.Tensor) -> None:
+            rank = len(graph.tensors[name].shape)
+            if learned := self._grids.get(name):
+                if unfitted and learned in unfitted:
+                    unfitted.remove(learned)
+                    learned.fit(result, rank)
+                rounded = golden[name] if name in golden else learned.round(result, rank)
+                result = learned(result, rounded, rank)
+            elif name in golden:
+                result = with_value(result, torch.tensor(golden[name], dtype=torch.float32))
+            values[name] = result
+
+        for name, real in feeds.items():
+            store(name, torch.tensor(real, dtype=torch.float32))
+        for node, meaning in zip(graph.nodes, self._meanings, strict=True):
+            store(node.outputs[0], meaning([values[name] for name in node.inputs], node.attributes))
+        return values
+
+    def _constant(self, tensor: Tensor) -> torch.Tensor:
+        if tensor.name in self._weights:
+            return self._weights[tensor.name](tensor)
+        if tensor.name in self._biases:
+            return self._biases[tensor.name][0](tensor)
+        return torch.tensor(tensor.real_data, dtype=torch.float32)
+
+
+def _shared_grids(graph: Graph, target: Target | None) -> dict[str, LearnedGrid]:
+    """Activations on one grid stay on one, so training adds no rescaler and breaks no rule.
+
+    The inputs' grids, integer outputs' grids and those of functions with known limits are fixed.
+    """
+    fixed = {
+        *graph.inputs,
+        *(name for name in graph.outputs if "int" in graph.tensors[name].dtype),
+        *(node.outputs[0] for node in graph.nodes if traits(node).fixed_range),
+        *(node.outputs[0] for node in graph.nodes if target and target.has_fixed_grid(node)),
+    }
+    least = target.activations.least_scale if target else 0
+    waiting = {
+        name: tensor.quantization
+        for name, tensor in graph.tensors.items()
+        if tensor.data is None and tensor.quantization
+    }
+    grids = {}
+    while waiting:
+        first = next(iter(waiting.values()))
+        names = [name for name, grid in waiting.items() if grid.matches(first)]
+        shared = LearnedGrid(first, least, learned=fixed.isdisjoint(names), per_channel=False)
+        for name in names:
+            grids[name] = shared
+            del waiting[name]
+    return grids
+
+
+def _sum_scale(tensors: Mapping[str, Tensor], node: Node) -> np.ndarray | None:
+    source, weights = (tensors[name].quantization for name in node.inputs[:2])
+    if source is None or weights is None or source.axis is not None:
+        return None
+    return np.asarray(weights.scale.astype(np.float64) * source.scale)
+
+
+def real_inputs(graph: Graph, feeds: Arrays) -> Arrays:
+    graph, preprocessing = without_pixels(graph)
+    real = {}
+    for tensor in (graph.tensors[name] for name in graph.inputs):
+        values = feeds[tensor.name].reshape(-1, *tensor.shape)
+        if tensor.name in preprocessing:
+            values = preprocessing[tensor.name].real(values, tensor)
+        elif tensor.quantization and "int" in tensor.dtype:
+            values = tensor.quantization.dequantize(values, len(tensor.shape))
+        real[tensor.name] = values
+    return real
