@@ -14,7 +14,8 @@ from scipy.special import log_softmax, softmax
 from hwgen.quant.comparison import Likeness
 
 _TEST_SAMPLES = 1000
-"""The size of the test set whose luck the expected loss allows for."""
+_STANDARD_ERRORS = 2
+"""The expected loss allows for this much bad luck on a test set of that size."""
 
 _PAIRS = 1 << 24
 """At most this many scores are perturbed, however many samples and classes there are."""
@@ -58,7 +59,8 @@ def classifier_drop(exact: Scores, rounded: Scores, labels: np.ndarray | None) -
         # A changed answer costs what the new class is less likely to be right than the old one.
         chances = _chances(exact.logits, labels)
         regret = np.take_along_axis(chances, leaders, 1) - np.take_along_axis(chances, others, 1)
-        expected = min(changed, float(regret.mean()) + math.sqrt(changed / _TEST_SAMPLES))
+        luck = _STANDARD_ERRORS * math.sqrt(changed / _TEST_SAMPLES)
+        expected = min(changed, float(regret.mean()) + luck)
     return Drop(100 * float(measured), 100 * expected)
 
 

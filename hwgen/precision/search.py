@@ -87,7 +87,7 @@ def search(
             start.expected_drop,
         )
     else:
-        searcher.explore(max_drop)
+        searcher.explore(whole, max_drop)
     passing = [point for point in searcher.points.values() if point.within(max_drop)]
     best = start
     while passing:
@@ -125,12 +125,12 @@ class _Searcher:
         return self.points.setdefault(json.dumps(layers), SearchPoint(layers=layers, **result))
 
     def holds_on(self, whole: Fold, point: SearchPoint, max_drop: float) -> bool:
-        if len(self._problem.folds) == 1:
-            return True
+        if len(self._problem.folds) == 1 or not point.within(max_drop):
+            return point.within(max_drop)
         result = self._trial(score, point.layers, replace(self._problem, folds=(whole,)))
         return bool(round(result["drop"], 9) <= max_drop)
 
-    def explore(self, max_drop: float) -> None:
+    def explore(self, whole: Fold, max_drop: float) -> None:
         self._measure_damage()
         path = [self.start]
         while following := self._step(path[-1], ()):
@@ -140,11 +140,11 @@ class _Searcher:
             path, True, 1, key=lambda setting: self.point(setting).expected_drop > max_drop
         )
         retreat = 1
-        while not self.point(path[end - 1]).within(max_drop):
+        while end > 1 and not self.holds_on(whole, self.point(path[end - 1]), max_drop):
             end, retreat = max(1, end - retreat), 2 * retreat
         # The step that went too far may be a large one, with smaller ones behind it.
         setting, stuck = path[end - 1], set[Knob]()
-        for _ in range(_SECOND_TRIES + 1):
+        for _ in range(_SECOND_TRIES):
             if following := self._step(setting, stuck):
                 if self.point(following[1]).within(max_drop):
                     setting = following[1]
