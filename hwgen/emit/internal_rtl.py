@@ -20,6 +20,8 @@ from hwgen.progress import Progress
 
 _RTLIL_MODULE = re.compile(r"^module \\(\S+)\n(.*?)^end$", re.M | re.S)
 _RTLIL_INSTANCE = re.compile(r"^(\s*cell \\)(\S+)", re.M)
+_KEPT_WIRE = re.compile(r"attribute \\keep 1\n\s*wire [^\\\n]*(\S+)")
+_FLIP_FLOP = re.compile(r"^ *cell \$dff .*?connect \\Q (\S+)", re.M | re.S)
 _VERILOG_MODULE = re.compile(r"^module (\w+)\(.*?^endmodule\n", re.M | re.S)
 _STRING_OR_ESCAPED_NAME = re.compile(r'"(?:[^"\\\n]|\\.)*"|\\(\S+) ')
 
@@ -40,7 +42,7 @@ def component_files(
         renamed: dict[str, str] = {}
         # Amaranth writes parents first, and a parent's text depends on its children's names.
         for path, body in reversed(_RTLIL_MODULE.findall(_rtlil(blueprint, module))):
-            body = _with_instances_of(renamed, body)
+            body = _with_kept_registers(_with_instances_of(renamed, body))
             if path == module:
                 bodies[module] = body
                 continue
@@ -82,6 +84,12 @@ def _rtlil(blueprint: Blueprint, module: str) -> str:
         direction = PortDirection.Input if member.flow == wiring.In else PortDirection.Output
         ports.append(("__".join(map(str, path)), Value.cast(value), direction))
     return rtlil.convert(fragment, module, ports=ports, emit_src=False)
+
+
+def _with_kept_registers(body: str) -> str:
+    """Amaranth can only mark a register's wire, but synthesis looks at the flip-flop."""
+    kept = set(_KEPT_WIRE.findall(body))
+    return _FLIP_FLOP.sub(lambda cell: "  attribute \\keep 1\n" * (cell[1] in kept) + cell[0], body)
 
 
 def _verilog(bodies: dict[str, str]) -> str:

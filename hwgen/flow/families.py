@@ -17,7 +17,10 @@ RESOURCES = {
 
 @dataclass(frozen=True)
 class Router:
-    """nextpnr and its packer. `package` is the pinned Python package that holds both."""
+    """nextpnr and its packer. `package` is the pinned Python package that holds both.
+
+    `crowded` are more arguments for a design of many cells or DSP blocks.
+    """
 
     nextpnr: str
     packer: str
@@ -26,6 +29,7 @@ class Router:
     result: tuple[str, str]
     bitstream_suffix: str
     packer_output: tuple[str, ...] = ()
+    crowded: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -79,6 +83,8 @@ FAMILIES = {
             ("--lpf", "{}"),
             ("--textcfg", "routed.config"),
             ".bit",
+            # The default placer scatters a layer's DSP blocks; this one takes minutes at any size.
+            crowded=("--placer", "static", "--router", "router2"),
         ),
     ),
     "ice40": Family(

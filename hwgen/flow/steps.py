@@ -23,6 +23,7 @@ from .tools import Tools
 STEPS = ("synth", "pnr", "bitstream")
 NETLIST = f"{BUILD_FOLDER}/netlist.json"
 CORE_NETLIST = f"{BUILD_FOLDER}/core.v"
+_CROWDED = {"logic_cells": 8000, "dsp": 72}
 _TIMING = f"{BUILD_FOLDER}/timing.json"
 _NO_ROOM = re.compile(
     r"^ERROR: .*(unable to place|no BELs remaining|unable to find (a|legal) placement"
@@ -68,7 +69,7 @@ class Flow:
             if note := self._why_not_routed(figures):
                 return self._add(figures, note=note)
 
-            self._add(figures, **self._route())
+            self._add(figures, **self._route(figures))
             measure.check_clock(figures)
             (self.build / "pnr.passed").touch()
             if not self.target.board:
@@ -167,14 +168,16 @@ class Flow:
         causes = measure.shortfalls(target, figures)
         return f"Not routed: the core does not fit {target.title}. {causes[0]}" if causes else None
 
-    def _route(self) -> Figures:
+    def _route(self, figures: Figures) -> Figures:
         target, router = self.target, self.target.family.router
         assert router
         routed = f"{BUILD_FOLDER}/{router.result[1]}"
+        crowded = any(figures[resource] > most for resource, most in _CROWDED.items())
         constraints = [target.constraints] if target.constraints else []
         command = [
             str(self.tools.router(router)[0]),
             *target.nextpnr_arguments,
+            *(router.crowded if crowded else ()),
             *(word.format(path) for path in constraints for word in router.constraints),
             *("--json", NETLIST, router.result[0], routed, "--report", _TIMING),
             *("--freq", str(target.clock_mhz), "--timing-allow-fail", "--seed", str(self.seed)),

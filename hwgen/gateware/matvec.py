@@ -10,7 +10,7 @@ from amaranth.lib.wiring import In, Out
 
 from hwgen.gateware.adder_tree import Term, adder_tree, tree_levels
 from hwgen.gateware.products import PairedProduct, Product
-from hwgen.gateware.registers import delayed, named, pulse_chain
+from hwgen.gateware.registers import delayed, named, own_register, pulse_chain
 from hwgen.gateware.rom import RomPort, read_in_order
 from hwgen.gateware.streams import flow_of, split_lanes
 
@@ -22,6 +22,9 @@ class MatVecSpec:
     Each of the `words` weight words is (groups, outputs, taps, inputs), and serves all pixels. A
     depthwise layer has a group per channel. Sums are modulo `2**sum_bits`. A `PairedProduct`
     needs an even number of outputs.
+
+    With `spread`, each multiplier has its own register for its value. That gives the value a whole
+    cycle to reach DSP blocks that lie far apart.
     """
 
     product: Product
@@ -32,6 +35,7 @@ class MatVecSpec:
     outputs: int
     words: int
     sum_bits: int
+    spread: bool = False
 
     @property
     def weights(self) -> int:
@@ -48,7 +52,7 @@ class MatVecSpec:
     @property
     def latency(self) -> int:
         terms = self.taps * self.inputs * len(self.product.outline())
-        return max(1, self.product.latency + tree_levels(terms))
+        return self.spread + max(1, self.product.latency + tree_levels(terms))
 
     def build(self) -> "MatVec":
         return MatVec(self)
@@ -57,7 +61,8 @@ class MatVecSpec:
 class MatVec(wiring.Component):
     """Multiply each beat by the next block of weights, and sum the products of each output.
 
-    Takes and gives one beat per cycle. Latency: the product's, plus one cycle per adder level.
+    Takes and gives one beat per cycle. Latency: the product's, plus one cycle per adder level
+    and one for `spread`.
     """
 
     i: Any
@@ -77,8 +82,9 @@ class MatVec(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m, spec = Module(), self._spec
         bits = spec.product.stored_bits
+        start = pulse_chain(m, self.i.start, spec.latency, "start")
         if bits:
-            read_in_order(m, self.weights, self.i.start, spec.words)
+            read_in_order(m, self.weights, start[spec.spread], spec.words)
         word = self.weights.data if bits else Cat()
         weights = [word[index * bits : (index + 1) * bits] for index in range(spec.weights)]
 
@@ -90,11 +96,11 @@ class MatVec(wiring.Component):
             wide = named(
                 m, total.value.shift_left(total.shift), f"sum{output}", signed(spec.sum_bits)
             )
-            spare = spec.latency - spec.product.latency - tree_levels(len(terms))
+            spare = spec.latency - spec.spread - spec.product.latency - tree_levels(len(terms))
             sums.append(delayed(m, wide, spare, f"sum{output}"))
 
         m.d.comb += [
-            self.o.start.eq(pulse_chain(m, self.i.start, spec.latency, "start")[-1]),
+            self.o.start.eq(start[-1]),
             self.o.payload.eq(Cat(sums)),
         ]
         return m
@@ -111,10 +117,14 @@ class MatVec(wiring.Component):
                 ((pixel * spec.taps + tap) * spec.groups + group) * spec.inputs + channel
             ]
             index, name = (output * row + place) % spec.weights, f"product{output}_{place}"
-            if not isinstance(product, PairedProduct):
-                terms[output] += product.terms(m, value, weights[index], name)
-            elif output % 2 == 0:
+            if isinstance(product, PairedProduct) and output % 2:
+                continue
+            if spec.spread:
+                value = own_register(m, value, f"{name}_value")
+            if isinstance(product, PairedProduct):
                 lower, upper = product.pair(m, value, weights[index], weights[index + row], name)
                 terms[output] += lower
                 terms[output + 1] += upper
+            else:
+                terms[output] += product.terms(m, value, weights[index], name)
         return terms

@@ -16,6 +16,13 @@ def register(m: Module, value: Any, name: str, *, shape: Any = None, enable: Any
     return held
 
 
+def own_register(m: Module, value: Any, name: str) -> Signal:
+    """A register that synthesis must not merge with equal ones."""
+    held = Signal(Value.cast(value).shape(), name=name, reset_less=True, attrs={"keep": 1})
+    m.d.sync += held.eq(value)
+    return held
+
+
 def delayed(m: Module, value: Any, cycles: int, name: str) -> Any:
     for cycle in range(1, cycles + 1):
         value = register(m, value, f"{name}_{cycle}")

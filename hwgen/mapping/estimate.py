@@ -143,7 +143,9 @@ def _matvec(spec: MatVecSpec, technology: Technology) -> Area:
     per_output = products_area(
         spec.product, spec.taps * spec.inputs, technology, fixed=spec.words == 1
     )
-    return per_output * spec.sums + counter_area(spec.words)
+    operands = spec.multipliers // (1 + isinstance(spec.product, PairedProduct))
+    spreading = Area(flip_flops=spec.spread * operands * spec.product.source.width)
+    return per_output * spec.sums + spreading + counter_area(spec.words)
 
 
 @estimate.register

@@ -46,6 +46,8 @@ class Technology:
     Memory shapes are (words, bits). A LUT RAM of `lut_ram` takes `lut_ram_cells`. An adder takes a
     cell per bit of its sum and `adder_cells` more, and a comparison `comparison_cells` per bit.
     Place-and-route can fill `usable_share` of the LUTs and of the flip-flops at the same time.
+    Where synthesis leaves `bare_dsp` blocks, without their own registers, the wires to and from a
+    block count towards its cycle.
     """
 
     dsp_bits: int
@@ -57,6 +59,7 @@ class Technology:
     adder_cells: float = 0.5
     comparison_cells: float = 1
     usable_share: float = 0.92
+    bare_dsp: bool = False
     prices: Prices = Prices()
 
     def product(self, a_bits: int, b_bits: int) -> Area:
@@ -119,7 +122,9 @@ def _blocks(shapes: tuple[tuple[int, int], ...], words: int, width: int, written
 
 _SHAPES_OF_18_KBIT = ((16384, 1), (8192, 2), (4096, 4), (2048, 9), (1024, 18), (512, 36))
 
-ECP5 = Technology(dsp_bits=18, bram_shapes=_SHAPES_OF_18_KBIT, lut_ram=(16, 4), lut_ram_cells=6)
+ECP5 = Technology(
+    dsp_bits=18, bram_shapes=_SHAPES_OF_18_KBIT, lut_ram=(16, 4), lut_ram_cells=6, bare_dsp=True
+)
 
 TECHNOLOGIES: Mapping[str, Technology] = {
     "ecp5": ECP5,

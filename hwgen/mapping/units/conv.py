@@ -140,6 +140,7 @@ class ConvUnit(AccumulatingUnit):
             outputs=fold.outputs,
             words=blocks * folds * steps,
             sum_bits=self.finisher.sum_bits(self._missing(product)),
+            spread=technology.bare_dsp and isinstance(product, BlockProduct) and fold.outputs > 1,
         )
         sums = AccumulatorSpec(
             shape=signed(matvec.sum_bits),
