@@ -1,9 +1,7 @@
 """Compares area estimates with Yosys, and writes the table in docs/area.md.
 
-    python benchmarks/area.py MODELS
-
-MODELS is the folder of public models. No design here was used to fit the area model. Each is kept
-under build/area, and is only synthesized again when its RTL or the Yosys script has changed.
+No design here was used to fit the area model. Each is kept under build/benchmarks/, and is only
+synthesized again when its RTL or the Yosys script has changed.
 """
 
 import argparse
@@ -16,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from tables import MODELS, WORK, write_table
 
 import hwgen
 from hwgen.emit import emit_design
@@ -32,9 +31,7 @@ from hwgen.mapping.technology import TECHNOLOGIES
 from hwgen.progress import no_progress
 from hwgen.synthesis import open_flow
 
-ROOT = Path(__file__).resolve().parents[1]
 INT8 = Range(-128, 127)
-TABLE = re.compile(r"^\| Design \|.*\n(?:\|.*\n)*", re.M)
 
 DESIGNS: list[tuple[str, str, dict[str, Any]]] = [
     ("mnist_cnn_float", "ice40", {"multipliers": 4}),
@@ -120,7 +117,7 @@ def rows(models: Path) -> Iterator[tuple[list[str], bool]]:
         program, graph = programs(name)
         design = map_program(program, Goal(technology=TECHNOLOGIES[family], **options))
         flags = " ".join(f"--{key.replace('_', '-')} {value}" for key, value in options.items())
-        folder = ROOT / "build" / "area" / re.sub(r"\W+", "_", f"{name} {family} {flags}")
+        folder = WORK / "area" / re.sub(r"\W+", "_", f"{name} {family} {flags}")
         estimate = emit_design(design, graph, folder, name="net")["design"]["estimate"]
         with open_flow(folder, no_progress) as flow:
             flow.target = replace(flow.target, family_name=family)
@@ -133,18 +130,11 @@ def rows(models: Path) -> Iterator[tuple[list[str], bool]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Compare area estimates with Yosys.")
-    parser.add_argument("models", type=Path, help="the folder of public models")
-    lines = [
-        "| Design | Family | Logic cells | Error | Flip-flops | DSP | Block RAM |",
-        "|---|---|--:|--:|--:|--:|--:|",
-    ]
-    misses = 0
-    for cells, passed in rows(parser.parse_args().models):
-        lines.append(f"| {' | '.join(cells)} |")
-        misses += not passed
-        print(lines[-1], "" if passed else "out of bounds", flush=True)
-    page = ROOT / "docs" / "area.md"
-    page.write_text(TABLE.sub("\n".join(lines) + "\n", page.read_text("utf-8")), "utf-8")
+    parser.add_argument("--models", type=Path, default=MODELS, help="the public models' folder")
+    results = list(rows(parser.parse_args().models))
+    header = ["Design", "Family", "Logic cells", "Error", "Flip-flops", "DSP", "Block RAM"]
+    write_table("area.md", "estimates", header, [cells for cells, _ in results])
+    misses = sum(not passed for _, passed in results)
     sys.exit(f"{misses} of {len(DESIGNS)} estimates are out of bounds." if misses else 0)
 
 
