@@ -128,7 +128,11 @@ class _Searcher:
         if len(self._problem.folds) == 1 or not point.within(max_drop):
             return point.within(max_drop)
         result = self._trial(score, point.layers, replace(self._problem, folds=(whole,)))
-        return bool(round(result["drop"], 9) <= max_drop)
+        if round(result["drop"], 9) <= max_drop:
+            return True
+        # The front then shows why this point was not chosen.
+        self.points[json.dumps(point.layers)] = replace(point, drop=result["drop"])
+        return False
 
     def explore(self, whole: Fold, max_drop: float) -> None:
         self._measure_damage()

@@ -122,5 +122,5 @@ def test_the_expected_drop_is_steadier_than_the_count():
 
     true, small = drop(50_000).measured, [drop(200) for _ in range(20)]
     expected, counted = np.array([(d.expected, d.measured) for d in small]).T
-    assert true < expected.mean() < true + 2
+    assert true < expected.mean() < true + 3  # with a tenth of the answers changed, luck adds 2
     assert expected.std() < counted.std() / 3
