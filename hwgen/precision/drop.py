@@ -53,15 +53,21 @@ def classifier_drop(exact: Scores, rounded: Scores, labels: np.ndarray | None) -
     others = np.stack(
         [(exact.logits + error).argmax(axis=1) for error in _errors(exact, rounded)], 1
     )
-    changed = float(np.mean(others != leaders))
+    changed = _upper_mean(others != leaders)
     expected = changed
     if labels is not None:
         # A changed answer costs what the new class is less likely to be right than the old one.
         chances = _chances(exact.logits, labels)
         regret = np.take_along_axis(chances, leaders, 1) - np.take_along_axis(chances, others, 1)
         luck = _STANDARD_ERRORS * math.sqrt(changed / _TEST_SAMPLES)
-        expected = min(changed, float(regret.mean()) + luck)
+        expected = min(changed, _upper_mean(regret) + luck)
     return Drop(100 * float(measured), 100 * expected)
+
+
+def _upper_mean(losses: np.ndarray) -> float:
+    """The mean plus its standard error: few samples may hold fewer close calls than their share."""
+    by_sample = losses.mean(axis=1)
+    return float(by_sample.mean() + by_sample.std() / math.sqrt(len(by_sample)))
 
 
 def _errors(exact: Scores, rounded: Scores) -> np.ndarray:
