@@ -1,4 +1,4 @@
-// Clocks NAME_link, with its UART pins joined bit by bit to a pseudo-terminal.
+// Clocks NAME_virtual_board or NAME_link, and joins the UART bit by bit to a pseudo-terminal.
 // Arguments: the cycles per bit, and the terminal's descriptor. It ends when the terminal closes.
 
 #include <poll.h>
@@ -84,6 +84,7 @@ int main(int, char** argv) {
   link.rst = 1;
   run_bit(true);
   link.rst = 0;
+  while (link.busy) run_bit(true);  // a board stays in reset for a while
 
   std::deque<unsigned char> waiting;
   for (unsigned quiet = 0, byte_time = 0;; ++byte_time) {

@@ -1,7 +1,8 @@
-"""A design's link and core in Verilator, behind a pseudo-terminal."""
+"""A design's board wrapper, link and core in Verilator, behind a pseudo-terminal."""
 
 import hashlib
 import os
+import re
 import subprocess
 from contextlib import ExitStack
 from importlib import resources
@@ -12,6 +13,7 @@ from hwgen.config import FilePath
 from hwgen.emit.link import link_module, link_rtl
 from hwgen.emit.link_plan import LinkPlan
 from hwgen.emit.names import Files
+from hwgen.emit.templates import render
 from hwgen.errors import CheckError, InputError
 from hwgen.gateware.link.protocol import FEWEST_BIT_CYCLES
 from hwgen.progress import Progress, no_progress
@@ -88,10 +90,17 @@ def _build(folder: Path, plan: LinkPlan, bit_cycles: int) -> Path:
     sources |= {path.name: path.read_bytes() for path in sorted(folder.glob(f"board/{module}*.v"))}
     if f"{module}.v" not in sources:
         sources |= {Path(path).name: text for path, text in link_rtl(plan).items()}
+    # Verilator sets parameters only on the top level, and the link can lie below it.
+    sources[f"{module}.v"] = re.sub(
+        rb"(?<=BIT_CYCLES = )\d+", b"%d" % bit_cycles, sources[f"{module}.v"], count=1
+    )
+    if (system := folder / "board" / f"{plan.name}_system.v").is_file():
+        module = f"{plan.name}_virtual_board"
+        sources[system.name] = system.read_bytes()
+        sources[f"{module}.v"] = render("virtual_board.v", plan.name)
     sources["main.cpp"] = (resources.files(__package__) / "virtual_board.cpp").read_bytes()
     digest = hashlib.sha256(repr(sources).encode()).hexdigest()[:16]
     simulator = folder / BUILD_FOLDER / f"board-{bit_cycles}-{digest}"
     if not os.access(simulator, os.X_OK):
-        flags = ["--top-module", module, f"-GBIT_CYCLES={bit_cycles}"]
-        compile_simulator(sources, flags, simulator, simulation_environment())
+        compile_simulator(sources, ["--top-module", module], simulator, simulation_environment())
     return simulator

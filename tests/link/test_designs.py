@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import hwgen
+from hwgen.board import load_board
+from hwgen.emit import emit_design
 from hwgen.emit.link import link_files
 from hwgen.integer.builder import ProgramBuilder
 from hwgen.integer.primitives import Reduction
@@ -29,6 +31,21 @@ def test_the_link_works_at_the_boards_baud_rate(tiny):
     with hwgen.VirtualBoard(tiny, real_baud=True) as board:
         with hwgen.HostLink(tiny, board.port, timeout=20) as link:
             assert link.run(random_inputs(tiny_program(), 3)).retries == 0
+
+
+def test_a_folder_for_a_board_is_served_through_its_wrapper(tmp_path):
+    program, inputs = tiny_program(), random_inputs(tiny_program(), 3)
+    design = map_program(program, Goal(multipliers=1, clock_mhz=24))
+    emit_design(design, program.prologue, tmp_path, name="net", board=load_board("icebreaker"))
+    with hwgen.VirtualBoard(tmp_path) as board:
+        with hwgen.HostLink(tmp_path, board.port, timeout=20) as link:
+            result = link.run(inputs)
+    assert (result.retries, set(result.cycles)) == (0, {design.latency})
+
+    system = tmp_path / "board/net_system.v"
+    system.write_text(system.read_text().replace(".uart_rx(uart_rx)", ".uart_rx(1'b1)"))
+    with hwgen.VirtualBoard(tmp_path) as board, pytest.raises(hwgen.CheckError):
+        hwgen.HostLink(tmp_path, board.port, timeout=0.1)
 
 
 def test_large_frames_go_in_chunks_as_the_core_needs_them(tmp_path):
