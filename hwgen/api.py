@@ -7,7 +7,7 @@ import dataclasses
 import json
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
 
@@ -33,11 +33,12 @@ from hwgen.config import (
     stored_path,
 )
 from hwgen.data import Dataset, load_dataset, sample_shape
-from hwgen.data.iterables import Recording
+from hwgen.data.loading import first_sample
 from hwgen.data.settings import CsvOptions, ImageOptions
 from hwgen.emit import emit_design
 from hwgen.emit.board import goal_on_board
 from hwgen.errors import InputError
+from hwgen.frontends import load_model
 from hwgen.graph import Graph, identifier
 from hwgen.graph.cut import cut_graph
 from hwgen.graph.file import save_graph
@@ -230,8 +231,6 @@ def _read(model: Model, settings: Options, progress: Progress) -> Graph:
     if isinstance(model, Graph):
         return cut_graph(model, outputs)
     progress("Reading the model", 0, 0)
-    from hwgen.frontends import load_model  # onnx takes seconds to load, and sim has no use for it
-
     if isinstance(model, str | os.PathLike):
         return prepare(load_model(Path(model), outputs=outputs))
     return prepare(load_model(model, _example_input(settings), outputs))
@@ -242,10 +241,7 @@ def _example_input(settings: Options) -> Any:
     if settings.get("example_input") is not None:
         return settings["example_input"]
     for source in (settings.get("calibrate"), settings.get("data")):
-        samples: Any = source.get("x") if isinstance(source, Mapping) else source
-        if hasattr(samples, "shape"):
-            return np.asarray(samples[:1], dtype=np.float32)
-        if isinstance(source, Recording) and (first := source.first_sample()) is not None:
+        if source is not None and (first := first_sample(source)) is not None:
             return first.astype(np.float32)
     return None
 

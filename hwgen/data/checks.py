@@ -29,14 +29,21 @@ def _find(wanted: str, keys: Collection[str]) -> str | None:
     return similar[0] if len(similar) == 1 else None
 
 
+def samples_key(keys: Collection[str]) -> str | None:
+    """Which of `keys` holds the samples of a model's only input, whatever that is called."""
+    if len(keys) == 1 and not _find("y", keys):
+        return next(iter(keys))
+    return _find("x", keys)
+
+
 def _input_key(tensor: Tensor, arrays: Collection[str], inputs: int, origin: str) -> str:
     # `x` comes first, since a model's only input can be called `y`.
     accepted = dict.fromkeys(["x", tensor.name] if inputs == 1 else [tensor.name])
     for wanted in accepted:
         if key := _find(wanted, arrays):
             return key
-    if inputs == len(arrays) == 1 and not _find("y", arrays):
-        return next(iter(arrays))
+    if inputs == 1 and (key := samples_key(arrays)):
+        return key
     raise InputError(
         f"There is no array {' or '.join(map(repr, accepted))} in {origin}, which holds "
         f"{', '.join(map(repr, arrays)) or 'nothing'}. Save the samples under that name."

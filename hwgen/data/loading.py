@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from hwgen.data import cifar, idx
-from hwgen.data.arrays import NamedArrays, rows_of
-from hwgen.data.checks import check_counts, class_numbers, fitted
+from hwgen.data.arrays import NamedArrays, Rows, rows_of
+from hwgen.data.checks import check_counts, class_numbers, fitted, samples_key
 from hwgen.data.dataset import Arrays, Dataset, StreamedDataset, joined
 from hwgen.data.iterables import Recording, as_batch, items_of
+from hwgen.data.numpy_files import read_numpy, stored_arrays
 from hwgen.data.request import DATASETS, Request, chunk_samples, split_format
 from hwgen.data.settings import DataOptions
 from hwgen.errors import InputError
@@ -94,6 +95,27 @@ def integer_inputs(source: DataSource, graph_inputs: Sequence[Tensor]) -> set[st
     return {name for name, values in first.inputs.items() if values.dtype.kind in "iub"}
 
 
+def first_sample(source: DataSource) -> np.ndarray | None:
+    """A batch of one sample, where `source` shows its shape without the help of a model."""
+    source = prepare_source(source)
+    if isinstance(source, Recording):
+        return source.first_sample()
+    if isinstance(source, _File):
+        path = source.request.path
+        try:
+            if DATASETS[source.format or _format_of(path)] is not read_numpy:
+                return None
+            arrays = stored_arrays(path)
+        except OSError as error:
+            raise _unreadable(error, str(path)) from error
+    elif isinstance(source, Dataset):
+        return None
+    else:
+        arrays = _named_rows(source)
+    key = samples_key(arrays)
+    return next(arrays[key].chunks(1), None) if key and arrays[key].shape else None
+
+
 class _Reading:
     def __init__(self, source: DataSource, inputs: Sequence[Tensor]) -> None:
         source = prepare_source(source)
@@ -102,7 +124,7 @@ class _Reading:
         try:
             self._items = _open(source, inputs)
         except OSError as error:
-            raise self._unreadable(error) from error
+            raise _unreadable(error, self.origin) from error
 
     def unchecked(self) -> Iterator[Dataset]:
         items = self._items
@@ -112,7 +134,7 @@ class _Reading:
             else:
                 yield from (as_batch(item, self._inputs, self.origin) for item in items_of(items))
         except OSError as error:
-            raise self._unreadable(error) from error
+            raise _unreadable(error, self.origin) from error
 
     def checked(self, limit: int | None) -> Iterator[Dataset]:
         done = 0
@@ -128,9 +150,10 @@ class _Reading:
             if limit is not None and done >= limit:
                 return
 
-    def _unreadable(self, error: OSError) -> InputError:
-        name, cause = error.filename or self.origin, error.strerror or error
-        return InputError(f"Cannot read {name}: {cause}. Check the path.")
+
+def _unreadable(error: OSError, origin: str) -> InputError:
+    name, cause = error.filename or origin, error.strerror or error
+    return InputError(f"Cannot read {name}: {cause}. Check the path.")
 
 
 def _open(source: DataSource, inputs: Sequence[Tensor]) -> Iterable[Any] | Dataset:
@@ -147,8 +170,12 @@ def _open(source: DataSource, inputs: Sequence[Tensor]) -> Iterable[Any] | Datas
         if set(sample.inputs) >= {tensor.name for tensor in inputs}:
             return source
         source = {**source.inputs, **({} if source.labels is None else {"y": source.labels})}
+    return NamedArrays(_named_rows(source), inputs, "the data")
+
+
+def _named_rows(source: DataSource) -> dict[str, Rows]:
     arrays = source if isinstance(source, Mapping) else {"x": source}
-    return NamedArrays({name: rows_of(value) for name, value in arrays.items()}, inputs, "the data")
+    return {name: rows_of(value) for name, value in arrays.items()}
 
 
 def _format_of(path: Path) -> str:

@@ -18,13 +18,15 @@ from hwgen.errors import InputError
 
 @DATASETS.register("numpy", ".npz", ".npy")
 def read_numpy(request: Request) -> NamedArrays:
-    path = request.path
+    return NamedArrays(stored_arrays(request.path), request.inputs, str(request.path))
+
+
+def stored_arrays(path: Path) -> dict[str, Rows]:
     if not zipfile.is_zipfile(path):
-        return NamedArrays({"x": _rows(partial(_opened, path, None))}, request.inputs, str(path))
+        return {"x": _rows(partial(_opened, path, None))}
     with _explained(path), zipfile.ZipFile(path) as archive:
         members = [name for name in archive.namelist() if name.endswith(".npy")]
-    arrays = {name.removesuffix(".npy"): _rows(partial(_opened, path, name)) for name in members}
-    return NamedArrays(arrays, request.inputs, str(path))
+    return {name.removesuffix(".npy"): _rows(partial(_opened, path, name)) for name in members}
 
 
 @contextmanager

@@ -29,6 +29,17 @@ def test_a_module_runs_on_tensors_and_keeps_its_layer_names():
         hwgen.run_float(quantized, images)
 
 
+def test_a_file_of_arrays_shows_a_modules_input_shape(tmp_path):
+    module, images = DigitNet().eval(), torch.rand(4, 1, 8, 8)
+    np.savez(tmp_path / "images.npz", y=np.arange(4), X=images.numpy())
+
+    quantized = hwgen.quantize(module, calibrate=tmp_path / "images.npz")
+
+    assert tuple(hwgen.inspect(quantized).inputs[0].shape) == (1, 1, 8, 8)
+    with pytest.raises(hwgen.InputError, match=r"Cannot read .*missing\.npz"):
+        hwgen.quantize(module, calibrate=tmp_path / "missing.npz")
+
+
 def test_a_module_without_samples_asks_for_an_example():
     with pytest.raises(hwgen.InputError, match="example_input"):
         hwgen.inspect(DigitNet())
