@@ -19,7 +19,8 @@ RESOURCES = {
 class Router:
     """nextpnr and its packer. `package` is the pinned Python package that holds both.
 
-    `crowded` are more arguments for a design of many cells or DSP blocks.
+    `crowded` are more arguments for a design of many cells or DSP blocks. If it needs most of the
+    blocks, those of the type `pinned` get fixed sites.
     """
 
     nextpnr: str
@@ -30,6 +31,7 @@ class Router:
     bitstream_suffix: str
     packer_output: tuple[str, ...] = ()
     crowded: tuple[str, ...] = ()
+    pinned: str | None = None
 
 
 @dataclass(frozen=True)
@@ -83,8 +85,9 @@ FAMILIES = {
             ("--lpf", "{}"),
             ("--textcfg", "routed.config"),
             ".bit",
-            # The default placer scatters a layer's DSP blocks; this one takes minutes at any size.
+            # Quicker and tighter than the defaults on large designs, but minutes on any.
             crowded=("--placer", "static", "--router", "router2"),
+            pinned="MULT18X18D",
         ),
     ),
     "ice40": Family(

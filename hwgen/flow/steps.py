@@ -14,6 +14,7 @@ from functools import cached_property
 from pathlib import Path
 
 from . import figures as measure
+from . import floorplan
 from .errors import DesignFailure, FlowError
 from .figures import Figures
 from .netlist import INPUT_MARK, Netlist
@@ -24,6 +25,7 @@ STEPS = ("synth", "pnr", "bitstream")
 NETLIST = f"{BUILD_FOLDER}/netlist.json"
 CORE_NETLIST = f"{BUILD_FOLDER}/core.v"
 _CROWDED = {"logic_cells": 8000, "dsp": 72}
+_PINNED_SHARE = 0.6
 _TIMING = f"{BUILD_FOLDER}/timing.json"
 _NO_ROOM = re.compile(
     r"^ERROR: .*(unable to place|no BELs remaining|unable to find (a|legal) placement"
@@ -174,12 +176,15 @@ class Flow:
         routed = f"{BUILD_FOLDER}/{router.result[1]}"
         crowded = any(figures[resource] > most for resource, most in _CROWDED.items())
         constraints = [target.constraints] if target.constraints else []
+        nextpnr = [str(self.tools.router(router)[0]), *target.nextpnr_arguments]
+        netlist = NETLIST
+        if router.pinned and figures["dsp"] > _PINNED_SHARE * target.resources["dsp"]:
+            netlist = self._pin(nextpnr, router.pinned)
         command = [
-            str(self.tools.router(router)[0]),
-            *target.nextpnr_arguments,
+            *nextpnr,
             *(router.crowded if crowded else ()),
             *(word.format(path) for path in constraints for word in router.constraints),
-            *("--json", NETLIST, router.result[0], routed, "--report", _TIMING),
+            *("--json", netlist, router.result[0], routed, "--report", _TIMING),
             *("--freq", str(target.clock_mhz), "--timing-allow-fail", "--seed", str(self.seed)),
         ]
 
@@ -188,7 +193,19 @@ class Flow:
             return measure.timing(target, self._netlist, report)
 
         activity = "Placing and routing with nextpnr"
-        return self._step("pnr", activity, command, [NETLIST, *constraints], [routed], read)
+        return self._step("pnr", activity, command, [netlist, *constraints], [routed], read)
+
+    def _pin(self, nextpnr: list[str], cell_type: str) -> str:
+        """The path of a copy of the netlist in which the DSP blocks have their sites."""
+        probe, placed, pinned = (f"{BUILD_FOLDER}/{n}.json" for n in ("probe", "sites", "pinned"))
+        floorplan.write_probe(self.folder / probe, cell_type, self.target.resources["dsp"])
+        command = [*nextpnr, "--json", probe, "--no-route", "--write", placed]
+        self._execute(command, self.build / "sites.log")
+        sites = floorplan.sites_in_order(self.folder / placed, cell_type)
+        netlist = json.loads((self.folder / NETLIST).read_bytes())
+        floorplan.pin_blocks(netlist, cell_type, list(self.target.instances), sites)
+        (self.folder / pinned).write_text(json.dumps(netlist))
+        return pinned
 
     def _pack(self) -> str:
         router, bitstream = self.target.family.router, self.target.bitstream
