@@ -55,7 +55,8 @@ def test_layer_names_stay_text(folder):
     assert mentions and all(line.lstrip().startswith("// ") for line in mentions)
     assert " u_module" in top
     assert "<b>" not in readme and "\\|&lt;b>" in readme
-    assert "shell" not in (folder / "Makefile").read_text()
+    commands = re.findall(r"\$\(shell (.*?)\)", (folder / "Makefile").read_text())
+    assert commands == ["cat rtl/files.f"]
 
 
 def test_verilator_has_no_warnings(folder):

@@ -94,11 +94,11 @@ def test_every_operation_and_broadcast_on_a_sequencer(tmp_path, monkeypatch):
     assert min(paces(check_rtl(everything(), ROOMY, tmp_path))) > 1
 
 
-def test_products_in_logic_where_blocks_are_dear(tmp_path, monkeypatch):
-    monkeypatch.setattr("hwgen.mapping.mapper.ECP5", replace(ECP5, prices=Prices(dsp=1e6)))
+def test_products_in_logic_where_blocks_are_dear(tmp_path):
+    goal = Goal(interval=40, technology=replace(ECP5, prices=Prices(dsp=1e6)))
     builder, names = ProgramBuilder(), ["wide_product", "unsigned_product", "constant_factors"]
     program = builder.finish(*named_formulas(builder, (40,), names))
-    assert check_rtl(program, Goal(interval=40), tmp_path).area.dsp == 0
+    assert check_rtl(program, goal, tmp_path).area.dsp == 0
 
 
 def test_a_long_formula_for_rare_values_is_sequenced():

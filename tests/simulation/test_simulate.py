@@ -128,7 +128,7 @@ def test_faults_in_the_verilog_are_named(folder):
         (");\n", '); reg [3:0] fault [0:0]; initial $readmemh("fault", fault); wire v, l, k;\n'),
         (f".o0__valid({stream}__valid)", ".o0__valid(v)"),
         (".axis__tlast(m_axis_tlast)", ".axis__tlast(l)"),
-        (".axis__tvalid(m_axis_tvalid)", ".axis__tvalid(k)"),
+        ("assign m_axis_tvalid =", "assign k ="),
         (
             "endmodule",
             f"""assign {stream}__valid = v && fault[0] != 1;

@@ -25,7 +25,7 @@ def make(folder, *arguments):
     """Where hwgen cannot be imported."""
     (folder.parent / "hwgen.py").write_text("raise ImportError('hwgen is not installed')")
     environment = {**os.environ, "PYTHONPATH": str(folder.parent)}
-    command = ["make", f"PYTHON={sys.executable}", *arguments]
+    command = ["make", "--no-print-directory", f"PYTHON={sys.executable}", *arguments]
     return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
 
 
