@@ -8,8 +8,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from hwgen import api, quant
-from hwgen.api import Model
+from hwgen import quant
 from hwgen.board import load_board
 from hwgen.config import (
     Data,
@@ -44,6 +43,7 @@ from hwgen.quant.targets import target_of
 from hwgen.quant.verifier import Verification as Verification
 from hwgen.report.accuracy import top1_accuracy
 from hwgen.report.outputs import check_destination
+from hwgen.stages import Model, prepared_graph, quantize_graph
 
 _ASK_TO_QUANTIZE = ("calibrate", "default_range", "tighten")
 
@@ -57,9 +57,9 @@ def verify(
     """
     settings = resolve(options, QuantizeOptions)
     recipe = quantization_recipe(settings)
-    graph = api._load(model, settings, progress)
+    graph = prepared_graph(model, settings, progress)
     if not quant.is_quantized(graph) and any(key in settings for key in _ASK_TO_QUANTIZE):
-        graph, _ = api._quantize(graph, settings, progress)
+        graph, _ = quantize_graph(graph, settings, progress)
     own = None if "target" in settings else target_of(graph)
     widths = verifier.recorded_widths(graph) if recipe.widths == quant.Widths() else recipe.widths
     recipe.widths.check(graph)
@@ -74,7 +74,7 @@ def quantization_summary(
     """Each layer's types, and the average widths. A float model is quantized first."""
     settings = resolve(options, QuantizeOptions)
     return summarize_types(
-        api._quantize(api._load(model, settings, progress), settings, progress)[0]
+        quantize_graph(prepared_graph(model, settings, progress), settings, progress)[0]
     )
 
 
@@ -93,8 +93,8 @@ def compare(
     """
     settings = resolve(options, QuantizeOptions)
     settings["data"] = data = data_source(data, settings)
-    graph = api._load(model, settings, progress)
-    exact = graph if source is None else api._load(source, settings, progress)
+    graph = prepared_graph(model, settings, progress)
+    exact = graph if source is None else prepared_graph(source, settings, progress)
     if quant.is_quantized(exact):
         raise InputError(
             f"{exact.name} is quantized, so it has no float values to compare with. Give the "
@@ -107,7 +107,7 @@ def compare(
         )
     if source is None and not any(key in settings for key in _ASK_TO_QUANTIZE):
         settings["calibrate"] = data
-    quantized, _ = api._quantize(graph, settings, progress)
+    quantized, _ = quantize_graph(graph, settings, progress)
     plain, steps = without_pixels(exact)
     comparison.check_same_edges(plain, quantized)
     steps = steps or without_pixels(quantized)[1]
@@ -145,7 +145,7 @@ def search(
     settings = resolve(options, EmitOptions)
     check_destination(output, [model, data, options.get("config"), *settings.values()])
     settings["data"] = data_source(data, settings)
-    graph = api._load(model, settings, progress)
+    graph = prepared_graph(model, settings, progress)
     if quant.is_quantized(graph):
         raise InputError(
             f"{graph.name} is quantized, so its widths are set. Give the float model that it "

@@ -5,11 +5,9 @@ Each raises `InputError` for input that it cannot use exactly, and `CheckError` 
 
 import dataclasses
 import json
-import logging
-import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -26,34 +24,25 @@ from hwgen.config import (
     data_source,
     design_goal,
     given_or_stored,
-    preprocessing,
-    quantization_recipe,
     resolve,
     step_keywords,
     stored_path,
 )
-from hwgen.data import Dataset, load_dataset, sample_shape
-from hwgen.data.loading import first_sample
+from hwgen.data import Dataset, sample_shape
 from hwgen.data.settings import CsvOptions, ImageOptions
 from hwgen.emit import emit_design
 from hwgen.emit.board import goal_on_board
 from hwgen.errors import InputError
-from hwgen.frontends import load_model
 from hwgen.graph import Graph, identifier
-from hwgen.graph.cut import cut_graph
 from hwgen.graph.file import save_graph
-from hwgen.graph.pixels import with_pixels, without_pixels
 from hwgen.integer import host
 from hwgen.integer.lowering import lower
 from hwgen.link import HostLink as HostLink
 from hwgen.link import VirtualBoard as VirtualBoard
 from hwgen.mapping.mapper import map_program
 from hwgen.ops.evaluate import evaluate
-from hwgen.passes import prepare
-from hwgen.passes.pipeline import run_passes
 from hwgen.pll import achieved_mhz
 from hwgen.progress import Progress, no_progress
-from hwgen.quant.pixels import calibration_data
 from hwgen.quant.reasons import explain as explain
 from hwgen.report.accuracy import top1_accuracy
 from hwgen.report.fit import boards_that_fit
@@ -61,14 +50,9 @@ from hwgen.report.outputs import check_destination, save_outputs
 from hwgen.report.results import BoardRun as BoardRun
 from hwgen.report.results import BuildResult, RunResult, Simulation
 from hwgen.report.summary import ModelSummary, summarize
-
-if TYPE_CHECKING:
-    import torch
-
-Model: TypeAlias = "FilePath | torch.nn.Module | Graph"
+from hwgen.stages import Model, check_model_destination, dataset_for, prepared_graph, quantize_graph
 
 _FLOAT_BATCH = 64
-_log = logging.getLogger(__name__)
 
 
 def inspect(
@@ -82,7 +66,7 @@ def inspect(
     """The model's inputs, outputs and layers, and the boards that it fits."""
     given = {"example_input": example_input, "outputs": outputs, "config": config}
     settings = resolve(given, QuantizeOptions)
-    graph = _load(model, settings, progress)
+    graph = prepared_graph(model, settings, progress)
     summary = summarize(graph, quantized=quant.is_quantized(graph))
     return dataclasses.replace(summary, boards=boards_that_fit(graph, progress))
 
@@ -96,8 +80,8 @@ def quantize(
 ) -> Graph:
     """The quantized model, which the other functions take. `output` names a .hwg file for it."""
     settings = resolve(options, QuantizeOptions)
-    _check_model_destination(output, settings)
-    graph, _ = _quantize(_load(model, settings, progress), settings, progress)
+    check_model_destination(output, settings)
+    graph, _ = quantize_graph(prepared_graph(model, settings, progress), settings, progress)
     if output is not None:
         save_graph(graph, Path(output))
     return graph
@@ -115,9 +99,9 @@ def run(
     settings = resolve(options, QuantizeOptions)
     settings["data"] = data = data_source(data, settings)
     check_destination(save, [model, *settings.values()])
-    graph = _load(model, settings, progress)
-    dataset = _dataset(data, graph)
-    graph, _ = _quantize(graph, settings, progress)
+    graph = prepared_graph(model, settings, progress)
+    dataset = dataset_for(data, graph)
+    graph, _ = quantize_graph(graph, settings, progress)
     outputs = host.run(lower(graph), dataset, progress)
     save_outputs(outputs, save)
     return _scored(outputs, dataset)
@@ -136,10 +120,10 @@ def run_float(
     """Run a float model as it is, to compare its quantized form with."""
     given = {"example_input": example_input, "outputs": outputs, "data": data}
     settings = resolve({**given, "images": images, "csv": csv}, Options)
-    graph, data = _load(model, settings, progress), settings["data"]
+    graph, data = prepared_graph(model, settings, progress), settings["data"]
     if quant.is_quantized(graph):
         raise InputError("This model is quantized. Use run, or give the float model it came from.")
-    dataset = _dataset(data, graph)
+    dataset = dataset_for(data, graph)
     batches = []
     for index, batch in enumerate(dataset.batches(_FLOAT_BATCH)):
         progress("Running the float model", index * _FLOAT_BATCH, len(dataset))
@@ -160,7 +144,7 @@ def emit_rtl(
 ) -> dict[str, Any]:
     """Write the model's design to `directory`, and return the contents of its report.json."""
     settings = resolve(options, EmitOptions)
-    return _emit(_load(model, settings, progress), Path(directory), settings, progress)
+    return _emit(prepared_graph(model, settings, progress), Path(directory), settings, progress)
 
 
 def simulate(
@@ -200,10 +184,10 @@ def build(
     directory = Path(given_or_stored(directory, config, "output", "a directory"))
     save = save or stored_path(config, "save")
     check_destination(save, [model, *settings.values()])
-    graph = _load(model, settings, progress)
+    graph = prepared_graph(model, settings, progress)
     if "data" in settings:
         # Data that does not fit should stop the build before anything is written.
-        settings["data"] = _dataset(settings["data"], graph)
+        settings["data"] = dataset_for(settings["data"], graph)
     _emit(graph, Path(directory), settings, progress)
     result = _simulate(Path(directory), settings, save, progress)
     if "board" in settings:
@@ -212,69 +196,12 @@ def build(
     return BuildResult(report=report, simulation=result)
 
 
-def _check_model_destination(output: FilePath | None, settings: Options) -> None:
-    if output is not None and Path(output).suffix.lower() != ".hwg":
-        raise InputError(
-            f"Name the quantized model FILE.hwg, not {output}: hwgen opens it by that."
-        )
-    check_destination(output, [settings.get("calibrate"), settings.get("data")])
-
-
-def _load(model: Model, settings: Options, progress: Progress) -> Graph:
-    graph = run_passes(_read(model, settings, progress), settings.get("passes") or ())
-    steps = preprocessing(settings, graph)
-    return with_pixels(without_pixels(graph)[0], steps) if steps else graph
-
-
-def _read(model: Model, settings: Options, progress: Progress) -> Graph:
-    outputs = settings.get("outputs") or ()
-    if isinstance(model, Graph):
-        return cut_graph(model, outputs)
-    progress("Reading the model", 0, 0)
-    if isinstance(model, str | os.PathLike):
-        return prepare(load_model(Path(model), outputs=outputs))
-    return prepare(load_model(model, _example_input(settings), outputs))
-
-
-def _example_input(settings: Options) -> Any:
-    """A PyTorch module has no input shape of its own, but any sample at hand shows it."""
-    if settings.get("example_input") is not None:
-        return settings["example_input"]
-    for source in (settings.get("calibrate"), settings.get("data")):
-        if source is not None and (first := first_sample(source)) is not None:
-            return first.astype(np.float32)
-    return None
-
-
-def _dataset(source: Data, graph: Graph) -> Dataset:
-    return load_dataset(source, [graph.tensors[name] for name in graph.inputs])
-
-
-def _quantize(graph: Graph, settings: Options, progress: Progress) -> tuple[Graph, Dataset | None]:
-    """The quantized graph, and the calibration data if there is any that it takes as input."""
-    calibration = samples = None
-    if "calibrate" in settings:
-        calibration, samples = calibration_data(settings["calibrate"], graph)
-    graph, steps = without_pixels(graph)
-    recipe = quantization_recipe(settings)
-    quantized = quant.quantize(graph, calibration, recipe, progress)
-    unused: list[str] = [
-        key for key in ("calibrate", "target", "calibrator", "repairs") if key in settings
-    ]
-    unused += ["the widths given"] if recipe.widths != quant.Widths() else []
-    if unused and quantized is graph:
-        _log.warning(
-            "The model is already quantized, so its scales do not follow %s.", " or ".join(unused)
-        )
-    return with_pixels(quantized, steps), samples
-
-
 def _emit(graph: Graph, directory: Path, settings: Options, progress: Progress) -> dict[str, Any]:
     board = load_board(chosen) if (chosen := settings.get("board")) is not None else None
     goal = design_goal(settings)
     if board:
         goal = dataclasses.replace(goal, clock_mhz=achieved_mhz(board, settings.get("clock")))
-    graph, calibration = _quantize(graph, settings, progress)
+    graph, calibration = quantize_graph(graph, settings, progress)
     progress("Choosing each layer's folding", 0, 0)
     program = lower(graph)
     design = map_program(program, goal_on_board(goal, board, program) if board else goal)

@@ -19,6 +19,7 @@ from hwgen.ops import traits
 from hwgen.ops.evaluate import evaluate
 from hwgen.progress import Progress, no_progress
 from hwgen.quant import is_quantized
+from hwgen.stages import Model, check_model_destination, dataset_for, prepared_graph, quantize_graph
 from hwgen.training.model import TrainableModel, real_inputs
 
 Loss = Callable[[dict[str, torch.Tensor], Dataset], torch.Tensor]
@@ -28,7 +29,7 @@ _log = logging.getLogger(__name__)
 
 
 def finetune(
-    model: api.Model,
+    model: Model,
     data: Data,
     output: FilePath | None = None,
     *,
@@ -46,9 +47,9 @@ def finetune(
     _check_schedule(epochs, learning_rate, batch_size)
     settings = resolve(options, QuantizeOptions)
     settings["data"] = data = data_source(data, settings)
-    api._check_model_destination(output, settings)
-    source = api._load(model, settings, progress)
-    dataset = api._dataset(data, source)
+    check_model_destination(output, settings)
+    source = prepared_graph(model, settings, progress)
+    dataset = dataset_for(data, source)
     loss = _imitation(source) if dataset.labels is None else _classification(source, dataset.labels)
     random = np.random.default_rng(seed)
     trainable = _start(source, _shuffled(dataset, random).head(_SAMPLES_FOR_SCALES), settings)
@@ -83,11 +84,11 @@ def _check_schedule(epochs: int, learning_rate: float, batch_size: int) -> None:
 
 def _start(source: Graph, samples: Dataset, settings: Options) -> TrainableModel:
     if is_quantized(source):
-        return TrainableModel(api._quantize(source, settings, no_progress)[0])
+        return TrainableModel(quantize_graph(source, settings, no_progress)[0])
     # Training does the work of the repairs, and does it better from the unrounded weights.
     defaults: Any = {"calibrate": samples, "repairs": ()}
     settings = defaults | settings
-    quantized = api._quantize(source, settings, no_progress)[0]
+    quantized = quantize_graph(source, settings, no_progress)[0]
     trainable = TrainableModel(quantized, unrounded=None if settings.get("repairs") else source)
     trainable.fit_scales(*_tensors(samples, source))
     return trainable
