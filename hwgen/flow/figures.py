@@ -84,13 +84,18 @@ def does_not_fit(target: Target, causes: list[str]) -> DesignFailure:
     return DesignFailure("\n".join([f"The design does not fit {target.title}.", *causes, advice]))
 
 
+def nearly_met(figures: Figures) -> bool:
+    return not figures["timing_met"] and figures["fmax_mhz"] > 0.9 * figures["clock_mhz"]
+
+
 def check_clock(figures: Figures) -> None:
     if figures["timing_met"]:
         return
     fmax, clock = figures["fmax_mhz"], figures["clock_mhz"]
     advice = f"Emit it with --clock {max(int(fmax * 0.95), 1)}, or with fewer --multipliers."
-    if fmax > 0.9 * clock:
-        advice += " Another placement may be enough: try --route-seed 2 (with make, ROUTE_SEED=2)."
+    if nearly_met(figures):
+        seed = figures["route_seed"] + 1
+        advice += f" Another placement may be enough: --route-seed {seed}, or ROUTE_SEED={seed}."
     raise DesignFailure(
         f"The design misses its clock: it reaches {fmax:g} MHz of {clock:g} MHz.\n"
         f"{describe_path(figures['critical_path'])}.\n{advice}"

@@ -26,6 +26,7 @@ NETLIST = f"{BUILD_FOLDER}/netlist.json"
 CORE_NETLIST = f"{BUILD_FOLDER}/core.v"
 _CROWDED = {"logic_cells": 8000, "dsp": 72}
 _PINNED_SHARE = 0.6
+_PLACEMENTS = 3
 _TIMING = f"{BUILD_FOLDER}/timing.json"
 _NO_ROOM = re.compile(
     r"^ERROR: .*(unable to place|no BELs remaining|unable to find (a|legal) placement"
@@ -188,12 +189,23 @@ class Flow:
             *("--freq", str(target.clock_mhz), "--timing-allow-fail", "--seed", str(self.seed)),
         ]
 
-        def read() -> Figures:
+        def read(seed: int) -> Figures:
             report = json.loads((self.folder / _TIMING).read_bytes())
-            return measure.timing(target, self._netlist, report)
+            return measure.timing(target, self._netlist, report) | {"route_seed": seed}
+
+        def settle() -> Figures:
+            """Fmax varies between placements, so a near miss is worth another."""
+            result = read(self.seed)
+            for seed in range(self.seed + 1, self.seed + _PLACEMENTS):
+                if not measure.nearly_met(result):
+                    break
+                self.announce(f"Reached {result['fmax_mhz']:g} MHz; placing again with seed {seed}")
+                self._execute([*command[:-1], str(seed)], self.build / "pnr.log")
+                result = read(seed)
+            return result
 
         activity = "Placing and routing with nextpnr"
-        return self._step("pnr", activity, command, [netlist, *constraints], [routed], read)
+        return self._step("pnr", activity, command, [netlist, *constraints], [routed], settle)
 
     def _pin(self, nextpnr: list[str], cell_type: str) -> str:
         """The path of a copy of the netlist in which the DSP blocks have their sites."""

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 import hwgen
+from hwgen.flow import figures
 from hwgen.flow.families import FAMILIES, RESOURCES
 from hwgen.toolchain import find_router, find_tool
 from tests.synthesis.conftest import emit_tiny
@@ -92,6 +93,19 @@ def test_a_missed_clock_fails_with_advice_and_leaves_no_bitstream(built):
     assert not list(built.glob("build/synth/*.bin"))
     again = make(built, "bitstream")
     assert again.returncode and "misses its clock" in again.stdout
+
+
+def test_a_near_miss_is_placed_again(built, monkeypatch):
+    shares, timing = iter([0.95, 1.02]), figures.timing
+
+    def measured(target, netlist, report):
+        for clock in report["fmax"].values():
+            clock["achieved"] = target.clock_mhz * next(shares)
+        return timing(target, netlist, report)
+
+    monkeypatch.setattr(figures, "timing", measured)
+    synth = hwgen.synthesize(built, route_seed=5)
+    assert synth["route_seed"] == 6 and synth["timing_met"] and "bitstream" in synth
 
 
 def test_a_design_that_does_not_fit_names_the_resource_and_the_layer(built):
