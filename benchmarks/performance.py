@@ -31,9 +31,9 @@ PAGE = "performance.md"
 BOARD = "ulx3s-85f"
 LATENCIES = {"kws": "0.3ms", "resnet8": "1ms", "vww": "3ms", "ad": "0.1ms"}
 PUBLISHED_MS = {"kws": 0.324, "resnet8": 0.411, "vww": 9.49}
-FIRST_SEEDS = {"resnet8": 2}  # seed 1 just misses the clock, so the flow would go on to this one
 BUDGETS = (128, 512)
 SAMPLES = 8
+STEPS = ("emit", "sim", "synth", "route")
 LANES = 64
 ROUTE_LIMIT_SECONDS = 3600
 
@@ -46,6 +46,15 @@ def timed(seconds, step, function, *arguments, **options):
     return result
 
 
+def route_anyway(folder):
+    """A missed clock is a result too, and the table marks it."""
+    try:
+        hwgen.synthesize(folder, time_limit=ROUTE_LIMIT_SECONDS)
+    except hwgen.CheckError:
+        if "fmax_mhz" not in json.loads((folder / "report.json").read_bytes()).get("synth", {}):
+            raise
+
+
 def mlperf(model, models, folder, *, route=False, samples=SAMPLES, **goal):
     """The design's report, after checking its outputs against those of tflite-micro."""
     source, seconds = models / f"mlperf_{model}_int8", {}
@@ -56,8 +65,7 @@ def mlperf(model, models, folder, *, route=False, samples=SAMPLES, **goal):
     np.testing.assert_array_equal(outputs, np.load(source / "expected.npy")[:samples])
     if route:
         timed(seconds, "synth", hwgen.synthesize, folder, route=False)
-        options = {"time_limit": ROUTE_LIMIT_SECONDS, "route_seed": FIRST_SEEDS.get(model)}
-        timed(seconds, "route", hwgen.synthesize, folder, **options)
+        timed(seconds, "route", route_anyway, folder)
     return json.loads((folder / "report.json").read_bytes()) | {"seconds": seconds}
 
 
@@ -124,11 +132,12 @@ def write_latency(results):
     speed, area = [], []
     for model, report in zip(LATENCIES, results.values(), strict=True):
         sim, synth, multipliers = report["sim"], report["synth"], report["design"]["multipliers"]
+        seconds = report["seconds"]
         speed.append(
             [
                 *(f"`mlperf_{model}_int8`", LATENCIES[model]),
                 *(f"{sim['latency_cycles']:,}", f"{sim['interval_cycles']:,.0f}"),
-                f"{synth['fmax_mhz']:.1f}",
+                f"{synth['fmax_mhz']:.1f}" + ("" if synth["timing_met"] else " (misses the clock)"),
                 f"**{sim['latency_cycles'] / synth['fmax_mhz'] / 1000:.3f}**",
                 PUBLISHED_MS.get(model, "none"),
             ]
@@ -137,7 +146,7 @@ def write_latency(results):
             [
                 *(f"`mlperf_{model}_int8`", multipliers, use(report, multipliers)),
                 *(f"{synth[key]:,}" for key in ("logic_cells", "flip_flops", "dsp", "bram")),
-                *(f"{seconds:.0f}" for seconds in report["seconds"].values()),
+                *(f"{seconds[step]:.0f}" if step in seconds else "not timed" for step in STEPS),
             ]
         )
     cycles = ["Latency, cycles", "Interval, cycles"]
