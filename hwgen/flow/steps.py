@@ -26,7 +26,7 @@ NETLIST = f"{BUILD_FOLDER}/netlist.json"
 CORE_NETLIST = f"{BUILD_FOLDER}/core.v"
 _CROWDED = {"logic_cells": 8000, "dsp": 72}
 _PINNED_SHARE = 0.6
-_PLACEMENTS = 3
+_RETRIES = 2
 _TIMING = f"{BUILD_FOLDER}/timing.json"
 _NO_ROOM = re.compile(
     r"^ERROR: .*(unable to place|no BELs remaining|unable to find (a|legal) placement"
@@ -194,13 +194,13 @@ class Flow:
             return measure.timing(target, self._netlist, report) | {"route_seed": seed}
 
         def settle() -> Figures:
-            """Fmax varies between placements, so a near miss is worth another."""
+            """A near miss is worth the slower router that rips up late paths, and another seed."""
             result = read(self.seed)
-            for seed in range(self.seed + 1, self.seed + _PLACEMENTS):
+            for seed in range(self.seed, self.seed + _RETRIES):
                 if not measure.nearly_met(result):
                     break
-                self.announce(f"Reached {result['fmax_mhz']:g} MHz; placing again with seed {seed}")
-                self._execute([*command[:-1], str(seed)], self.build / "pnr.log")
+                self.announce(f"Reached {result['fmax_mhz']:g} MHz; trying harder with seed {seed}")
+                self._execute([*command[:-1], str(seed), "--tmg-ripup"], self.build / "pnr.log")
                 result = read(seed)
             return result
 

@@ -96,7 +96,7 @@ def test_a_missed_clock_fails_with_advice_and_leaves_no_bitstream(built):
 
 
 def test_a_near_miss_is_placed_again(built, monkeypatch):
-    shares, timing = iter([0.95, 1.02]), figures.timing
+    shares, timing = iter([0.95, 0.97, 1.02]), figures.timing
 
     def measured(target, netlist, report):
         for clock in report["fmax"].values():
