@@ -137,7 +137,7 @@ def write_latency(results):
             [
                 *(f"`mlperf_{model}_int8`", LATENCIES[model]),
                 *(f"{sim['latency_cycles']:,}", f"{sim['interval_cycles']:,.0f}"),
-                f"{synth['fmax_mhz']:.1f}" + ("" if synth["timing_met"] else " (misses the clock)"),
+                f"{synth['fmax_mhz']:.2f}" + ("" if synth["timing_met"] else " (misses the clock)"),
                 f"**{sim['latency_cycles'] / synth['fmax_mhz'] / 1000:.3f}**",
                 PUBLISHED_MS.get(model, "none"),
             ]
