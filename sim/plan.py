@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-FORMAT = 4
+FORMAT = 5
 SIMULATORS = ("verilator", "icarus")
 PLAN_FILE = "tb/plan.json"
 VECTORS_FILE = "tb/vectors.npz"

@@ -16,7 +16,7 @@ import safetensors.numpy
 from hwgen.graph.forms import fits
 from hwgen.support.errors import InputError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # One key only: safetensors writes several in an order that varies from run to run.
 _HEADER_KEY = "hwgen"
 

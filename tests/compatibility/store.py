@@ -1,7 +1,8 @@
 """`python -m tests.compatibility.store COMMIT` stores what that commit's hwgen writes.
 
 The archive holds a float model, data and a configuration; and from that code the quantized model,
-its results, and a simulated folder.
+its results, and a simulated folder. From format 3 on, `state/` has the same for a recurrent model,
+and `engine/` the first model's folder with an engine.
 """
 
 import os
@@ -45,11 +46,16 @@ def write_inputs(work):
     model.save(work, model.dense(model.op("Flatten", hidden), 12, 4, name="scores"))
     np.savez(work / "data.npz", x=model.weights(6, 2, 4, 4))
     (work / "hwgen.toml").write_text(CONFIGURATION)
+    (work / "state").mkdir()
+    model = OnnxModel({"x": (1, 3, 2)})
+    weights = model.weights(2, 1, 6, 2)
+    model.save(work / "state", model.op("GRU", "x", *weights, hidden_size=2, layout=1))
+    np.savez(work / "state/data.npz", x=model.weights(6, 3, 2))
 
 
 def store(commit):
     def anonymous(member):
-        if member.name == "design/build":
+        if member.name.endswith("/build"):
             return None
         return member.replace(uid=0, gid=0, uname="", gname="", mtime=0, deep=False)
 
@@ -62,6 +68,9 @@ def store(commit):
             "run model.hwg --data data.npz --save results.npz",
             "emit model.onnx --config hwgen.toml -o design",
             "sim design --samples 3",
+            "emit model.hwg --architecture engine --multipliers 8 --name kept -o engine",
+            "emit state/model.onnx --state carry --calibrate state/data.npz -o state/design",
+            "run state/design/model/model.hwg --data state/data.npz --save state/results.npz",
         ):
             hwgen = [sys.executable, "-c", "from hwgen.cli import main; main()"]
             subprocess.run([*hwgen, *command.split()], cwd=work, env=environment, check=True)
