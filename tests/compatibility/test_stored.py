@@ -86,3 +86,12 @@ def test_a_configuration_still_quantizes_the_float_model(work):
     result = hwgen.run(work / "model.onnx", work / "data.npz", config=work / "hwgen.toml")
     stored = np.load(work / "results.npz")["scores_out"]
     np.testing.assert_allclose(result.outputs["scores_out"], stored, atol=0.03 * np.ptp(stored))
+
+
+@pytest.mark.parametrize("commit", ["8c5f094"])
+def test_state_and_engines_open_whole(commit, tmp_path):
+    work = unpacked(commit, tmp_path)
+    stream = hwgen.run(work / "state/design/model/model.hwg", work / "state/data.npz")
+    assert_stored_results(work / "state", stream.outputs)
+    engine = hwgen.simulate(work / "engine", data=work / "data.npz")
+    assert_stored_results(work, engine.outputs)
