@@ -10,6 +10,15 @@ from hwgen.mapping.ports import PortStyle
 
 
 @dataclass(frozen=True, kw_only=True)
+class ImageMemory:
+    """A board's memory for an engine's image. Read in order, a word of 64 bits takes `word_cycles`
+    of the core on average."""
+
+    word_cycles: float
+    capacity_bytes: int
+
+
+@dataclass(frozen=True, kw_only=True)
 class Goal:
     """At most one of `multipliers`, `interval`, `fps`, `fastest` and `latency`, in seconds.
 
@@ -28,6 +37,7 @@ class Goal:
     clock_mhz: float = 100.0
     technology: Technology = ECP5
     capacity: Area | None = None
+    image_memory: ImageMemory | None = None
     max_logic: int | None = None
     max_dsp: int | None = None
     max_bram: int | None = None

@@ -11,7 +11,7 @@ from hwgen.gateware.pool import maximum
 from hwgen.gateware.products import BlockProduct
 from hwgen.gateware.registers import delayed, named, pulse_chain, register
 
-WORD_DELAY, ROW_DELAY = 2, 3
+WORD_DELAY, ROW_DELAY = 3, 4
 """Cycles from a step until its word of activations, and its row of weights, must be there."""
 
 
@@ -36,7 +36,7 @@ class WindowSums(Component):
     """Multiply activations by a row of weights, and gather each lane's results over a window.
 
     In a convolution, every lane takes the same slice of the word. Otherwise each lane takes its own
-    value. `word` comes 2 cycles after its step, and `row` 3. `sums` hold while `finished` is high.
+    value. `word` comes 3 cycles after its step, and `row` 4. `sums` hold while `finished` is high.
     """
 
     action: Signal  # in

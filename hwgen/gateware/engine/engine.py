@@ -1,6 +1,6 @@
 """The engine as a whole."""
 
-from amaranth import Cat, Module, Mux, Signal
+from amaranth import Module, Mux, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.data import View
 from amaranth.lib.wiring import In, Out
@@ -14,10 +14,10 @@ from hwgen.gateware.engine.mover import Mover
 from hwgen.gateware.engine.readers import ADDRESS_BITS, AXI_READ, AxiRead, AxiReader, RomReader
 from hwgen.gateware.engine.spec import WORD_BITS, Action, EngineSpec
 from hwgen.gateware.engine.walker import Walker
-from hwgen.gateware.registers import pulse_chain, register
+from hwgen.gateware.registers import delayed, pulse_chain, register
 from hwgen.gateware.rom import RomPort
 
-MOVING_OVERHEAD = {Action.RECEIVE: 3, Action.SEND: 7}
+MOVING_OVERHEAD = {Action.RECEIVE: 3, Action.SEND: 8}
 
 
 def overhead(spec: EngineSpec, action: Action) -> int:
@@ -68,7 +68,7 @@ class Engine(Component):
         m.submodules.mover = mover = Mover(spec)
         m.submodules.array = array = WindowSums(spec)
         m.submodules.finisher = finisher = Finisher(spec)
-        m.submodules.weights = weights = Buffer(width=spec.row.size, words=2 << spec.row_bits)
+        m.submodules.weights = weights = Buffer(width=spec.row.size, words=1 << spec.row_bits)
         m.submodules.activations = activations = Buffer(
             width=spec.word.size, words=spec.activation_words
         )
@@ -103,15 +103,17 @@ class Engine(Component):
         with m.Elif(activations.write.enable | (sending & walker.stepping & mover.ends_word)):
             m.d.sync += target.eq(target + instruction.target_step)
 
+        read = Mux(sending, target, walker.address[spec.slice_bits :])
         m.d.comb += [
+            loader.idle.eq(~busy),
             walker.walk.eq(instruction.walk),
             walker.start.eq(start),
             walker.advance.eq(mover.advance),
-            activations.address.eq(Mux(sending, target, walker.address[spec.slice_bits :])),
+            activations.address.eq(register(m, read, "read")),
             activations.write.enable.eq(finisher.complete | mover.complete),
             activations.write.address.eq(target),
             activations.write.data.eq(Mux(computes, finisher.word, mover.word)),
-            weights.address.eq(Cat(register(m, row, "row_1"), bank)),
+            weights.address.eq(delayed(m, Mux(bank, ~row, row), 2, "row")),
             array.action.eq(instruction.action),
             array.fill.eq(instruction.fill),
             array.stepping.eq(multiplies),
@@ -134,7 +136,7 @@ class Engine(Component):
         if spec.lookup:
             wiring.connect(m, loader.tables, finisher.tables)
             looks_up = register(m, instruction.action == Action.LOOKUP, "looks_up")
-            m.d.comb += [loader.idle.eq(~busy), finisher.looks_up.eq(looks_up)]
+            m.d.comb += finisher.looks_up.eq(looks_up)
         self._connect_streams(m, mover, instruction)
         return m
 

@@ -12,8 +12,9 @@ from hwgen.gateware.registers import register
 
 
 class Loader(Component):
-    """Write a record's constants and weights into the free half of their buffers, check the
-    record, and then offer its instruction. Tables exist once, so they wait until `idle`.
+    """Write a record's constants and weights into their buffers, check the record, and then
+    offer its instruction. Tables exist once, so they wait until `idle`. Weights fill their buffer
+    from either end in turn, and wait until `idle` where they meet those that are in use.
 
     Takes one word per cycle. After a wrong check word it raises `error` and stops until a reset,
     so nothing is computed from an image that is damaged or was made for another engine.
@@ -22,7 +23,7 @@ class Loader(Component):
     image: stream.Interface  # in: the image's words, over and over
     idle: Signal  # in: no instruction is running
     instructions: stream.Interface  # out
-    bank: Signal  # out: the half that is being filled
+    bank: Signal  # out: the half, or the end, that is being filled
     weights: WritePort  # out
     constants: WritePort  # out
     tables: WritePort  # out, if there are tables
@@ -30,13 +31,14 @@ class Loader(Component):
 
     def __init__(self, spec: EngineSpec) -> None:
         self._spec = spec
-        tables = {"idle": In(1), "tables": Out(write_port_of(TABLE_INDEX_BITS, WORD_BITS))}
+        tables = {"tables": Out(write_port_of(TABLE_INDEX_BITS, WORD_BITS))}
         super().__init__(
             {
                 "image": In(stream.Signature(WORD_BITS)),
                 "instructions": Out(stream.Signature(spec.instruction)),
+                "idle": In(1),
                 "bank": Out(1),
-                "weights": Out(write_port_of(spec.row_bits + 1, spec.row.size)),
+                "weights": Out(write_port_of(spec.row_bits, spec.row.size)),
                 "constants": Out(write_port_of(spec.beat_bits + 1, spec.constants.size)),
                 **(tables if spec.lookup else {}),
                 "error": Out(1),
@@ -71,7 +73,7 @@ class Loader(Component):
             m.d.sync += port.enable.eq(0)
             m.d.comb += port.data.eq(gathered)
         m.d.comb += [
-            self.weights.address.eq(Cat(written[: spec.row_bits], self.bank)),
+            self.weights.address.eq(Mux(self.bank, ~written, written)),
             self.constants.address.eq(Cat(written[: spec.beat_bits], self.bank)),
         ]
         if spec.lookup:
@@ -81,6 +83,7 @@ class Loader(Component):
         instruction = self.instructions.payload
         last_row = register(m, (instruction.rows - 1)[: len(entry)], "last_row")
         is_wide = register(m, instruction.action == Action.CONVOLVE, "is_wide")
+        free_rows = Signal(spec.row_bits + 1)  # less 1, so the top bit means none
 
         def fill(port: WritePort, last_place: ValueLike, last_entry: ValueLike, then: str) -> None:
             m.d.comb += wants.eq(1)
@@ -123,9 +126,11 @@ class Loader(Component):
                     fill(self.tables, 0, (1 << TABLE_INDEX_BITS) - 1, "CONSTANTS")
             with m.State("CONSTANTS"):
                 fill(self.constants, constant_words - 1, spec.beats - 1, "WEIGHTS")
-            with m.State("WEIGHTS"):
+            with m.State("WEIGHTS"), m.If(self.idle | ~free_rows[-1]):
                 last_place = Mux(is_wide, row_words - 1, spec.short_row_words - 1)
                 fill(self.weights, last_place, last_row, "SECOND_CHECK")
+                with m.If(present & (place == last_place)):
+                    m.d.sync += free_rows.eq(free_rows - 1)
             with m.State("SECOND_CHECK"):
                 m.d.comb += wants.eq(1)
                 with m.If(present & (word != checksum)):
@@ -136,6 +141,7 @@ class Loader(Component):
                 m.d.comb += self.instructions.valid.eq(1)
                 with m.If(self.instructions.ready):
                     m.d.sync += self.bank.eq(~self.bank)
+                    m.d.sync += free_rows.eq((1 << spec.row_bits) - 1 - instruction.rows)
                     m.next = "INSTRUCTION"
                     with m.If(instruction.ends_image):
                         m.d.sync += checksum.eq(spec.identity)

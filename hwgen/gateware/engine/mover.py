@@ -30,7 +30,7 @@ class Mover(Component):
     ends_window: Signal  # in
     ends: Signal  # in
     ends_word: Signal  # out: this step takes the last value of a word
-    fetched: View  # in: the word of the step 2 cycles before
+    fetched: View  # in: the word of the step 3 cycles before
     word: View  # out
     complete: Signal  # out: `word` is to be written
     done: Signal  # out: the last value has arrived or left

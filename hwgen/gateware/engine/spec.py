@@ -56,8 +56,9 @@ class EngineSpec:
 
     The array works on `lanes` output channels and `fan_in` inputs of each, and `scalers` results
     are rescaled per cycle. All three are powers of two, and `lanes` is the largest. A word of the
-    activations holds `lanes` channels of one position. `weight_rows` is the size of each of the
-    two weight buffers. `depthwise`, `maximum`, `lookup` and `ties` say which units exist.
+    activations holds `lanes` channels of one position. Two instructions in a row share the
+    `weight_rows`. `depthwise`, `maximum`, `lookup` and `ties` say which units exist. With `seams`,
+    the map that an instruction reads may lie in two pieces.
     """
 
     lanes: int
@@ -78,6 +79,7 @@ class EngineSpec:
     lookup: bool
     ties: bool
     dsp_bits: tuple[int, int]
+    seams: bool = False
 
     @property
     def identity(self) -> int:
@@ -148,7 +150,10 @@ class EngineSpec:
 
     @property
     def walk(self) -> StructLayout:
-        """A loop's count is stored less 2. Its step is added to the address when it goes on."""
+        """A loop's count is stored less 2. Its step is added to the address when it goes on.
+
+        The map's rows from `seam` on lie `jump` further.
+        """
         address = self.address_bits + self.slice_bits
         return StructLayout(
             {
@@ -161,6 +166,7 @@ class EngineSpec:
                     for field in ("start", "stride", "dilation", "size")
                 },
                 "pause": self.beat_bits,
+                **({"seam": self.position_bits, "jump": address} if self.seams else {}),
             }
         )
 

@@ -62,12 +62,17 @@ class Walker(Component):
             "channel": [],
         }
         step = Signal.like(self.address)
+        linear = Signal.like(self.address, name="linear", reset_less=True)
+        m.d.comb += self.address.eq(linear)
+        if spec.seams:
+            with m.If(y >= walk.seam):
+                m.d.comb += self.address.eq(linear + walk.jump)
         for loop in LOOPS:  # the innermost loop that goes on has the last word
             with m.If(~left[loop][-1]):
                 m.d.comb += step.eq(walk[f"{loop}_step"])
 
         with m.If(self.stepping):
-            m.d.sync += self.address.eq(self.address + step)
+            m.d.sync += linear.eq(linear + step)
             for level, loop in enumerate(LOOPS):
                 again = Mux(left[loop][-1], walk[f"{loop}_count"], left[loop] - 1)
                 with m.If(Cat(left[inner][-1] for inner in LOOPS[level + 1 :]).all()):
@@ -82,7 +87,7 @@ class Walker(Component):
         with m.If(resting):
             m.d.sync += [rest.eq(rest - 1), resting.eq(rest != 1)]
         with m.If(self.start):
-            m.d.sync += [running.eq(1), self.address.eq(walk.source)]
+            m.d.sync += [running.eq(1), linear.eq(walk.source)]
             m.d.sync += [left[loop].eq(walk[f"{loop}_count"]) for loop in LOOPS]
             m.d.sync += [position.eq(walk.y_start) for position in (top, y)]
             m.d.sync += [position.eq(walk.x_start) for position in (edge, x)]

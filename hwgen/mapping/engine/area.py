@@ -23,7 +23,7 @@ def engine_area(spec: EngineSpec, technology: Technology, rom_words: int) -> Are
         return technology.ram(words, width)[1] + Area(0, width)
 
     word, sums = spec.word.size, sums_of(spec).size
-    area = buffer(spec.activation_words, word) + buffer(2 << spec.row_bits, spec.row.size)
+    area = buffer(spec.activation_words, word) + buffer(1 << spec.row_bits, spec.row.size)
     area += buffer(2 << spec.beat_bits, spec.constants.size)
 
     area += technology.area(multiply_array(spec).cost())

@@ -76,7 +76,7 @@ def map_engine(program: Program, goal: Goal) -> Design:
 
 
 def _sized(assembly: Assembly, goal: Goal) -> Design:
-    external = goal.capacity is None
+    external = goal.capacity is None or goal.image_memory is not None
     limits = limits_of(goal)
     limited = min(limits.logic_cells, limits.dsp) < math.inf
     timed = goal.interval or goal.fps or goal.latency

@@ -212,7 +212,7 @@ def rounded_up(least: EngineSpec) -> EngineSpec:
     return replace(
         least,
         activation_words=words + -words % min(_WORDS_PER_BLOCK, 2 << (words - 1).bit_length()),
-        weight_rows=1 << least.row_bits,
+        weight_rows=2 << least.row_bits,
         count_bits=max(least.count_bits, _USUAL_COUNT_BITS),
         position_bits=max(least.position_bits, _USUAL_POSITION_BITS),
     )

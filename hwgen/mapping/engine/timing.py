@@ -10,7 +10,7 @@ from hwgen.mapping.engine.image import record_words
 from hwgen.mapping.engine.schedule import Schedule
 from hwgen.mapping.engine.sides import Side
 
-_TO_FIRST_VALUE = 6
+_TO_FIRST_VALUE = 7
 """From taking an instruction that sends, to its first value."""
 
 
