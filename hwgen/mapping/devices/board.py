@@ -19,6 +19,9 @@ Family = Literal["ecp5", "ice40", "gowin", "xilinx7", "cyclonev"]
 VENDOR_TOOLS: Mapping[str, str] = {"xilinx7": "Vivado", "cyclonev": "Quartus"}
 """The families that have no open flow, and the tool that each needs."""
 
+_ERASED_BYTES = 1 << 16
+"""The most that writing one byte of a flash erases."""
+
 
 def _spelled(pattern: str, rule: str) -> AfterValidator:
     """These texts go into Makefiles, Tcl and constraints, where they must stay plain words."""
@@ -34,9 +37,10 @@ def _spelled(pattern: str, rule: str) -> AfterValidator:
 _TEXT = BeforeValidator(lambda value: str(value).strip())
 _UPPER = BeforeValidator(lambda value: str(value).strip().upper())
 _Word = Annotated[str, _TEXT, _spelled(r"[\w.,:=+/-]+", "one word of letters, digits and .,:=+/-_")]
-_Words = Annotated[
-    tuple[_Word, ...], BeforeValidator(lambda v: v.split() if isinstance(v, str) else v)
-]
+_SPLIT = BeforeValidator(lambda value: value.split() if isinstance(value, str) else value)
+_Words = Annotated[tuple[_Word, ...], _SPLIT]
+_PinName = Annotated[str, _UPPER, _spelled(r"[A-Z]{0,2}\d+", 'one pin, such as "G2" or 35')]
+_PinNames = Annotated[tuple[_PinName, ...], _SPLIT]
 _Standard = Annotated[str, _UPPER, _spelled(r"\w[\w. -]*", "an I/O standard such as LVCMOS33")]
 _Count = Annotated[int, Field(gt=0), WHOLE]
 _Amount = Annotated[int, Field(ge=0), WHOLE]
@@ -73,7 +77,7 @@ class Clock(_Table, frozen=True):
 
 
 class Pin(_Table, frozen=True):
-    pin: Annotated[str, _UPPER, _spelled(r"[A-Z]{0,2}\d+", 'one pin, such as "G2" or 35')]
+    pin: _PinName
     active_low: bool = False
     pull: Annotated[Literal["up", "down", "none"], ANY_CASE] = "none"
     io_standard: _Standard | None = None
@@ -113,6 +117,73 @@ class Uart(_Table, frozen=True):
     connection: str = "a serial port"
 
 
+class SdramPins(_Table, frozen=True):
+    """Buses start with their lowest bit."""
+
+    clk: _PinName
+    cke: _PinName
+    cs_n: _PinName
+    ras_n: _PinName
+    cas_n: _PinName
+    we_n: _PinName
+    ba: _PinNames
+    a: _PinNames
+    dqm: _PinNames
+    dq: _PinNames
+
+
+class Sdram(_Table, frozen=True):
+    """An SDR SDRAM of four banks. One without `pins` lies in the FPGA's package."""
+
+    data_bits: Literal[16, 32]
+    row_bits: Annotated[int, Field(ge=11, le=13)]
+    column_bits: Annotated[int, Field(ge=8, le=10)]
+    most_mhz: Annotated[_Mhz, Field(le=133)] = 100
+    pins: SdramPins | None = None
+
+    @property
+    def size(self) -> int:
+        return 4 * self.data_bits // 8 << self.row_bits + self.column_bits
+
+    @pydantic.model_validator(mode="after")
+    def _check(self) -> Self:
+        widths = {"ba": 2, "a": self.row_bits, "dqm": self.data_bits // 8, "dq": self.data_bits}
+        for bus, width in widths.items():
+            if self.pins and len(getattr(self.pins, bus)) != width:
+                raise ValueError(f"needs {width} pins in {bus}")
+        return self
+
+
+class FlashPins(_Table, frozen=True):
+    """`dq` starts with the line on which the flash receives. An ECP5 has its own clock pin."""
+
+    clk: _PinName | None = None
+    cs_n: _PinName
+    dq: _PinNames
+
+
+class Flash(_Table, frozen=True):
+    """The SPI flash from which the FPGA starts. Addresses are in bytes."""
+
+    megabytes: Annotated[int, Field(gt=0, le=16)]
+    bitstream_at: _Amount = 0
+    image_at: _Count
+    pins: FlashPins
+
+    @property
+    def room(self) -> int:
+        """For an image."""
+        return (self.megabytes << 20) - self.image_at
+
+    @pydantic.model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.image_at % _ERASED_BYTES or self.image_at <= self.bitstream_at or self.room <= 0:
+            raise ValueError("needs image_at to be a multiple of 0x10000 in it, past bitstream_at")
+        if len(self.pins.dq) not in (2, 4):
+            raise ValueError("needs 2 or 4 pins in dq")
+        return self
+
+
 class Tools(_Table, frozen=True):
     """Arguments for Yosys's synthesis command, nextpnr, the packer and openFPGALoader."""
 
@@ -135,6 +206,8 @@ class Board(_Table, frozen=True):
     clock: Clock
     pins: Pins
     uart: Uart = Uart()
+    sdram: Sdram | None = None
+    flash: Flash | None = None
     tools: Tools = Tools()
 
     @property
@@ -149,7 +222,25 @@ class Board(_Table, frozen=True):
             for port, pin in self.pins.used.items():
                 if pin.pull == "down":
                     raise ValueError(f"pulls {port} down, but {self.family} pins only pull up")
+        self._check_memories()
         return self
+
+    def _check_memories(self) -> None:
+        sdram, flash = self.sdram, self.flash
+        if sdram and self.family not in ("ecp5", "gowin"):
+            raise ValueError("has [sdram], which hwgen drives only on ecp5 and gowin")
+        if sdram and not sdram.pins and self.family != "gowin":
+            raise ValueError("needs [sdram.pins]")
+        if flash and not sdram and (self.family != "ice40" or len(flash.pins.dq) != 4):
+            raise ValueError("has [flash] without [sdram], which takes an ice40 and 4 pins in dq")
+        if flash and (flash.pins.clk is None) != (self.family == "ecp5"):
+            raise ValueError("needs clk in [flash.pins], except on ecp5, which must not have it")
+        taken = [pin.pin for pin in self.pins.used.values()]
+        for table in (sdram and sdram.pins, flash and flash.pins):
+            for _, pins in table or ():
+                taken += [pins] if isinstance(pins, str) else pins or ()
+        if twice := [pin for pin in taken if taken.count(pin) > 1]:
+            raise ValueError(f"uses pin {twice[0]} twice")
 
 
 @cache

@@ -1,4 +1,4 @@
-"""Writable memories, in the form that synthesis maps without extra logic."""
+"""Memories: those on the chip here, and in the modules below a board's SDRAM and flash."""
 
 from amaranth.lib.memory import Memory
 
