@@ -12,10 +12,14 @@ from hwgen.mapping.ports import PortStyle
 @dataclass(frozen=True, kw_only=True)
 class ImageMemory:
     """A board's memory for an engine's image. Read in order, a word of 64 bits takes `word_cycles`
-    of the core on average."""
+    of the core on average. While the engine takes none, it reads `ahead_words`."""
 
     word_cycles: float
     capacity_bytes: int
+    ahead_words: int = 512
+
+
+_WORD_PER_CYCLE = ImageMemory(word_cycles=1, capacity_bytes=1 << 32)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,3 +49,13 @@ class Goal:
     adder_depth: int = 2
     ports: PortStyle = field(default_factory=PortStyle)
     foldings: Mapping[str, Folding] = field(default_factory=dict)
+
+    @property
+    def external_image(self) -> bool:
+        """Whether an engine's image lies outside the core."""
+        return self.capacity is None or self.image_memory is not None
+
+    @property
+    def memory(self) -> ImageMemory:
+        """The one for which an engine is timed."""
+        return self.image_memory or _WORD_PER_CYCLE

@@ -5,7 +5,6 @@ Stages are named for their turn and kind, and not for layers: another model may 
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import groupby
 
 from hwgen.gateware.blueprint import Blueprint
 from hwgen.gateware.engine.engine import Engine
@@ -17,8 +16,9 @@ from hwgen.mapping.devices.area import Area
 from hwgen.mapping.engine.area import engine_area
 from hwgen.mapping.engine.image import image_words
 from hwgen.mapping.engine.jobs import stored_offset
+from hwgen.mapping.engine.layers import layers_of
 from hwgen.mapping.engine.partition import Partition
-from hwgen.mapping.engine.plan import ENGINE_STAGE, EngineLayer, EnginePlan
+from hwgen.mapping.engine.plan import ENGINE_STAGE, EnginePlan
 from hwgen.mapping.engine.schedule import Schedule
 from hwgen.mapping.engine.sides import Side
 from hwgen.mapping.engine.timing import Timing, timing_of
@@ -55,13 +55,13 @@ class Assembly:
 
     def design(self, schedule: Schedule, spec: EngineSpec, *, external: bool) -> Design:
         program, prefixes = self.parts.program, NameManager()
-        timing = timing_of(schedule, spec, self.sides)
+        timing = timing_of(schedule, spec, self.sides, self._goal.memory)
         plan = EnginePlan(
             spec=spec,
             image=image_words(schedule, spec),
             external=external,
             instructions=len(schedule.instructions),
-            layers=_layers(schedule, timing),
+            layers=layers_of(schedule, timing),
             turns=self._turns,
             side_pace=self._pace,
         )
@@ -181,25 +181,3 @@ class Assembly:
             macs=self.parts.macs,
             area=engine_area(spec, technology, rom_words),
         )
-
-
-def _layers(schedule: Schedule, timing: Timing) -> tuple[EngineLayer, ...]:
-    layers, steps = [], schedule.instructions
-    for job, group in groupby(range(len(steps)), lambda index: steps[index].job):
-        if job:
-            indices = list(group)
-            layers.append(
-                EngineLayer(
-                    name=job.layer,
-                    value=job.output.name,
-                    action=job.action.name.lower(),
-                    turn=steps[indices[0]].turn,
-                    macs=job.macs,
-                    busy=sum(timing.busy[index] for index in indices),
-                    waits=sum(timing.waits[index] for index in indices),
-                    last_instruction=indices[-1],
-                    address=schedule.addresses[job.output.name],
-                    offset=stored_offset(job.output.range, schedule.parts.bits),
-                )
-            )
-    return tuple(layers)

@@ -1,7 +1,8 @@
 """A schedule as the words that an engine reads. `gateware.engine.spec` has their form."""
 
 from collections.abc import Mapping
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from amaranth.lib.data import StructLayout
@@ -22,16 +23,30 @@ from hwgen.mapping.engine.schedule import Instruction, Schedule
 _MASK = (1 << WORD_BITS) - 1
 
 
+class RecordParts(NamedTuple):
+    """In words: a whole record, its instruction with the check word, and one row of weights."""
+
+    words: int
+    head: int
+    row: int
+
+
+def record_parts(step: Instruction, spec: EngineSpec) -> RecordParts:
+    head, constants, wide, short = _lengths(spec)
+    row = wide if step.action is Action.CONVOLVE else short
+    tables = step.has_tables << TABLE_INDEX_BITS
+    payload = tables + constants + step.rows * row + 1 if step.job else 0
+    return RecordParts(head + payload, head, row)
+
+
 def record_words(schedule: Schedule, spec: EngineSpec) -> list[int]:
-    """The length of each instruction's record."""
+    return [record_parts(step, spec).words for step in schedule.instructions]
+
+
+@lru_cache(maxsize=16)
+def _lengths(spec: EngineSpec) -> tuple[int, int, int, int]:
     head, constants = spec.instruction_words + 1, spec.beats * spec.constant_words
-    wide, short = words_of(spec.row.size), spec.short_row_words
-    lengths = []
-    for step in schedule.instructions:
-        weights = step.rows * (wide if step.action is Action.CONVOLVE else short)
-        tables = step.has_tables << TABLE_INDEX_BITS
-        lengths.append(head + (tables + constants + weights + 1 if step.job else 0))
-    return lengths
+    return head, constants, words_of(spec.row.size), spec.short_row_words
 
 
 def image_words(schedule: Schedule, spec: EngineSpec) -> tuple[int, ...]:
@@ -91,6 +106,9 @@ def _fields(step: Instruction, spec: EngineSpec) -> dict[str, Any]:
                 f"{axis}_dilation": job.window.dilation[index],
                 f"{axis}_size": job.window.source[index],
             }
+        walk["y_start"] += step.band.start * job.window.stride[0]
+        if spec.seams:
+            walk |= {"seam": step.seam, "jump": step.jump}
         clamp = {"zero_point": job.zero_point, "low": job.clamp.low, "high": job.clamp.high}
         fields |= {"fill": job.fill, "clamp": clamp}
     return fields

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,10 +12,18 @@ from hwgen.gateware.engine.spec import EngineSpec
 ENGINE_STAGE = "engine"
 
 
+class StoredBand(NamedTuple):
+    """After an `instruction`, so many `positions` of a layer lie from word `address` on."""
+
+    instruction: int
+    address: int
+    positions: int
+
+
 @dataclass(frozen=True, kw_only=True)
 class EngineLayer:
-    """A layer's `value` is whole after instruction `last_instruction`, from word `address` on and
-    less `offset`. The engine `waits` for the layer's weights, and is `busy` with it, in cycles."""
+    """A layer's `value` is made in `bands`, and stored less `offset`. The engine `waits` for the
+    layer's weights, and is `busy` with it, in cycles."""
 
     name: str
     value: str
@@ -23,8 +32,8 @@ class EngineLayer:
     macs: int
     busy: int
     waits: int
-    last_instruction: int
-    address: int
+    first_instruction: int
+    bands: tuple[StoredBand, ...]
     offset: int
 
     @property

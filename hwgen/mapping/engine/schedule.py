@@ -1,15 +1,22 @@
-"""The instructions for an array of one size, and where each tensor lies in the activations."""
+"""The instructions for an array of one size."""
 
 import math
+from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from typing import Self
 
 import numpy as np
 
 from hwgen.gateware.engine.spec import Action, EngineSpec, Rule
 from hwgen.integer.program import Value
 from hwgen.integer.range import Range
+from hwgen.mapping.engine.bands import Bands, Task
 from hwgen.mapping.engine.jobs import Job
 from hwgen.mapping.engine.partition import Partition
+from hwgen.mapping.engine.placement import Placement
+from hwgen.mapping.engine.storage import Storage, Work
 from hwgen.mapping.layout import ceil_div
 
 _USUAL_WEIGHT_BITS, _USUAL_BITS = 8, 32
@@ -22,19 +29,26 @@ class Instruction:
     """`counts` and `strides` are those of the five loops, and addresses of reads are in slices.
 
     One that computes does the output `channels` of `job`, from the `slices` of each position.
+    It makes or moves the rows `band` of `task`. The rows that it reads lie `jump` further from
+    `seam` on.
     """
 
     action: Action
     value: Value
     turn: int
+    task: Task
+    band: range
     port: int = 0
     counts: tuple[int, ...]
     strides: tuple[int, ...] = (0,) * 5
     source: int = 0
-    target: int
+    seam: int = 0
+    jump: int = 0
+    target: int = 0
     target_step: int = 1
     rows: int = 0
     packs: bool = False
+    has_tables: bool = False
     job: Job | None = None
     channels: range = field(default_factory=lambda: range(0))
     slices: range = field(default_factory=lambda: range(1))
@@ -47,61 +61,33 @@ class Instruction:
     def window_steps(self) -> int:
         return math.prod(self.counts[2:])
 
-    @property
-    def has_tables(self) -> bool:
-        return self.action is Action.LOOKUP and self.channels.start == 0
-
     def pause(self, spec: EngineSpec) -> int:
         """A short window waits for the scalers."""
         return max(0, spec.beats - self.window_steps) if self.job else 0
 
 
 class Schedule:
-    """A tensor takes whole words for each position. `addresses` has its first word.
+    """Every tensor is whole, until `in_bands` says otherwise.
 
-    One that is received for convolutions alone, as a picture is, takes only whole slices.
+    `tiles` has the instructions of each task for all its rows, as if its tensors lay at address 0.
     """
 
     def __init__(self, parts: Partition, lanes: int, fan_in: int) -> None:
         self.parts, self.lanes, self.fan_in = parts, lanes, fan_in
-        self._values = parts.program.values
-        self._packed = {name for turn in parts.turns for name in turn.received} - {
-            value.name
-            for job in parts.jobs
-            if job.action is not Action.CONVOLVE
-            for value in job.inputs
-        }
-        self.addresses = self._allocate()
-        self.instructions: list[Instruction] = []
-        ports = {Action.RECEIVE: 0, Action.SEND: 0}
+        self.storage = Storage(parts, lanes, fan_in)
+        self.places = self.storage.places
+        self.tiles = {task: self._tiles(task, work) for task, work in self.storage.tasks.items()}
+        self._follow(Placement(Bands(list(self.tiles), {}), seams=False))
 
-        def move(action: Action, names: list[str], turn: int) -> None:
-            for name in names:
-                self.instructions.append(self._move(action, name, turn, ports[action]))
-                ports[action] += 1
-
-        for number, turn in enumerate(parts.turns):
-            move(Action.RECEIVE, turn.received, number)
-            for job in turn.jobs:
-                firsts = range(0, job.output.shape[-1], lanes)
-                self.instructions += [self._tile(job, first, number) for first in firsts]
-            move(Action.SEND, turn.sent, number)
-        self._ports = ports
-
-    def stored(self, name: str) -> Value:
-        return self._values[self.parts.stored_as[name]]
-
-    def words(self, name: str) -> int:
-        return ceil_div(self._room(name), self.lanes)
-
-    def places(self, value: Value, channels: np.ndarray) -> np.ndarray:
-        """Where the channels of a position lie, in values from its start."""
-        row = self.stored(value.name).shape[-1]
-        return channels // row * self._pitch(value.name) + channels % row
+    def in_bands(self, placement: Placement) -> Self:
+        other = copy(self)
+        other._follow(placement)
+        return other
 
     def least_spec(self, scalers: int, dsp_bits: tuple[int, int]) -> EngineSpec:
         """The smallest engine that runs these instructions."""
-        jobs, steps = self.parts.jobs, self.instructions
+        jobs = [work.job for work in self.storage.tasks.values() if work.job]
+        steps = self.instructions
         actions = {job.action for job in jobs}
         weights = [Range.of(job.weights).signed_bits for job in jobs if job.weights is not None]
         # The accumulators are sized for a buffer of the largest weights, and a pool's are all 1.
@@ -120,61 +106,87 @@ class Schedule:
             multiplier_bits=max(_USUAL_BITS, *(Range.of(j.multiplier).signed_bits for j in jobs)),
             count_bits=max(max(step.counts) for step in steps).bit_length(),
             position_bits=max(job.window.span for job in jobs).bit_length(),
-            activation_words=max(start + self.words(n) for n, start in self.addresses.items()),
+            activation_words=self.placement.words,
             weight_rows=max(pooled, *(step.rows for step in steps)),
-            receivers=self._ports[Action.RECEIVE],
-            senders=self._ports[Action.SEND],
+            receivers=sum(len(turn.received) for turn in self.parts.turns),
+            senders=sum(len(turn.sent) for turn in self.parts.turns),
             depthwise=actions != {Action.CONVOLVE},
             maximum=Action.MAXIMUM in actions,
             lookup=Action.LOOKUP in actions,
             ties=any((job.rule == Rule.HALF_EVEN).any() for job in jobs),
             dsp_bits=dsp_bits,
+            seams=any(step.jump for step in steps),
         )
 
-    def _pitch(self, name: str) -> int:
-        """The distance between two positions, in values."""
-        row = self.stored(name).shape[-1]
-        return row + -row % (self.fan_in if name in self._packed else self.lanes)
+    def _follow(self, placement: Placement) -> None:
+        self.placement, self.instructions = placement, list[Instruction]()
+        loaded = None
+        for task, rows in placement.bands.order:
+            seams = {row for read in task.reads for row in placement.seams(read.source, rows)}
+            cuts = sorted(seams) if task.divisible else []
+            for first, end in pairwise([rows.start, *cuts, rows.stop]):
+                for step in self._band(task, range(first, end)):
+                    if step.action is Action.LOOKUP and loaded is not task:
+                        step, loaded = replace(step, has_tables=True), task
+                    self.instructions.append(step)
 
-    def _room(self, name: str) -> int:
-        value = self.stored(name)
-        return value.size // value.shape[-1] * self._pitch(name)
+    def _band(self, task: Task, rows: range) -> Iterator[Instruction]:
+        per_word, seam, jump, origins = self.lanes // self.fan_in, 0, 0, []
+        for read in task.reads:
+            used = read.rows(rows)
+            origins.append(round(self._origin(read.source, used.start) * per_word))
+            for seam in self.placement.seams(read.source, used):
+                jump = round(self._origin(read.source, seam) * per_word) - origins[0]
+        held = task if task.row_words else task.reads[0].source
+        target = round(self._origin(held, rows.start) + held.words(rows.start))
+        for tile in self.tiles[task]:
+            counts, strides = tile.counts, tile.strides
+            if len(rows) < task.rows:
+                counts = len(rows), *counts[1:]
+            if len(origins) > 1:  # the innermost loop goes from one input to the other
+                strides = *strides[:-1], origins[1] - origins[0]
+            yield replace(
+                tile,
+                band=rows,
+                counts=counts,
+                strides=strides,
+                source=tile.source + sum(origins[:1]) + rows.start * strides[0],
+                seam=seam,
+                jump=jump,
+                target=tile.target + target,
+            )
 
-    def _allocate(self) -> dict[str, int]:
-        """The largest tensor first, each at the lowest address that is free while it lives."""
-        uses: list[list[str]] = []
-        for turn in self.parts.turns:
-            uses += [[name] for name in turn.received]
-            uses += [[value.name for value in (*job.inputs, job.output)] for job in turn.jobs]
-            uses += [[name] for name in turn.sent]
-        lives: dict[str, tuple[int, int]] = {}
-        for time, names in enumerate(uses):
-            for name in (self.parts.stored_as[name] for name in names):
-                lives[name] = lives.get(name, (time,))[0], time
-        addresses: dict[str, int] = {}
-        for name in sorted(lives, key=self.words, reverse=True):
-            (born, dies), address = lives[name], 0
-            for other in sorted(addresses, key=addresses.__getitem__):
-                meets = lives[other][0] <= dies and born <= lives[other][1]
-                if meets and addresses[other] < address + self.words(name):
-                    address = max(address, addresses[other] + self.words(other))
-            addresses[name] = address
-        return addresses
+    def _origin(self, task: Task, row: int) -> float:
+        """Where row 0 would lie, in words, if all rows were in the piece that holds `row`."""
+        address, first = self.placement.piece(task, row)
+        return address - task.words(first)
 
-    def _move(self, action: Action, name: str, turn: int, port: int) -> Instruction:
-        stored = self.stored(name)
-        return Instruction(
-            action=action,
-            value=self._values[name],
-            turn=turn,
-            port=port,
-            packs=name in self._packed,
-            counts=(1, stored.size // stored.shape[-1], 1, 1, stored.shape[-1]),
-            target=self.addresses[stored.name],
+    def _tiles(self, task: Task, work: Work) -> list[Instruction]:
+        name = work.value.name
+        stored = self.storage.stored(name)
+        whole = Instruction(
+            action=work.action,
+            value=work.value,
+            turn=work.turn,
+            task=task,
+            band=range(task.rows),
+            port=work.port,
+            packs=name in self.storage.packed,
+            counts=(
+                task.rows,
+                stored.size // stored.shape[-1] // task.rows,
+                1,
+                1,
+                stored.shape[-1],
+            ),
         )
+        if not (job := work.job):
+            return [whole]
+        firsts = range(0, job.output.shape[-1], self.lanes)
+        return [self._tile(whole, job, first) for first in firsts]
 
-    def _tile(self, job: Job, first: int, turn: int) -> Instruction:
-        source, outputs, per_word = job.inputs[0], job.output.shape[-1], self.lanes // self.fan_in
+    def _tile(self, whole: Instruction, job: Job, first: int) -> Instruction:
+        source, outputs, window = job.inputs[0], job.output.shape[-1], job.window
         channels = range(first, min(first + self.lanes, outputs))
         slices = range(first // self.fan_in, first // self.fan_in + 1)
         if job.action is Action.CONVOLVE:
@@ -182,22 +194,16 @@ class Schedule:
             ends = [first // per_group * depth, (channels[-1] // per_group + 1) * depth - 1]
             low, high = self.places(source, np.array(ends)) // self.fan_in
             slices = range(low, high + 1)
-        starts = [self.addresses[self.stored(v.name).name] * per_word for v in job.inputs]
-        window = job.window
-        across = self._room(source.name) // math.prod(window.source) // self.fan_in
-        pitches = across * window.source[1], across
-        counts = [*window.result, *window.kernel, len(slices)]
-        strides = [*np.multiply(pitches, window.stride), *np.multiply(pitches, window.dilation), 1]
-        if len(starts) > 1:  # the innermost loop goes from one input to the other
-            counts[-1], strides[-1] = 2, starts[1] - starts[0]
-        return Instruction(
-            action=job.action,
-            value=job.output,
-            turn=turn,
-            counts=tuple(map(int, counts)),
-            strides=tuple(map(int, strides)),
-            source=int(starts[0] + slices.start - np.dot(pitches, window.padding)),
-            target=self.addresses[job.output.name] + first // self.lanes,
+        across = self.storage.room(source.name) // math.prod(window.source) // self.fan_in
+        down = across * window.source[1]
+        counts = *window.result, *window.kernel, max(len(slices), len(job.inputs))
+        moves = window.stride, window.dilation
+        return replace(
+            whole,
+            counts=counts,
+            strides=(*(step for y, x in moves for step in (y * down, x * across)), 1),
+            source=slices.start - down * window.padding[0] - across * window.padding[1],
+            target=first // self.lanes,
             target_step=ceil_div(outputs, self.lanes),
             rows=1 if job.weights is None else math.prod(counts[2:]),
             job=job,
@@ -212,7 +218,7 @@ def rounded_up(least: EngineSpec) -> EngineSpec:
     return replace(
         least,
         activation_words=words + -words % min(_WORDS_PER_BLOCK, 2 << (words - 1).bit_length()),
-        weight_rows=2 << least.row_bits,
+        weight_rows=1 << least.row_bits,
         count_bits=max(least.count_bits, _USUAL_COUNT_BITS),
         position_bits=max(least.position_bits, _USUAL_POSITION_BITS),
     )

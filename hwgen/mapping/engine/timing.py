@@ -1,4 +1,4 @@
-"""When each instruction runs, if the image arrives at a word per cycle and no port pauses."""
+"""When each instruction runs, if the image arrives at its memory's pace and no port pauses."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from hwgen.gateware.engine.engine import overhead
 from hwgen.gateware.engine.spec import Action, EngineSpec
 from hwgen.gateware.fifo import FIFO_LATENCY
-from hwgen.mapping.engine.image import record_words
-from hwgen.mapping.engine.schedule import Schedule
+from hwgen.mapping.engine.image import record_parts
+from hwgen.mapping.engine.schedule import Instruction, Schedule
 from hwgen.mapping.engine.sides import Side
+from hwgen.mapping.goal import ImageMemory
 
 _TO_FIRST_VALUE = 7
 """From taking an instruction that sends, to its first value."""
@@ -24,38 +25,79 @@ class Timing:
     latency: int
 
 
-def timing_of(schedule: Schedule, spec: EngineSpec, sides: Sequence[Side]) -> Timing:
+def timing_of(
+    schedule: Schedule, spec: EngineSpec, sides: Sequence[Side], memory: ImageMemory
+) -> Timing:
     """While frames follow each other, the first stages have their first result ready in time."""
-    records = record_words(schedule, spec)
-    _, _, latency = _frame(schedule, spec, sides, records, 0)
+    _, _, latency = _frame(schedule, spec, sides, memory, 0)
     ahead = sides[0].spans[sides[0].received[0]][0] + FIFO_LATENCY
-    waits, busy, _ = _frame(schedule, spec, sides, records, ahead)
-    waits[0] = max(0, records[0] + 2 - busy[-1])
+    waits, busy, _ = _frame(schedule, spec, sides, memory, ahead)
+    first = record_parts(schedule.instructions[0], spec).words
+    waits[0] = max(0, round(first * memory.word_cycles) + 2 - busy[-1])
     interval = max(sum(waits + busy), *(side.design.interval for side in sides))
     return Timing(tuple(waits), tuple(busy), interval, latency)
 
 
+def band_cycles(step: Instruction, share: float, spec: EngineSpec, memory: ImageMemory) -> float:
+    """Roughly, what a `share` of an instruction's positions takes among others like it."""
+    computing = share * _step_cycles(step, spec) + overhead(spec, step.action)
+    return max(computing, record_parts(step, spec).words * memory.word_cycles)
+
+
+def _step_cycles(step: Instruction, spec: EngineSpec) -> int:
+    return step.windows * step.window_steps + (step.windows - 1) * step.pause(spec)
+
+
+class _Loader:
+    """It takes a word per cycle, and the memory reads ahead while it rests."""
+
+    def __init__(self, spec: EngineSpec, memory: ImageMemory) -> None:
+        self._spec, self._memory = spec, memory
+        self._supplied = -memory.ahead_words * memory.word_cycles
+
+    def ready(self, step: Instruction, before: Instruction, began: float, idle: float) -> int:
+        """When `step` is on offer, if the one `before` it runs from `began` until `idle`."""
+        record = record_parts(step, self._spec)
+        late = max(0, step.rows + before.rows - self._spec.weight_rows) * record.row
+        if step.has_tables:
+            late = record.words - record.head
+        time = self._read(began, record.words - late)
+        if late:
+            time = self._read(max(time, idle + step.has_tables), late)
+        return round(time) + 1
+
+    def _read(self, start: float, words: int) -> float:
+        pace = self._memory.word_cycles
+        self._supplied = max(self._supplied, start - self._memory.ahead_words * pace) + words * pace
+        return max(start + words, self._supplied)
+
+
 def _frame(
-    schedule: Schedule, spec: EngineSpec, sides: Sequence[Side], records: list[int], ahead: int
+    schedule: Schedule, spec: EngineSpec, sides: Sequence[Side], memory: ImageMemory, ahead: int
 ) -> tuple[list[int], list[int], int]:
     """Cycle 0 takes the first instruction, `ahead` cycles after the frame's first input beat."""
     waits, busy, overheads = [], [], {action: overhead(spec, action) for action in Action}
-    steps, table_wait = schedule.instructions, spec.instruction_words
+    steps, loader = schedule.instructions, _Loader(spec, memory)
     received = [port for side in sides for port in side.received]
-    taken, idle, began = 0, 0, {0: -ahead}
-    for step, words in zip(steps, records, strict=True):
-        loading_from = idle - table_wait if step.has_tables else taken
-        taken = max(idle, loading_from + words + 1) if step is not steps[0] else 0
-        cycles = step.windows * step.window_steps + (step.windows - 1) * step.pause(spec)
-        cycles += overheads[step.action]
+    taken, idle, began, first_sent = 0, 0, {0: -ahead}, dict[int, int]()
+    for index, step in enumerate(steps):
+        taken = max(idle, loader.ready(step, steps[index - 1], taken, idle)) if index else 0
+        cycles = _step_cycles(step, spec) + overheads[step.action]
+        rows = step.task.rows
         if step.action is Action.RECEIVE:
-            last = began[step.turn - 1] + sides[step.turn - 1].spans[received[step.port]][1]
-            cycles = max(cycles, last + FIFO_LATENCY + 2 - taken)
+            side, port = sides[step.turn - 1], received[step.port]
+            first, last = side.spans[port]
+            due = began[step.turn - 1] + first + (last - first) * step.band.stop // rows
+            cycles = max(cycles, due + FIFO_LATENCY + 2 - taken)
+            if port is side.unbuffered and step.band.start:
+                cycles = max(cycles, (last - first) * len(step.band) // rows)
         elif step.action is Action.SEND:
             side = sides[step.turn]
-            began.setdefault(step.turn, taken + _TO_FIRST_VALUE)
-            if side.unbuffered and side.unbuffered.value == step.value.name:
-                cycles = max(cycles, side.design.interval)
+            direct = side.unbuffered and side.unbuffered.value == step.value.name
+            pace = side.design.interval if direct else step.value.size
+            if first_sent.setdefault(step.turn, step.port) == step.port:
+                began[step.turn] = taken + _TO_FIRST_VALUE - pace * step.band.start // rows
+            cycles = max(cycles, pace * len(step.band) // rows)
         waits.append(taken - idle)
         busy.append(cycles)
         idle = taken + cycles

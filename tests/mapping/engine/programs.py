@@ -36,11 +36,27 @@ def every_unit():
     return builder.finish(layer(builder, flat, "dense", 5), squares)
 
 
-def random_program(random):
+def residual_network(size=24, channels=8):
+    """A picture through a strided layer, a pool, an inverted residual block and a classifier."""
+    builder = ProgramBuilder()
+    picture = builder.input("picture", (size, size, 3), Range(0, 255))
+    same = {"padding": (1, 1), "padding_after": (1, 1)}
+    x = layer(builder, picture, "stem", channels, (5, 5), stride=(2, 2), padding=(2, 2), fill=3)
+    x = builder.pool(x, Reduction.MAX, name="pool", kernel=(3, 3), fill=-128, **same)
+    wide = layer(builder, x, "expand", 3 * channels + 1)
+    wide = layer(builder, wide, "apart", wide.shape[2], (3, 3), groups=wide.shape[2], **same)
+    both = [x, layer(builder, wide, "project", channels)]
+    total = builder.elementwise(both, lambda a, b: a * 3 + b, name="add")
+    x = builder.rescale(total, name="add", shift=2, rounding=Rounding.HALF_UP)
+    x = layer(builder, x, "down", 3, (3, 3), stride=(3, 3))
+    return builder.finish(layer(builder, builder.reshape(x, (1, 1, x.size), name="flat"), "top", 4))
+
+
+def random_program(random, most_rows=5):
     """A few layers of any kind, each on one of the values so far."""
     builder = ProgramBuilder()
     limits = [INT8, Range(0, 255), Range(-3, 9), Range(-2000, 999)][random.integers(4)]
-    values = [builder.input("x", tuple(random.integers(1, [6, 6, 7]).tolist()), limits)]
+    values = [builder.input("x", tuple(random.integers(1, [most_rows + 1, 6, 7]).tolist()), limits)]
     unread = []
     for index in range(random.integers(2, 6)):
         x, name = values[-1 if random.random() < 0.7 else random.integers(len(values))], f"l{index}"

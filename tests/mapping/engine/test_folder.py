@@ -94,7 +94,7 @@ def test_a_picture_takes_no_whole_word_for_each_pixel():
     builder = ProgramBuilder()
     picture = builder.input("picture", (8, 8, 3), INT8)
     parts = partition(builder.finish(layer(builder, picture, "conv", 16, (3, 3))))
-    assert Schedule(parts, lanes=16, fan_in=4).words("picture") == 8 * 8 * 4 // 16
+    assert Schedule(parts, lanes=16, fan_in=4).storage.room("picture") == 8 * 8 * 4
 
 
 def deep(layers, width=24):

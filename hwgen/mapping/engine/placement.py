@@ -1,0 +1,106 @@
+"""Where the rows of each tensor lie in the activations.
+
+A tensor lies in pieces, which meet at seams. Each piece takes the lowest address at which every one
+of its rows is free while it lives, so a result can take the place of the rows that made it.
+"""
+
+import math
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Callable
+
+import numpy as np
+
+from hwgen.mapping.engine.bands import Bands, Task
+
+_START, _END, _BORN, _DIES = range(4)
+_RANKS: tuple[Callable[[np.ndarray], float], ...] = (
+    lambda boxes: -boxes[-1, _END],
+    lambda boxes: -((boxes[:, _END] - boxes[:, _START]) @ (boxes[:, _DIES] - boxes[:, _BORN] + 1)),
+    lambda boxes: boxes[0, _BORN],
+    lambda boxes: -boxes[:, _DIES].max(),
+)
+"""Orders in which to place the pieces. None of them is always the best."""
+
+
+class Placement:
+    """It takes `words`, and stops looking for a tighter one once that is `enough`."""
+
+    def __init__(self, bands: Bands, *, seams: bool, enough: float = 0) -> None:
+        self.bands, self.words = bands, 0
+        self._firsts = _first_rows(bands, seams)
+        pieces = {
+            (task, first): _boxes(bands, task, range(first, end))
+            for task, firsts in self._firsts.items()
+            for first, end in zip(firsts, [*firsts[1:], task.rows], strict=True)
+            if task.row_words
+        }
+        for rank in _RANKS:
+            ranks = {key: rank(boxes) for key, boxes in pieces.items()}
+            order = sorted(pieces, key=ranks.__getitem__)
+            addresses, words = _placed([pieces[key] for key in order])
+            if not self.words or words < self.words:
+                self.words, self._addresses = words, dict(zip(order, addresses, strict=True))
+            if self.words <= max(enough, bands.peak_words):
+                break
+
+    def seams(self, task: Task, rows: range) -> list[int]:
+        """The rows among these, but for the first, that start a piece."""
+        firsts = self._firsts[task]
+        return firsts[bisect_right(firsts, rows.start) : bisect_left(firsts, rows.stop)]
+
+    def piece(self, task: Task, row: int) -> tuple[int, int]:
+        """The address and the first row of the piece that holds `row`."""
+        first = self._firsts[task][bisect_right(self._firsts[task], row) - 1]
+        return self._addresses[task, first], first
+
+
+def _first_rows(bands: Bands, seams: bool) -> dict[Task, list[int]]:
+    """A band starts a piece unless some instruction would then read more pieces than it can."""
+    latest = {task: np.full(task.rows, task.rows) for task in bands.tasks}
+    """For a seam at each row, the last row at which the one before it may lie."""
+    starts = defaultdict(list)
+    for task, rows in bands.order:
+        starts[task].append(rows.start)
+        for read in () if task.divisible else task.reads:
+            used = read.rows(rows)
+            inside = latest[read.source][used.start + 1 : used.stop]
+            np.minimum(inside, used.start if seams and task.windowed else -1, out=inside)
+    firsts = {task: [0] for task in bands.tasks}
+    for task, found in firsts.items():
+        for row in starts[task][1:]:
+            if found[-1] <= latest[task][row]:
+                found.append(row)
+    return firsts
+
+
+def _boxes(bands: Bands, task: Task, rows: range) -> np.ndarray:
+    """The words and the times of each run of rows that live equally long."""
+    born, dies = (
+        times[task][rows.start : rows.stop].tolist() for times in (bands.born, bands.dies)
+    )
+    boxes: list[list[int]] = []
+    for row, life in enumerate(zip(born, dies, strict=True)):
+        if not boxes or tuple(boxes[-1][_BORN:]) != life:
+            boxes.append([math.floor(task.words(row)), 0, *life])
+        boxes[-1][_END] = math.ceil(task.words(row + 1))
+    return np.array(boxes)
+
+
+def _placed(pieces: list[np.ndarray]) -> tuple[list[int], int]:
+    taken, count, addresses = np.zeros((4, sum(map(len, pieces))), np.int64), 0, []
+    for boxes in pieces:
+        others = taken[:, :count]
+        near = (others[_BORN] <= boxes[:, _DIES].max()) & (others[_DIES] >= boxes[0, _BORN])
+        others, own = others[:, near], boxes.T[:, :, None]
+        meets = (others[_BORN] <= own[_DIES]) & (others[_DIES] >= own[_BORN])
+        # The address must not lie strictly between a `below` and its `above`.
+        below, above = (others[_START] - own[_END])[meets], (others[_END] - own[_START])[meets]
+        order = below.argsort()
+        lowest = np.maximum.accumulate(np.append(0, above[order]))
+        address = int(lowest[np.append(lowest[:-1] <= below[order], True).argmax()])
+        taken[:, count : count + len(boxes)] = boxes.T
+        taken[:_BORN, count : count + len(boxes)] += address
+        count += len(boxes)
+        addresses.append(address)
+    return addresses, int(taken[_END].max())
