@@ -108,60 +108,79 @@ class AxisInput(Component):
             wiring.connect(m, fifo.o0, wiring.flipped(self.o0))
         data = Cat(lane[: self._bits] for lane in self.axis.tdata)
         if self._framing == "none":
-            m.d.comb += [
-                queue.payload.eq(data),
-                queue.valid.eq(self.axis.tvalid),
-                self.axis.tready.eq(queue.ready),
-                self.error.eq(0),
-            ]
+            pass_beats(m, self.axis, data, queue, self.error)
         else:
-            self._repair_frames(m, data, queue)
+            pushes = named(m, queue.valid & queue.ready, "pushes")
+            place = _position(m, *self._frame, self._framing, pushes)
+            repair_frames(m, self.axis, data, queue, self.error, self._framing, place)
         return m
 
-    def _repair_frames(self, m: Module, data: Value, queue: stream.Interface) -> None:
-        axis = self.axis
-        pushes = named(m, queue.valid & queue.ready, "pushes")
-        starts_frame, ends_line, used = _position(m, *self._frame, self._framing, pushes)
-        filling = Signal()
-        dropping = Signal()
-        held = Signal()
-        listens = named(m, queue.ready & ~filling, "listens")
-        valid = named(m, axis.tvalid | held, "has_beat")
-        takes = named(m, listens & valid, "takes")
-        keep, last = axis.tkeep, axis.tlast
-        early: Value = Const(0)
-        unwanted: Value = dropping
-        if self._framing == "video":
-            # A start that comes early waits here, so that tready need not depend on tuser.
-            offered = Cat(axis.tuser, last, keep, data)
-            layout = StructLayout({"start": 1, "last": 1, "keep": len(keep), "data": len(data)})
-            saved = Signal(layout, reset_less=True)
-            with m.If(~held):
-                m.d.sync += saved.eq(offered)
-            beat = named(m, Mux(held, saved, offered), "beat", layout)
-            start, last, keep, data = beat.start, beat.last, beat.keep, beat.data
-            early = named(m, start & ~starts_frame, "early")
-            unwanted = named(m, ~start & (dropping | starts_frame), "unwanted")
-            with m.If(takes):
-                m.d.sync += held.eq(early)
-        else:
-            m.d.comb += held.eq(0)
 
-        m.d.comb += [
-            axis.tready.eq(listens & ~held),
-            queue.valid.eq(filling | (valid & ~unwanted)),
-            queue.payload.eq(Mux(filling | early, 0, data)),
-        ]
-        wanted_keep = Cat(lane.replicate(self._lane_bits // 8) for lane in used)
-        wrong = early | unwanted | (last != ends_line) | (keep != wanted_keep)
-        m.d.sync += self.error.eq(takes & wrong)
-        with m.If(pushes & ends_line):
-            m.d.sync += filling.eq(0)
-        with m.If(takes & ~early):
-            with m.If(unwanted):
-                m.d.sync += dropping.eq(~last)
-            with m.Else():
-                m.d.sync += [filling.eq(last & ~ends_line), dropping.eq(~last & ends_line)]
+def pass_beats(m: Module, axis: Axis, data: Value, queue: stream.Interface, error: Signal) -> None:
+    m.d.comb += [
+        queue.payload.eq(data),
+        queue.valid.eq(axis.tvalid),
+        axis.tready.eq(queue.ready),
+        error.eq(0),
+    ]
+
+
+def repair_frames(
+    m: Module,
+    axis: Axis,
+    data: Value,
+    queue: stream.Interface,
+    error: Signal,
+    framing: Framing,
+    place: tuple[Value, Value, list[Value]],
+) -> Value:
+    """Whole frames of `data` into `queue`, whose next beat has the `place` that `_position` gives.
+
+    The result is high while beats are dropped.
+    """
+    starts_frame, ends_line, used = place
+    pushes = queue.valid & queue.ready
+    dropping = Signal()
+    filling = Signal()
+    held = Signal()
+    listens = named(m, queue.ready & ~filling, "listens")
+    valid = named(m, axis.tvalid | held, "has_beat")
+    takes = named(m, listens & valid, "takes")
+    keep, last = axis.tkeep, axis.tlast
+    early: Value = Const(0)
+    unwanted: Value = dropping
+    if framing == "video":
+        # A start that comes early waits here, so that tready need not depend on tuser.
+        offered = Cat(axis.tuser, last, keep, data)
+        layout = StructLayout({"start": 1, "last": 1, "keep": len(keep), "data": len(data)})
+        saved = Signal(layout, reset_less=True)
+        with m.If(~held):
+            m.d.sync += saved.eq(offered)
+        beat = named(m, Mux(held, saved, offered), "beat", layout)
+        start, last, keep, data = beat.start, beat.last, beat.keep, beat.data
+        early = named(m, start & ~starts_frame, "early")
+        unwanted = named(m, ~start & (dropping | starts_frame), "unwanted")
+        with m.If(takes):
+            m.d.sync += held.eq(early)
+    else:
+        m.d.comb += held.eq(0)
+
+    m.d.comb += [
+        axis.tready.eq(listens & ~held),
+        queue.valid.eq(filling | (valid & ~unwanted)),
+        queue.payload.eq(Mux(filling | early, 0, data)),
+    ]
+    wanted_keep = Cat(lane.replicate(len(keep) // len(used)) for lane in used)
+    wrong = early | unwanted | (last != ends_line) | (keep != wanted_keep)
+    m.d.sync += error.eq(takes & wrong)
+    with m.If(pushes & ends_line):
+        m.d.sync += filling.eq(0)
+    with m.If(takes & ~early):
+        with m.If(unwanted):
+            m.d.sync += dropping.eq(~last)
+        with m.Else():
+            m.d.sync += [filling.eq(last & ~ends_line), dropping.eq(~last & ends_line)]
+    return unwanted
 
 
 class AxisOutput(Component):

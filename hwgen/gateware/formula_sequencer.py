@@ -1,12 +1,12 @@
 """A straight-line formula worked out step by step in one accumulator."""
 
 from dataclasses import dataclass
-from enum import IntEnum
 
 from amaranth import Cat, Const, Module, Mux, Shape, Signal, Value, signed
 from amaranth.lib.data import ArrayLayout, StructLayout, View
 
 from hwgen.gateware.component import FlowCore
+from hwgen.gateware.formula_accumulator import Addend, Base, Guard, accumulate
 from hwgen.gateware.formula_sources import Constants, Input, Lookup, Number, memory_ports
 from hwgen.gateware.memory import buffer_memory
 from hwgen.gateware.registers import delayed, named, pulse_chain, register
@@ -18,39 +18,6 @@ STORE_DISTANCE = 4
 
 LOOKUP_DISTANCE = 3 + LEAD
 """A `Lookup` gives the entry for the result of the instruction this far before."""
-
-
-class Base(IntEnum):
-    """What an instruction makes of the accumulator before it adds."""
-
-    KEEP = 0
-    ZERO = 1
-    QUADRUPLE = 2
-    HALVE = 3
-    STRIDE = 4
-    """Shifted right by the sequencer's `stride`."""
-    MASK = 5
-    """ANDed with the addend."""
-    SIGN = 6
-    """1 if it is negative, else 0."""
-
-
-class Addend(IntEnum):
-    NONE = 0
-    PLUS = 1
-    MINUS = 2
-    DIGIT = 3
-    """The operand times the latch's radix-4 Booth digit at `bit`."""
-
-
-class Guard(IntEnum):
-    """The bit is the latch's `bit`, and the sign is the accumulator's before the instruction."""
-
-    NONE = 0
-    ONLY_IF_BIT = 1
-    CLEAR_IF_BIT = 2
-    CLEAR_IF_NEGATIVE = 3
-    CLEAR_UNLESS_NEGATIVE = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -132,32 +99,7 @@ class FormulaSequencer(FlowCore):
         latch = register(m, total, "latch", shape=spec.latch_bits + 1, enable=storing.latch)
         window = register(m, Cat(Const(0, 1), latch).bit_select(fetching.bit, 3), "window")
 
-        addend, carry = self._addend(m, forming.addend, operand, window)
-        parts = {
-            Base.KEEP: total,
-            Base.QUADRUPLE: total.shift_left(2),
-            Base.HALVE: total.shift_right(1),
-            Base.STRIDE: total.shift_right(spec.stride),
-            Base.MASK: total & addend,
-            Base.SIGN: total[-1],
-        }
-        base: Value = Const(0)
-        for kind in spec.bases:
-            if kind is not Base.ZERO:
-                chosen = register(m, forming.base == kind, kind.name.lower())
-                base |= Mux(chosen, parts[kind], 0)
-
-        def guard(kind: Guard, condition: Value = 1) -> Signal:
-            return register(m, (forming.guard == kind) & condition, kind.name.lower())
-
-        by_sign = Mux(total[-1], guard(Guard.CLEAR_IF_NEGATIVE), guard(Guard.CLEAR_UNLESS_NEGATIVE))
-        skip = guard(Guard.ONLY_IF_BIT, ~window[1])
-        augend = named(m, base, "augend", spec.bits)
-        with m.If(by_sign | guard(Guard.CLEAR_IF_BIT, window[1])):
-            m.d.sync += total.eq(0)
-        with m.Elif(~skip):
-            # The carry enters below both numbers, so that this is one adder.
-            m.d.sync += total.eq((Cat(carry, augend) + Cat(carry, addend))[1:])
+        accumulate(m, total, forming, operand, window, window[1], spec.bases, spec.stride)
         m.d.comb += self.o.payload.eq(total)
         return m
 
@@ -210,14 +152,3 @@ class FormulaSequencer(FlowCore):
             read.addr.eq(slot),
         ]
         return read.data.as_signed()
-
-    def _addend(self, m: Module, kind: Value, operand: Value, window: Value) -> tuple[Value, Value]:
-        """The addend, inverted where it is to be subtracted, and the carry that completes that."""
-        digit = kind == Addend.DIGIT
-        nothing = (kind == Addend.NONE) | (digit & (window.all() | ~window.any()))
-        double = named(m, digit & (window[0] == window[1]), "double")
-        negate = named(m, (kind == Addend.MINUS) | (digit & window[2]), "negate")
-        bits = self._spec.bits
-        scaled = Mux(double, operand.shift_left(1), operand)[:bits] ^ negate.replicate(bits)
-        both = register(m, Mux(nothing, 0, Cat(negate, scaled)), "addend")
-        return both[1:], both[0]

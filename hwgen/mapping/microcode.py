@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from hwgen.gateware.formula_sequencer import LOOKUP_DISTANCE, STORE_DISTANCE, Addend, Base, Guard
+from hwgen.gateware.formula_accumulator import Addend, Base, Guard
+from hwgen.gateware.formula_sequencer import LOOKUP_DISTANCE, STORE_DISTANCE
 from hwgen.gateware.formula_sources import Number
 from hwgen.integer.range import Range
 from hwgen.integer.terms import Operation, Term
@@ -36,10 +37,12 @@ class Microcode:
     """Terms are computed in order, and a result is only stored if it is recalled later.
 
     Sums wrap around in the accumulator, so its `bits` need only hold results and compared values.
+    Unless it `waits`, each instruction sees what all earlier ones did, and none is idle.
     """
 
-    def __init__(self, terms: Sequence[Term], stride: int) -> None:
+    def __init__(self, terms: Sequence[Term], stride: int, *, waits: bool = True) -> None:
         self._terms, self.stride = terms, stride
+        self._distance, self._lookup = (STORE_DISTANCE, LOOKUP_DISTANCE) if waits else (1, 1)
         self.bits = max(term.range.signed_bits for term in terms)
         self.latch_bits = 0
         self._code = [_Instruction()]
@@ -131,7 +134,7 @@ class Microcode:
                 self._bit_length(operands[0])
             case Operation.LOOKUP:
                 self._load(operands[0])
-                self._wait_until(self.steps - 1 + LOOKUP_DISTANCE)
+                self._wait_until(self.steps - 1 + self._lookup)
                 self._emit(Base.ZERO, Addend.PLUS, position)
             case Operation.WRAP:
                 half = 1 << (term.parameter - 1)
@@ -209,7 +212,7 @@ class Microcode:
         if self._latched == position:
             return
         step = self._made.get(position, -1)
-        if step <= max(self._latched_at, self._examined_at - STORE_DISTANCE):
+        if step <= max(self._latched_at, self._examined_at - self._distance):
             self._load(position)
             step = self.steps - 1
         self._code[step].latch = True
@@ -228,10 +231,10 @@ class Microcode:
             values = self._terms[operand].range
             operand = Number(values.low) if values.low == values.high else operand
         if bit is not None:
-            self._wait_until(self._latched_at + STORE_DISTANCE)
+            self._wait_until(self._latched_at + self._distance)
             self.latch_bits = max(self.latch_bits, bit + 1)
         if operand in self._made:
-            self._wait_until(self._made[operand] + STORE_DISTANCE)
+            self._wait_until(self._made[operand] + self._distance)
             self._last_recall[operand] = self.steps
         if bit is not None:
             self._examined_at = self.steps
