@@ -2,28 +2,49 @@
 
 from dataclasses import replace
 
+from hwgen.graph import Graph
 from hwgen.integer.program import Program
 from hwgen.mapping.design import Design
-from hwgen.mapping.engine.mapper import map_engine
+from hwgen.mapping.engine.mapper import TooSlowError, map_engine
+from hwgen.mapping.fitting import limits_of
 from hwgen.mapping.goal import Goal
+from hwgen.mapping.least_area import least_area
 from hwgen.mapping.mapper import map_program
-from hwgen.support.errors import CheckError, InputError
+from hwgen.support.errors import CheckError, HwgenError, InputError
+
+_QUICKLY_MAPPED_MACS = 20_000_000
+_SURELY = 0.5
+"""No design of a stage per layer is smaller than this share of its rough size."""
 
 
-def map_design(program: Program, goal: Goal) -> Design:
-    """If neither fits, the refusal says what each of them lacks."""
-    if goal.architecture == "engine":
-        return map_engine(program, goal)
-    try:
-        return map_program(program, goal)
-    except CheckError as refusal:
-        if goal.architecture == "stream":
-            raise
+def map_design(program: Program, goal: Goal, graph: Graph | None = None) -> Design:
+    """Stages where they fit and meet the goal, and otherwise an engine. If neither fits, the
+    refusal says what each of them lacks. The program's `graph` lets a clear case skip a search."""
+    if goal.architecture != "auto":
+        return (map_engine if goal.architecture == "engine" else map_program)(program, goal)
+    refusal: HwgenError
+    if skipped := graph is not None and _far_too_large(graph, program, goal):
+        refusal = CheckError("The design does not fit.\nA stage per layer is far too large.")
+    else:
         try:
-            design = map_engine(program, goal)
-        except InputError:  # no engine does what was asked
-            raise refusal from None
-        except CheckError as too_large:
-            raise CheckError(f"{refusal}\n{too_large}") from None
+            return map_program(program, goal)
+        except (CheckError, InputError) as error:
+            refusal = error
+    try:
+        design = map_engine(program, goal)
+    except (CheckError, TooSlowError) as error:
+        if isinstance(refusal, CheckError):
+            raise CheckError(f"{refusal}\n{error}") from None
+        raise refusal from None
+    except InputError:  # no engine does what was asked
+        if skipped:
+            return map_program(program, goal)
+        raise refusal from None
     assert design.engine
     return replace(design, engine=replace(design.engine, automatic=True))
+
+
+def _far_too_large(graph: Graph, program: Program, goal: Goal) -> bool:
+    if program.macs <= _QUICKLY_MAPPED_MACS or not (goal.capacity or goal.max_bram is not None):
+        return False
+    return not least_area(graph).fits(goal.technology, limits_of(goal), _SURELY)

@@ -30,7 +30,7 @@ def design_of(graph: Graph, goal: Goal, board: Board | None, progress: Progress)
     progress("Choosing each layer's folding", 0, 0)
     program = lower(graph)
     goal = pinned_goal(goal, graph, program)
-    return map_design(program, goal_on_board(goal, board, program) if board else goal)
+    return map_design(program, goal_on_board(goal, board, program) if board else goal, graph)
 
 
 def folder_of(

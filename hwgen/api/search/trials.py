@@ -13,7 +13,6 @@ from hwgen.data import Dataset
 from hwgen.graph import Graph
 from hwgen.integer.lowering import lower
 from hwgen.mapping.goal import Goal
-from hwgen.mapping.mapper import map_program
 from hwgen.ops import traits
 from hwgen.quant import Bits, Recipe, quantize
 from hwgen.quant.comparison import Likeness, Pairing, class_count
@@ -22,6 +21,7 @@ from hwgen.quant.loss import POOR, RUINED
 from hwgen.quant.probe import Probe
 from hwgen.quant.repair import chosen_repairs
 from hwgen.quant.summary import summarize_types
+from hwgen.steps.architecture import map_design
 
 Layers = Mapping[str, Mapping[str, int]]
 """`weight_bits` and `activation_bits` by layer name, as in a configuration."""
@@ -85,7 +85,8 @@ class Problem:
 def score(problem: Problem, layers: Layers) -> dict[str, Any]:
     """What these widths lose in the golden model, and the size of their design."""
     models = [problem.quantized(layers, fold) for fold in problem.folds]
-    design, summary = map_program(lower(models[0]), problem.goal), summarize_types(models[0])
+    design = map_design(lower(models[0]), problem.goal, models[0])
+    summary = summarize_types(models[0])
     first, classes = problem.graph.outputs[0], class_count(problem.graph)
     likeness, batches = Likeness(), []
     for model, fold in zip(models, problem.folds, strict=True):

@@ -80,7 +80,11 @@ def _describe_engine(engine: Mapping[str, Any]) -> Lines:
         }
         for layer in engine["layers"]
     )
-    cause = "A stage per layer does not fit, so the" if engine["automatic"] else "The"
+    cause = (
+        "A stage per layer does not fit or misses the goal, so the"
+        if engine["automatic"]
+        else "The"
+    )
     place = "read over AXI4" if engine["external"] else "in the chip's memory"
     yield f"{cause} layers take turns on one engine."
     yield f"Image: {engine['image']}, {engine['image_bytes']:,} bytes, {place}"

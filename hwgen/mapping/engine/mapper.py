@@ -47,6 +47,10 @@ _UNITS = {
 }
 
 
+class TooSlowError(InputError):
+    """No engine meets the goal."""
+
+
 def map_engine(program: Program, goal: Goal) -> Design:
     """On a board, the image is in the chip's own memory. Elsewhere it is read over AXI4."""
     if goal.foldings or goal.unroll:
@@ -83,10 +87,9 @@ def _sized(assembly: Assembly, goal: Goal) -> Design:
     if not (best := best or sizing.fastest(limits)):
         raise CheckError(_shortfall(sizing.nearest(limits), assembly.area, limits, goal))
     if 0 < wanted < sizing.cycles(best):
-        raise InputError(
+        raise TooSlowError(
             f"The {'latency' if goal.latency else 'interval'} of {counted(int(wanted), 'cycle')} "
-            f"is out of reach: the fastest engine takes {sizing.cycles(best):,}. Allow more time, "
-            "or use --architecture stream."
+            f"is out of reach: the fastest engine takes {sizing.cycles(best):,}. Allow more time."
         )
     return assembly.design(best.schedule, best.spec, external=goal.external_image)
 

@@ -115,6 +115,15 @@ def test_auto_takes_the_engine_only_where_stages_do_not_fit():
         map_design(deep(2), Goal(max_logic=300))
 
 
+def test_auto_takes_the_engine_where_stages_miss_the_goal():
+    with pytest.raises(InputError, match="budget of 2 multipliers is too small"):
+        map_design(deep(3), Goal(multipliers=2, architecture="stream"))
+    design = map_design(deep(3), Goal(multipliers=2))
+    assert design.engine.automatic and design.multipliers == 2
+    with pytest.raises(InputError, match=r"Give --latency \d"):
+        map_design(deep(3), Goal(latency=2e-8))
+
+
 def mlp(folder, *sizes, softmax=False):
     model, x = OnnxModel({"x": (1, 6)}), "x"
     for before, size in zip((6, *sizes), sizes, strict=False):
