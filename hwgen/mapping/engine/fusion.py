@@ -5,8 +5,10 @@ loading, so a layer needs only so high a band, but one with few positions needs 
 """
 
 import math
-from collections.abc import Collection, Iterator
+from bisect import bisect_left
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 from hwgen.gateware.engine.spec import Action, EngineSpec
@@ -20,7 +22,8 @@ from hwgen.mapping.layout import ceil_div
 _EAGER_SHARES = 0, 1 / 8, 1 / 4, 1 / 2
 """Tensors that take up to such a share of the memory may be made in one go."""
 
-_MOST_RETRIES = 24
+_USUAL_FILL = 0.78
+_BUDGETS, _MOST_RETRIES = 4, 24
 _NEGLIGIBLE = 0.001
 
 
@@ -33,73 +36,85 @@ class _Growth(NamedTuple):
     height: int
 
 
+_Growths = tuple[_Growth, ...]
+_Eager = frozenset[Task]
+
+
 class Fusion:
     def __init__(self, schedule: Schedule, spec: EngineSpec, memory: ImageMemory) -> None:
         self._schedule, self._spec, self._memory = schedule, spec, memory
         self._tasks = list(schedule.tiles)
         self._cycles = sum(self._task_cycles(task, task.rows) for task in self._tasks)
         growths = [growth for task in self._tasks for growth in self._growths_of(task)]
-        self._growths = sorted(growths, key=lambda growth: -growth.worth)
+        self._growths = tuple(sorted(growths, key=lambda growth: -growth.worth))
+        self._peak = cache(lambda growths, eager: self._bands(growths, eager).peak_words)
 
     def within(self, words: int) -> Schedule | None:
         """None if even bands of single rows need more `words`."""
-        options = []
-        for eager in self._eager_sets(words):
-            if (count := self._most_growths(eager, words)) is not None:
-                options.append((self._grown(count, eager, words), eager))
-        options.sort(key=lambda option: -sum(growth.saving for growth in option[0]))
-        best, saved = None, -1.0
-        for taken, eager in options:
-            # Gaps between the pieces take room too, so ever more growths are given back.
-            back = 0
-            while sum(growth.saving for growth in taken) > saved:
-                bands = self._bands(taken, eager)
-                placement = Placement(bands, seams=self._spec.seams, enough=words)
-                if placement.words <= words:
-                    best, saved = placement, sum(growth.saving for growth in taken)
-                elif not taken:
-                    break
-                taken, back = taken[: -1 - back], back + 1
-        return best and self._schedule.in_bands(best)
+        sets = [eager for eager in self._eager_sets(words) if self._peak((), eager) <= words]
+        if not sets:
+            return None
+
+        def merit(eager: _Eager) -> tuple[float, float]:
+            taken = self._grown(eager, _USUAL_FILL * words)
+            return _saving(taken), -self._peak(taken, eager)
+
+        # Gaps between the pieces take room too, and only placing them tells how much.
+        eager, best = max(sets, key=merit), None
+        low, high = self._peak((), eager), float(words)
+        budget = max(low, _USUAL_FILL * words)
+        for _ in range(_BUDGETS):
+            taken = self._grown(eager, budget)
+            if (placement := self._placed(taken, eager, words)).words > words:
+                high = min(budget, self._peak(taken, eager))
+            elif _saving(self._growths) - _saving(taken) < _NEGLIGIBLE * self._cycles:
+                return self._schedule.in_bands(placement)
+            else:
+                best, low = placement, budget
+            budget = (low + high) / 2
+        least = best or self._least(words)
+        return self._schedule.in_bands(least) if least.words <= words else None
 
     @property
     def least_words(self) -> int:
-        """What bands of single rows need."""
-        most = self._schedule.placement.words
-        bands = min((self._bands([], eager) for eager in self._eager_sets(most)), key=_peak)
-        words = Placement(bands, seams=self._spec.seams).words
-        return min(words, most)
+        whole = self._schedule.placement.words
+        return min(whole, self._least(whole).words)
 
-    def _eager_sets(self, words: int) -> list[frozenset[Task]]:
+    def _least(self, words: int) -> Placement:
+        eager = min(self._eager_sets(words), key=lambda eager: self._peak((), eager))
+        return self._placed((), eager, 0)
+
+    def _eager_sets(self, words: int) -> list[_Eager]:
         sets = (
             frozenset(task for task in self._tasks if 0 < task.words(task.rows) <= share * words)
             for share in _EAGER_SHARES
         )
         return list(dict.fromkeys(sets))
 
-    def _most_growths(self, eager: Collection[Task], words: int) -> int | None:
-        low, high = 0, len(self._growths)
-        while low < high:
-            middle = (low + high + 1) // 2
-            fits = self._bands(self._growths[:middle], eager).peak_words <= words
-            low, high = (middle, high) if fits else (low, middle - 1)
-        return low if low or self._bands([], eager).peak_words <= words else None
+    def _grown(self, eager: _Eager, words: float) -> _Growths:
+        """The worthiest growths that fit. Memory is short at some times only, so tasks that work
+        at others can then grow further."""
 
-    def _grown(self, count: int, eager: Collection[Task], words: int) -> list[_Growth]:
-        """Memory is short at some times only, so tasks that work at others can grow further."""
+        def too_many(count: int) -> bool:
+            return self._peak(self._growths[: count + 1], eager) > words
+
+        count = bisect_left(range(len(self._growths)), True, key=too_many)
         taken, stuck, tries = self._growths[:count], set(), 0
         for growth in self._growths[count:]:
             if growth.task in stuck or growth.saving < _NEGLIGIBLE * self._cycles:
                 stuck.add(growth.task)
             elif (tries := tries + 1) > _MOST_RETRIES:
                 break
-            elif self._bands([*taken, growth], eager).peak_words <= words:
-                taken.append(growth)
+            elif self._peak((*taken, growth), eager) <= words:
+                taken = *taken, growth
             else:
                 stuck.add(growth.task)
         return taken
 
-    def _bands(self, growths: list[_Growth], eager: Collection[Task]) -> Bands:
+    def _placed(self, growths: _Growths, eager: _Eager, enough: int) -> Placement:
+        return Placement(self._bands(growths, eager), seams=self._spec.seams, enough=enough)
+
+    def _bands(self, growths: _Growths, eager: _Eager) -> Bands:
         heights = {task: task.granule for task in self._tasks}
         heights |= {growth.task: growth.height for growth in growths}
         return Bands(self._tasks, heights, eager)
@@ -125,5 +140,5 @@ class Fusion:
         return bands * cycles
 
 
-def _peak(bands: Bands) -> float:
-    return bands.peak_words
+def _saving(growths: _Growths) -> float:
+    return sum(growth.saving for growth in growths)

@@ -7,20 +7,14 @@ of its rows is free while it lives, so a result can take the place of the rows t
 import math
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Iterator
 
 import numpy as np
 
 from hwgen.mapping.engine.bands import Bands, Task
 
 _START, _END, _BORN, _DIES = range(4)
-_RANKS: tuple[Callable[[np.ndarray], float], ...] = (
-    lambda boxes: -boxes[-1, _END],
-    lambda boxes: -((boxes[:, _END] - boxes[:, _START]) @ (boxes[:, _DIES] - boxes[:, _BORN] + 1)),
-    lambda boxes: boxes[0, _BORN],
-    lambda boxes: -boxes[:, _DIES].max(),
-)
-"""Orders in which to place the pieces. None of them is always the best."""
+_ROUNDS, _PROMOTION = 5, 2.5
 
 
 class Placement:
@@ -35,13 +29,12 @@ class Placement:
             for first, end in zip(firsts, [*firsts[1:], task.rows], strict=True)
             if task.row_words
         }
-        for rank in _RANKS:
-            ranks = {key: rank(boxes) for key, boxes in pieces.items()}
-            order = sorted(pieces, key=ranks.__getitem__)
-            addresses, words = _placed([pieces[key] for key in order])
+        keys, boxes = list(pieces), list(pieces.values())
+        aim = max(enough, math.ceil(bands.peak_words))
+        for addresses, words in _attempts(boxes, aim):
             if not self.words or words < self.words:
-                self.words, self._addresses = words, dict(zip(order, addresses, strict=True))
-            if self.words <= max(enough, bands.peak_words):
+                self.words, self._addresses = words, dict(zip(keys, addresses, strict=True))
+            if self.words <= aim:
                 break
 
     def seams(self, task: Task, rows: range) -> list[int]:
@@ -87,20 +80,38 @@ def _boxes(bands: Bands, task: Task, rows: range) -> np.ndarray:
     return np.array(boxes)
 
 
-def _placed(pieces: list[np.ndarray]) -> tuple[list[int], int]:
-    taken, count, addresses = np.zeros((4, sum(map(len, pieces))), np.int64), 0, []
-    for boxes in pieces:
+def _attempts(pieces: list[np.ndarray], aim: float) -> Iterator[tuple[list[int], int]]:
+    """No order is always the best. Pieces that end above `aim` come earlier in the next round."""
+    sizes = np.array([boxes[-1, _END] for boxes in pieces], float)
+    areas = [(b[:, _END] - b[:, _START]) @ (b[:, _DIES] - b[:, _BORN] + 1) for b in pieces]
+    rankings = (
+        sizes.copy(),
+        np.array(areas, float),
+        np.array([b[:, _DIES].max() for b in pieces], float),
+    )
+    for _ in range(_ROUNDS):
+        for ranks in rankings:
+            addresses = _placed(pieces, np.argsort(-ranks, kind="stable"))
+            yield addresses.tolist(), int((addresses + sizes).max())
+            ranks[addresses + sizes > aim] *= _PROMOTION
+
+
+def _placed(pieces: list[np.ndarray], order: np.ndarray) -> np.ndarray:
+    taken, count = np.zeros((4, sum(map(len, pieces))), np.int64), 0
+    addresses = np.zeros(len(pieces), np.int64)
+    for index in order:
+        boxes = pieces[index]
         others = taken[:, :count]
         near = (others[_BORN] <= boxes[:, _DIES].max()) & (others[_DIES] >= boxes[0, _BORN])
         others, own = others[:, near], boxes.T[:, :, None]
         meets = (others[_BORN] <= own[_DIES]) & (others[_DIES] >= own[_BORN])
         # The address must not lie strictly between a `below` and its `above`.
         below, above = (others[_START] - own[_END])[meets], (others[_END] - own[_START])[meets]
-        order = below.argsort()
-        lowest = np.maximum.accumulate(np.append(0, above[order]))
-        address = int(lowest[np.append(lowest[:-1] <= below[order], True).argmax()])
+        upward = below.argsort()
+        lowest = np.maximum.accumulate(np.append(0, above[upward]))
+        address = int(lowest[np.append(lowest[:-1] <= below[upward], True).argmax()])
         taken[:, count : count + len(boxes)] = boxes.T
         taken[:_BORN, count : count + len(boxes)] += address
         count += len(boxes)
-        addresses.append(address)
-    return addresses, int(taken[_END].max())
+        addresses[index] = address
+    return addresses
