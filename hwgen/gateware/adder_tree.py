@@ -14,12 +14,16 @@ from hwgen.gateware.streams import shape_for
 
 @dataclass(frozen=True)
 class Term:
-    """`value << shift`, where `value` lies from `low` to `high`. Planning leaves `value` out."""
+    """`value << shift`, where `value` lies from `low` to `high`. Planning leaves `value` out.
+
+    A `carry` is one more bit to add to `value`, which the range includes.
+    """
 
     low: int
     high: int
     shift: int = 0
     value: Any = None
+    carry: Any = None
 
     @property
     def shape(self) -> Shape:
@@ -69,13 +73,22 @@ def adder_tree(m: Module, terms: Sequence[Term], name: str, levels: int = 0) -> 
 
 
 def _add(m: Module, pair: Sequence[Term], name: str) -> Term:
-    if len(pair) == 1:
-        return replace(pair[0], value=register(m, pair[0].value, name, shape=pair[0].shape))
-    lower, upper = sorted(pair, key=lambda term: term.shift)
+    lower, *others = sorted(pair, key=lambda term: term.shift)
+    carry = None if lower.carry is None else register(m, lower.carry, f"{name}_carry")
+    if not others:
+        return replace(lower, value=register(m, lower.value, name, shape=lower.shape), carry=carry)
+    (upper,) = others
     total, gap = lower.plus(upper), upper.shift - lower.shift
     # The bits below the upper term pass by the adder.
     passing = (lower.value | Const(0, gap))[:gap] if gap else Cat()
-    upper_sum = lower.value.shift_right(gap) + upper.value
+    upper_sum = plus(lower.value.shift_right(gap), upper.value, upper.carry)
     joined = Cat(passing, upper_sum)
     joined_value = joined.as_signed() if upper_sum.shape().signed else joined
-    return replace(total, value=register(m, joined_value, name, shape=total.shape))
+    return replace(total, value=register(m, joined_value, name, shape=total.shape), carry=carry)
+
+
+def plus(first: Value, second: Value, carry: Value | None) -> Value:
+    """With a `carry`, both are signed. It enters below them, so that one adder does it all."""
+    if carry is None:
+        return first + second
+    return (Cat(1, first).as_signed() + Cat(carry, second).as_signed()).shift_right(1)

@@ -190,6 +190,38 @@ class DigitProduct:
 
 
 @dataclass(frozen=True)
+class ExactDigits:
+    """As `DigitProduct`, for a signed value and any `count` digits, but without an excess: a
+    negative digit's row has a carry. A digit is stored as its two low bits."""
+
+    source: Shape
+    count: int
+
+    latency = 0
+
+    @property
+    def cost(self) -> Cost:
+        return Cost(self.count * (self.source.width + 2))
+
+    def stored(self, constants: np.ndarray) -> np.ndarray:
+        rows = recode(constants, self.count)
+        return np.sum([(row & 3) << 2 * position for position, row in enumerate(rows)], axis=0)
+
+    def outline(self) -> list[Term]:
+        low, high = limits(self.source)
+        return [Term(2 * low, 2 * high + 1, 2 * position) for position in range(self.count)]
+
+    def terms(self, m: Module, value: Value, stored: Value, name: str) -> list[Term]:
+        terms = []
+        for term in self.outline():
+            odd, large = stored[term.shift : term.shift + 2]
+            row = Mux(odd, Mux(large, ~value, value), Mux(large, value.shift_left(1), 0))
+            row = named(m, row, f"{name}_{term.shift // 2}", term.shape)
+            terms.append(replace(term, value=row, carry=odd & large))
+        return terms
+
+
+@dataclass(frozen=True)
 class RowProduct(_Binary):
     """A row of AND gates per bit of a factor that is only known at run time."""
 

@@ -6,7 +6,7 @@ from functools import reduce
 from amaranth import Cat, Const, Module, Mux, Shape, Signal, Value, signed
 from amaranth.lib.data import ArrayLayout
 
-from hwgen.gateware.adder_tree import Term, adder_tree, tree_levels
+from hwgen.gateware.adder_tree import Term, adder_tree, plus, tree_levels
 from hwgen.gateware.comparisons import at_least
 from hwgen.gateware.component import FlowCore
 from hwgen.gateware.products import Product
@@ -147,26 +147,20 @@ class Rescale(FlowCore):
         else:
             m.d.sync += pieces.eq(multiplier)
         terms = spec.product.terms(m, x, pieces[:piece_bits], f"{name}_product")
-        addend = adder_tree(m, sorted(terms, key=lambda term: term.shift), f"{name}_sum").shifted()
+        addend = adder_tree(m, sorted(terms, key=lambda term: term.shift), f"{name}_sum")
 
         if negative_offset:
             offset = Mux(biased[-1], negative_offset[0], offset)
-        # Beats are `passes` cycles apart, so each register can keep the offset for that long.
-        for wait in range(0, spec.product_latency + 1, spec.passes):
-            offset = register(m, offset, f"{name}_offset{wait}", enable=due[wait] if serial else 1)
-
-        total = Signal(spec.total_shape, name=f"{name}_total", reset_less=True)
-        if not serial:
-            m.d.sync += total.eq(offset + addend)
-            return total
-        finished = Signal((spec.passes - 1) * spec.pass_bits, name=f"{name}_low", reset_less=True)
-        low_bits = named(m, total, f"{name}_leaving", spec.pass_bits)
-        first_pass = due[1 + spec.product_latency]
-        m.d.sync += [
-            total.eq(Mux(first_pass, offset, total.shift_right(spec.pass_bits)) + addend),
-            finished.eq(Cat(finished[spec.pass_bits :], low_bits)),
-        ]
-        return Cat(finished, total).as_signed()
+        return sum_of_passes(
+            m,
+            addend,
+            kept_for(m, offset, spec.product_latency + 1, due, spec.passes, f"{name}_offset"),
+            first=due[1 + spec.product_latency],
+            passes=spec.passes,
+            pass_bits=spec.pass_bits,
+            shape=spec.total_shape,
+            name=name,
+        )
 
     def _round(self, m: Module, total: Value, name: str) -> Value:
         spec = self._spec
@@ -179,6 +173,40 @@ class Rescale(FlowCore):
             at_least(whole, spec.low), Mux(at_least(whole, spec.high + 1), high, whole), low
         )
         return register(m, clamped, f"{name}_result", shape=spec.result)
+
+
+def kept_for(
+    m: Module, value: Value, cycles: int, due: list[Value], passes: int, name: str
+) -> Value:
+    """`value` so many `cycles` later. `due[n]` is high n cycles after it is there, and values come
+    `passes` cycles apart, so each register can keep one for that long."""
+    for wait in range(0, cycles, passes):
+        value = register(m, value, f"{name}{wait}", enable=due[wait] if passes > 1 else 1)
+    return value
+
+
+def sum_of_passes(
+    m: Module,
+    addend: Term,
+    offset: Value,
+    *,
+    first: Value,
+    passes: int,
+    pass_bits: int,
+    shape: Shape,
+    name: str,
+) -> Value:
+    """`offset` plus the addends of so many cycles from `first` on, each `pass_bits` higher than
+    the one before. The running sum has `shape`."""
+    total = Signal(shape, name=f"{name}_total", reset_less=True)
+    before = Mux(first, offset, total.shift_right(pass_bits)) if passes > 1 else offset
+    m.d.sync += total.eq(plus(before, addend.shifted(), addend.carry))
+    if passes == 1:
+        return total
+    finished = Signal((passes - 1) * pass_bits, name=f"{name}_low", reset_less=True)
+    low_bits = named(m, total, f"{name}_leaving", pass_bits)
+    m.d.sync += finished.eq(Cat(finished[pass_bits:], low_bits))
+    return Cat(finished, total).as_signed()
 
 
 def saturate(value: Value, bits: int) -> Value:

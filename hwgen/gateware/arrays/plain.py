@@ -8,7 +8,7 @@ from amaranth import Module, Value
 from hwgen.gateware.adder_tree import Term, adder_tree, tree_cost, tree_levels
 from hwgen.gateware.arrays.array import ProductArray, Rows
 from hwgen.gateware.cost import Cost
-from hwgen.gateware.products import DigitProduct, Product, RowProduct
+from hwgen.gateware.products import DigitProduct, ExactDigits, Product, RowProduct
 from hwgen.gateware.registers import delayed
 
 
@@ -57,7 +57,9 @@ class PlainArray(ProductArray[Product | RowProduct]):
 
 
 @lru_cache(maxsize=4096)
-def sum_cost(product: Product | RowProduct, count: int, *, fixed: bool = False) -> Cost:
+def sum_cost(
+    product: Product | RowProduct | ExactDigits, count: int, *, fixed: bool = False
+) -> Cost:
     """`count` products and their sum. With `fixed` constants, rows are wires and zeros vanish."""
     tree = tree_cost(_by_size(product.outline() * count))
     if fixed and isinstance(product, DigitProduct):

@@ -1,42 +1,52 @@
 """The engine's multipliers and accumulators."""
 
-from amaranth import Cat, Module, Mux, Signal, Value, signed
+from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
 from amaranth.lib.data import ArrayLayout, View
 from amaranth.lib.wiring import In, Out
 
-from hwgen.gateware.arrays import MultiplyArray, PlainArray
+from hwgen.gateware.arrays import MultiplyArray, PairedArray, PlainArray
 from hwgen.gateware.component import Component
 from hwgen.gateware.engine.spec import TABLE_INDEX_BITS, Action, EngineSpec
 from hwgen.gateware.pool import maximum
 from hwgen.gateware.products import BlockProduct
-from hwgen.gateware.registers import delayed, named, pulse_chain, register
+from hwgen.gateware.registers import delayed, named, own_register, pulse_chain, register
 
 WORD_DELAY, ROW_DELAY = 3, 4
 """Cycles from a step until its word of activations, and its row of weights, must be there."""
 
+WARNING = 2
+"""The cycles by which `finishing` comes before the sums."""
+
+_NEIGHBOURS = 4
+"""As many lanes as lie close to one register. A larger array has copies of what all lanes read."""
+
 
 def multiply_array(spec: EngineSpec) -> MultiplyArray:
-    """The plain kind, whose lanes can each take other values."""
+    """Lanes may take different first values, as long as their other values and weights are 0."""
     product = BlockProduct(spec.value, signed(spec.weight_bits), spec.dsp_bits, registered=True)
-    return PlainArray(product, spec.fan_in, spec.lanes)
+    return (PairedArray if spec.paired else PlainArray)(product, spec.fan_in, spec.lanes)
+
+
+def spreading(spec: EngineSpec) -> int:
+    """The cycles that values take to reach all lanes. The row of weights comes that much later."""
+    return int(spec.lanes > 2 * _NEIGHBOURS)
 
 
 def array_latency(spec: EngineSpec) -> int:
-    return ROW_DELAY + multiply_array(spec).latency + 1
+    return ROW_DELAY + spreading(spec) + multiply_array(spec).latency + 1
 
 
 def sums_of(spec: EngineSpec) -> ArrayLayout:
     """Wide enough for a full buffer of any weights."""
-    terms = spec.row_bits + (spec.fan_in - 1).bit_length()
-    bits = min(spec.sum_bits, spec.value_bits + spec.weight_bits + terms)
-    return ArrayLayout(signed(bits), spec.lanes)
+    bits = multiply_array(spec).outline().times(1 << spec.row_bits).shape.width
+    return ArrayLayout(signed(min(spec.sum_bits, bits)), spec.lanes)
 
 
 class WindowSums(Component):
     """Multiply activations by a row of weights, and gather each lane's results over a window.
 
     In a convolution, every lane takes the same slice of the word. Otherwise each lane takes its own
-    value. `word` comes 3 cycles after its step, and `row` 4. `sums` hold while `finished` is high.
+    value. `word` comes 3 cycles after its step, and `row` 4. `sums` hold for one cycle.
     """
 
     action: Signal  # in
@@ -48,7 +58,7 @@ class WindowSums(Component):
     word: View  # in
     row: View  # in
     sums: View  # out
-    finished: Signal  # out
+    finishing: Signal  # out: `sums` are whole in 2 cycles
 
     def __init__(self, spec: EngineSpec) -> None:
         self._spec = spec
@@ -61,7 +71,7 @@ class WindowSums(Component):
                 "word": In(spec.word),
                 "row": In(spec.row),
                 "sums": Out(sums_of(spec)),
-                "finished": Out(1),
+                "finishing": Out(1),
             }
         )
 
@@ -71,47 +81,70 @@ class WindowSums(Component):
 
     def elaborate(self, platform: object) -> Module:
         m, spec = Module(), self._spec
-        valid = pulse_chain(m, self.stepping, self.latency - 1, "valid")[-1]
-        closing = pulse_chain(m, self.stepping & self.ends_window, self.latency, "closing")
-        m.d.comb += self.finished.eq(closing[-1])
+        early = self.latency - 1 - spreading(spec)
+        valid = pulse_chain(m, self.stepping, early, "valid")[-1]
+        closing = pulse_chain(m, self.stepping & self.ends_window, self.latency - 1, "closing")
+        m.d.comb += self.finishing.eq(closing[-WARNING])
         fresh = Signal(init=1)
         with m.If(valid):
-            m.d.sync += fresh.eq(closing[-2])
+            m.d.sync += fresh.eq(closing[early])
         largest = register(m, self.action == Action.MAXIMUM, "largest")
         pairs = register(m, self.action == Action.LOOKUP, "pairs")
+        controls = self._copies(m, Cat(valid, fresh, largest, pairs), "controls")
 
         weights = list(self.row)
         factors = [weights[lane :: spec.lanes] for lane in range(spec.lanes)]
         for lane, new in enumerate(multiply_array(spec).sums(m, self._operands(m), factors, "")):
+            adds, restarts, compares, joins = controls[lane]
             total = Signal(self.sums[lane].shape(), name=f"lane{lane}_total", reset_less=True)
-            updated = Mux(fresh, 0, total) + new
+            # In this form, the choice fits into the adder's own look-up tables.
+            updated = Mux(restarts, new, total + new)
             if spec.maximum:
                 old, value = (number[: spec.value_bits].as_signed() for number in (total, new))
-                updated = Mux(largest & ~fresh, maximum(old, value), updated)
-            if spec.lookup:
-                both = Cat(new[:TABLE_INDEX_BITS], total[:TABLE_INDEX_BITS])
-                updated = Mux(pairs, both, updated)
-            with m.If(valid):
+                updated = Mux(compares & ~restarts, maximum(old, value), updated)
+            with m.If(adds):
                 m.d.sync += total.eq(updated)
+                if spec.lookup:
+                    with m.If(joins):
+                        both = Cat(new[:TABLE_INDEX_BITS], total[:TABLE_INDEX_BITS])
+                        m.d.sync += total[: len(both)].eq(both)
             m.d.comb += self.sums[lane].eq(total)
         return m
+
+    def _copies(self, m: Module, value: Value, name: str) -> list[Value]:
+        """For each lane, `value` after the cycles of `spreading`."""
+        lanes = self._spec.lanes
+        if not spreading(self._spec):
+            return [value] * lanes
+        copies = [own_register(m, value, f"{name}_copy{n}") for n in range(lanes // _NEIGHBOURS)]
+        return [copies[lane // _NEIGHBOURS] for lane in range(lanes)]
 
     def _operands(self, m: Module) -> list[list[Value]]:
         """For each lane, what its multipliers take."""
         spec = self._spec
-        on_map = delayed(m, self.on_map, WORD_DELAY, "on_map")
+        on_map = delayed(m, self.on_map, WORD_DELAY - 1, "on_map")
         part = delayed(m, self.part, WORD_DELAY, "part") if spec.slice_bits else 0
         layout = ArrayLayout(spec.value, spec.fan_in)
         chosen = named(m, self.word.as_value().word_select(part, layout.size), "chosen", layout)
-        shared = [
+        apart = register(m, self.action != Action.CONVOLVE, "apart") if spec.depthwise else Const(0)
+        takes_own = register(m, apart & on_map, "takes_own")
+        on_map = register(m, on_map, "inside")
+        first, *others = (
             named(m, Mux(on_map, value, self.fill), f"shared{index}")
             for index, value in enumerate(chosen)
-        ]
+        )
+
+        def shared(value: Value, index: int) -> list[Value]:
+            return self._copies(m, register(m, value, f"value{index}"), f"value{index}")
+
+        columns = [shared(Mux(apart, 0, value), n) for n, value in enumerate(others, 1)]
         if not spec.depthwise:
-            return [[register(m, v, f"value{n}") for n, v in enumerate(shared)]] * spec.lanes
-        apart = register(m, self.action != Action.CONVOLVE, "apart")
-        others = [register(m, Mux(apart, 0, v), f"value{n}") for n, v in enumerate(shared) if n]
-        return [
-            [register(m, Mux(apart & on_map, own, shared[0]), f"lane{lane}_value"), *others]
-            for lane, own in enumerate(self.word)
+            return list(map(list, zip(shared(first, 0), *columns, strict=True)))
+        wait = spreading(spec)
+        first = delayed(m, first, wait, "first")
+        word, choices = delayed(m, self.word, wait, "word"), self._copies(m, takes_own, "takes_own")
+        own = [
+            register(m, Mux(choices[lane], word[lane], first), f"lane{lane}_value")
+            for lane in range(spec.lanes)
         ]
+        return list(map(list, zip(own, *columns, strict=True)))

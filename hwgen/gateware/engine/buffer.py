@@ -2,11 +2,14 @@
 
 from typing import Protocol
 
-from amaranth import Module, Signal
+from amaranth import Module, Mux, Signal
 from amaranth.lib import wiring
+from amaranth.lib.memory import ReadPort as MemoryRead
+from amaranth.lib.memory import WritePort as MemoryWrite
 from amaranth.lib.wiring import In, Out
 
 from hwgen.gateware.component import Component
+from hwgen.gateware.engine.spec import EngineSpec
 from hwgen.gateware.memory import buffer_memory
 from hwgen.gateware.registers import register
 
@@ -19,41 +22,100 @@ class WritePort(Protocol):
     data: Signal
 
 
-def write_port_of(address_bits: int, width: int) -> wiring.Signature:
-    return wiring.Signature({"enable": Out(1), "address": Out(address_bits), "data": Out(width)})
+def write_port_of(address_bits: int, width: int, parts: int = 1) -> wiring.Signature:
+    """Each of the word's `parts` has its own bit of `enable`."""
+    members = {"enable": Out(parts), "address": Out(address_bits), "data": Out(width)}
+    return wiring.Signature(members)
+
+
+def loaded_port_of(spec: EngineSpec, address_bits: int, width: int) -> wiring.Signature:
+    """That of a `LoadedBuffer`."""
+    return write_port_of(address_bits, width, spec.words_of(width) if spec.narrow else 1)
 
 
 class Buffer(Component):
-    """A memory with one port for writing and one for reading.
+    """A memory whose words have equal `parts`, each with its own bit of `write.enable`.
 
-    `data` is the word at the `address` of 2 cycles before, unless that was being written.
+    `data` is the word at the `address` of 2 cycles before, unless that was being written. One of
+    those cycles is a register for the word or, in a `lean` buffer, for the address. A buffer with
+    a `single_port` is lean, and loses the read of any cycle in which it is written.
     """
 
     write: WritePort  # in
     address: Signal  # in
     data: Signal  # out
 
-    def __init__(self, *, width: int, words: int) -> None:
-        self._words, bits = words, max(1, (words - 1).bit_length())
-        super().__init__(
-            {"write": In(write_port_of(bits, width)), "address": In(bits), "data": Out(width)}
-        )
+    def __init__(
+        self,
+        *,
+        width: int,
+        words: int,
+        parts: int = 1,
+        lean: bool = False,
+        single_port: bool = False,
+    ) -> None:
+        self._words, self._lean, self._single_port = words, lean or single_port, single_port
+        bits = max(1, (words - 1).bit_length())
+        write = In(write_port_of(bits, width, parts))
+        super().__init__({"write": write, "address": In(bits), "data": Out(width)})
 
     @property
     def latency(self) -> int:
         return 2
 
     def elaborate(self, platform: object) -> Module:
-        m = Module()
+        m, given, width = Module(), self.write, len(self.data)
         m.submodules.words = words = buffer_memory(
-            width=len(self.data), words=self._words, style="auto"
+            width=width, words=self._words, style="huge" if self._single_port else "auto"
         )
-        write, read = words.write_port(), words.read_port()
+        write = words.write_port(granularity=width // len(given.enable))
+        read = words.read_port()
+        m.d.comb += [write.en.eq(given.enable), write.data.eq(given.data)]
+        if self._single_port:
+            self._share_port(m, write, read)
+        else:
+            address = register(m, self.address, "wanted") if self._lean else self.address
+            m.d.comb += [write.addr.eq(given.address), read.addr.eq(address)]
+        m.d.comb += self.data.eq(read.data if self._lean else register(m, read.data, "fetched"))
+        return m
+
+    def _share_port(self, m: Module, write: MemoryWrite, read: MemoryRead) -> None:
+        given = self.write
+        address = register(m, Mux(given.enable.any(), given.address, self.address), "wanted")
         m.d.comb += [
-            write.en.eq(self.write.enable),
-            write.addr.eq(self.write.address),
-            write.data.eq(self.write.data),
-            read.addr.eq(self.address),
-            self.data.eq(register(m, read.data, "fetched")),
+            write.addr.eq(address),
+            write.en.eq(register(m, given.enable, "writing")),
+            write.data.eq(register(m, given.data, "written")),
+            read.addr.eq(address),
+            read.en.eq(~write.en.any()),
         ]
+
+
+class LoadedBuffer(Component):
+    """A `Buffer` that the loader fills. In a narrow engine, each of the image's words goes
+    straight into a memory of its own, so that no register has to gather an entry."""
+
+    write: WritePort  # in
+    address: Signal  # in
+    data: Signal  # out
+
+    def __init__(self, spec: EngineSpec, *, width: int, words: int) -> None:
+        self._spec, self._words, bits = spec, words, max(1, (words - 1).bit_length())
+        write = In(loaded_port_of(spec, bits, width))
+        super().__init__({"write": write, "address": In(bits), "data": Out(width)})
+
+    def elaborate(self, platform: object) -> Module:
+        m, spec = Module(), self._spec
+        column_bits = spec.word_bits if spec.narrow else len(self.data)
+        for index in range(len(self.write.enable)):
+            own = slice(index * column_bits, (index + 1) * column_bits)
+            column = Buffer(width=len(self.data[own]), words=self._words, lean=spec.narrow)
+            m.submodules[f"column{index}"] = column
+            m.d.comb += [
+                column.write.enable.eq(self.write.enable[index]),
+                column.write.address.eq(self.write.address),
+                column.write.data.eq(self.write.data[own]),
+                column.address.eq(self.address),
+                self.data[own].eq(column.data),
+            ]
         return m

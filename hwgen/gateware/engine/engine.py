@@ -1,19 +1,22 @@
 """The engine as a whole."""
 
+from functools import lru_cache
+
 from amaranth import Module, Mux, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.data import View
 from amaranth.lib.wiring import In, Out
 
 from hwgen.gateware.component import Component
-from hwgen.gateware.engine.array import WindowSums, array_latency
-from hwgen.gateware.engine.buffer import Buffer
+from hwgen.gateware.engine.array import WindowSums, array_latency, spreading
+from hwgen.gateware.engine.buffer import Buffer, LoadedBuffer
 from hwgen.gateware.engine.finisher import Finisher, finisher_latency
 from hwgen.gateware.engine.loader import Loader
 from hwgen.gateware.engine.mover import Mover
 from hwgen.gateware.engine.readers import ADDRESS_BITS, AXI_READ, AxiRead, AxiReader, RomReader
 from hwgen.gateware.engine.spec import WORD_BITS, Action, EngineSpec
 from hwgen.gateware.engine.walker import Walker
+from hwgen.gateware.loops import wrapping_counter
 from hwgen.gateware.registers import delayed, pulse_chain, register
 from hwgen.gateware.rom import RomPort
 
@@ -23,6 +26,23 @@ MOVING_OVERHEAD = {Action.RECEIVE: 3, Action.SEND: 8}
 def overhead(spec: EngineSpec, action: Action) -> int:
     """The cycles from taking one instruction to taking the next, besides its steps and pauses."""
     return MOVING_OVERHEAD.get(action, 2 + array_latency(spec) + finisher_latency(spec))
+
+
+@lru_cache(maxsize=64)
+def writing_delay(spec: EngineSpec) -> int:
+    """From a window's last step to the step that has to wait, if activations have a single port."""
+    return array_latency(spec) + finisher_latency(spec) - 1
+
+
+def _feed(m: Module, words: stream.Interface, image: stream.Interface) -> None:
+    """A narrow loader takes each of the `words` in parts."""
+    parts = len(words.payload) // len(image.payload)
+    part = wrapping_counter(m, parts, image.valid & image.ready, "part") if parts > 1 else 0
+    m.d.comb += [
+        image.payload.eq(words.payload.word_select(part, len(image.payload))),
+        image.valid.eq(words.valid),
+        words.ready.eq(image.ready & (part == parts - 1)),
+    ]
 
 
 class Engine(Component):
@@ -68,9 +88,14 @@ class Engine(Component):
         m.submodules.mover = mover = Mover(spec)
         m.submodules.array = array = WindowSums(spec)
         m.submodules.finisher = finisher = Finisher(spec)
-        m.submodules.weights = weights = Buffer(width=spec.row.size, words=1 << spec.row_bits)
+        m.submodules.weights = weights = LoadedBuffer(
+            spec, width=spec.row.size, words=1 << spec.row_bits
+        )
         m.submodules.activations = activations = Buffer(
-            width=spec.word.size, words=spec.activation_words
+            width=spec.word.size,
+            words=spec.activation_words,
+            lean=spec.narrow,
+            single_port=spec.single_port,
         )
         self._read_image(m, loader)
         wiring.connect(m, loader.weights, weights.write)
@@ -80,7 +105,7 @@ class Engine(Component):
         start = Signal()
         retires = Signal()
         takes = loader.instructions.valid & ~busy
-        instruction = register(m, loader.instructions.payload, "instruction", enable=takes)
+        instruction = loader.instructions.payload
         bank = register(m, loader.bank, "bank", enable=takes)
         computes = register(m, instruction.rows != 0, "computes")
         multiplies = walker.stepping & computes
@@ -108,12 +133,12 @@ class Engine(Component):
             loader.idle.eq(~busy),
             walker.walk.eq(instruction.walk),
             walker.start.eq(start),
-            walker.advance.eq(mover.advance),
+            walker.advance.eq(mover.advance & ~(finisher.completing & spec.single_port)),
             activations.address.eq(register(m, read, "read")),
             activations.write.enable.eq(finisher.complete | mover.complete),
             activations.write.address.eq(target),
             activations.write.data.eq(Mux(computes, finisher.word, mover.word)),
-            weights.address.eq(delayed(m, Mux(bank, ~row, row), 2, "row")),
+            weights.address.eq(delayed(m, Mux(bank, ~row, row), 2 + spreading(spec), "row")),
             array.action.eq(instruction.action),
             array.fill.eq(instruction.fill),
             array.stepping.eq(multiplies),
@@ -123,7 +148,7 @@ class Engine(Component):
             array.word.eq(activations.data),
             array.row.eq(weights.data),
             finisher.sums.eq(array.sums),
-            finisher.finished.eq(array.finished),
+            finisher.finishing.eq(array.finishing),
             finisher.clamp.eq(instruction.clamp),
             finisher.bank.eq(bank),
             mover.action.eq(instruction.action),
@@ -144,12 +169,12 @@ class Engine(Component):
         if self._rom_words:
             m.submodules.reader = rom = RomReader(words=self._rom_words)
             wiring.connect(m, rom.image, wiring.flipped(self.image))
-            wiring.connect(m, rom.o, loader.image)
+            _feed(m, rom.o, loader.image)
             m.d.sync += self.image_error.eq(loader.error)
         else:
             m.submodules.reader = bus = AxiReader()
             wiring.connect(m, bus.axi, wiring.flipped(self.axi))
-            wiring.connect(m, bus.o, loader.image)
+            _feed(m, bus.o, loader.image)
             m.d.comb += bus.base.eq(self.image_address)
             m.d.sync += self.image_error.eq(loader.error | bus.error)
 

@@ -1,14 +1,30 @@
 """Takes the image apart, one record ahead of the instruction that runs."""
 
-from amaranth import Cat, Module, Mux, Signal
+from functools import lru_cache
+
+from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.hdl import ValueLike
 from amaranth.lib import stream
+from amaranth.lib.data import View
 from amaranth.lib.wiring import In, Out
 
 from hwgen.gateware.component import Component
-from hwgen.gateware.engine.buffer import WritePort, write_port_of
-from hwgen.gateware.engine.spec import TABLE_INDEX_BITS, WORD_BITS, Action, EngineSpec, words_of
+from hwgen.gateware.engine.buffer import WritePort, loaded_port_of
+from hwgen.gateware.engine.spec import (
+    TABLE_ENTRY_BITS,
+    TABLE_INDEX_BITS,
+    WORD_BITS,
+    Action,
+    EngineSpec,
+)
+from hwgen.gateware.memory import buffer_memory
 from hwgen.gateware.registers import register
+
+
+@lru_cache(maxsize=64)
+def handover_cycles(spec: EngineSpec) -> int:
+    """Those in which a narrow engine neither computes nor loads, before each instruction."""
+    return spec.narrow * (spec.words_of(spec.instruction.size) + 1)
 
 
 class Loader(Component):
@@ -22,7 +38,7 @@ class Loader(Component):
 
     image: stream.Interface  # in: the image's words, over and over
     idle: Signal  # in: no instruction is running
-    instructions: stream.Interface  # out
+    instructions: stream.Interface  # out: the payload holds from being taken until `idle`
     bank: Signal  # out: the half, or the end, that is being filled
     weights: WritePort  # out
     constants: WritePort  # out
@@ -31,15 +47,15 @@ class Loader(Component):
 
     def __init__(self, spec: EngineSpec) -> None:
         self._spec = spec
-        tables = {"tables": Out(write_port_of(TABLE_INDEX_BITS, WORD_BITS))}
+        tables = {"tables": Out(loaded_port_of(spec, TABLE_INDEX_BITS, 2 * TABLE_ENTRY_BITS))}
         super().__init__(
             {
-                "image": In(stream.Signature(WORD_BITS)),
+                "image": In(stream.Signature(spec.word_bits)),
                 "instructions": Out(stream.Signature(spec.instruction)),
                 "idle": In(1),
                 "bank": Out(1),
-                "weights": Out(write_port_of(spec.row_bits, spec.row.size)),
-                "constants": Out(write_port_of(spec.beat_bits + 1, spec.constants.size)),
+                "weights": Out(loaded_port_of(spec, spec.row_bits, spec.row.size)),
+                "constants": Out(loaded_port_of(spec, spec.beat_bits + 1, spec.constants.size)),
                 **(tables if spec.lookup else {}),
                 "error": Out(1),
             }
@@ -53,91 +69,110 @@ class Loader(Component):
         word = register(m, self.image.payload, "word", enable=self.image.ready)
         with m.If(self.image.ready):
             m.d.sync += present.eq(self.image.valid)
-        takes = present & wants
-        checksum = Signal(WORD_BITS, init=spec.identity)
-        with m.If(takes):
-            m.d.sync += checksum.eq(checksum.rotate_left(1) + word)
+        checksum = Signal(spec.checksum_bits, init=spec.identity)
+        quarter = Signal(range(max(2, WORD_BITS // spec.word_bits)))
+        aligned = quarter.all() if spec.narrow else Const(1)
+        with m.If(present & wants):
+            m.d.sync += checksum.eq(checksum.rotate_left(spec.checksum_rotation) + word)
+            m.d.sync += quarter.eq(quarter + 1)
 
-        # An entry of a buffer is gathered from several words, and written in the next cycle.
-        instruction_words = spec.instruction_words
-        row_words, constant_words = words_of(spec.row.size), spec.constant_words
-        gathered = Signal(max(row_words, constant_words) * WORD_BITS, reset_less=True)
-        place = Signal(range(max(row_words, constant_words, instruction_words) + 1))
-        entry = Signal(max(spec.row_bits, spec.beat_bits, TABLE_INDEX_BITS * spec.lookup) + 1)
-        for index in range(len(gathered) // WORD_BITS):
-            with m.If(place == index):
-                m.d.sync += gathered.word_select(index, WORD_BITS).eq(word)
-        written = register(m, entry, "written")
         ports = [self.weights, self.constants, *([self.tables] if spec.lookup else [])]
+        instruction_words, row_words = map(spec.words_of, (spec.instruction.size, spec.row.size))
+        entry_words = max(spec.words_of(len(port.data)) for port in ports)
+        place = Signal(range(max(entry_words, instruction_words) + 1))
+        entry = Signal(max(spec.row_bits, spec.beat_bits, TABLE_INDEX_BITS * spec.lookup))
+        gathered = self._gathered(m, word, place, entry_words)
+        written = register(m, entry, "written")
         for port in ports:
             m.d.sync += port.enable.eq(0)
             m.d.comb += port.data.eq(gathered)
         m.d.comb += [
-            self.weights.address.eq(Mux(self.bank, ~written, written)),
+            self.weights.address.eq(register(m, Mux(self.bank, ~entry, entry), "row")),
             self.constants.address.eq(Cat(written[: spec.beat_bits], self.bank)),
         ]
         if spec.lookup:
             m.d.comb += self.tables.address.eq(written)
-        coming = Signal(instruction_words * WORD_BITS, reset_less=True)
-        m.d.comb += self.instructions.payload.eq(coming)
-        instruction = self.instructions.payload
+        reading, copying = Signal(name="reading"), Signal(name="copying")
+        instruction = self._instruction(m, word, place, reading, copying)
         last_row = register(m, (instruction.rows - 1)[: len(entry)], "last_row")
         is_wide = register(m, instruction.action == Action.CONVOLVE, "is_wide")
+        has_payload = instruction.rows != 0
         free_rows = Signal(spec.row_bits + 1)  # less 1, so the top bit means none
+        checked = "HAND_OVER" if spec.narrow else "OFFER"
 
         def fill(port: WritePort, last_place: ValueLike, last_entry: ValueLike, then: str) -> None:
             m.d.comb += wants.eq(1)
             with m.If(present):
                 m.d.sync += place.eq(place + 1)
+                if spec.narrow:
+                    m.d.sync += port.enable.eq(Cat(place == n for n in range(len(port.enable))))
                 with m.If(place == last_place):
-                    m.d.sync += [place.eq(0), entry.eq(entry + 1), port.enable.eq(1)]
+                    m.d.sync += [place.eq(0), entry.eq(entry + 1)]
+                    if not spec.narrow:
+                        m.d.sync += port.enable.eq(1)
                     with m.If(entry == last_entry):
                         m.d.sync += entry.eq(0)
                         m.next = then
 
+        def passes_check() -> Value:
+            """In the cycle of the last check word, unless that is wrong."""
+            wrong = present & (word != checksum[: spec.word_bits])
+            m.d.comb += wants.eq(1)
+            with m.If(wrong):
+                m.d.sync += self.error.eq(1)
+            if not spec.narrow:
+                return present
+            last = present & aligned & (place != 0)
+            with m.If(present):
+                m.d.sync += place.eq(~last)
+            return last
+
         with m.FSM(name="part"):
             with m.State("LENGTH"):
                 m.d.comb += wants.eq(1)
-                with m.If(present):
+                with m.If(present & aligned):
                     m.next = "INSTRUCTION"
             with m.State("INSTRUCTION"):
-                m.d.comb += wants.eq(1)
+                m.d.comb += [wants.eq(1), reading.eq(present)]
                 with m.If(present):
-                    m.d.sync += [coming.eq(Cat(coming[WORD_BITS:], word)), place.eq(place + 1)]
+                    m.d.sync += place.eq(place + 1)
                     with m.If(place == instruction_words - 1):
                         m.d.sync += place.eq(0)
                         m.next = "FIRST_CHECK"
-            with m.State("FIRST_CHECK"):
-                m.d.comb += wants.eq(1)
-                with m.If(present):
-                    with m.If(word != checksum):
-                        m.next = "FAILED"
-                    with m.Elif(instruction.rows == 0):
-                        m.next = "OFFER"
-                    if spec.lookup:
-                        with m.Elif(instruction.has_tables):
-                            m.next = "WAIT"
-                    with m.Else():
-                        m.next = "CONSTANTS"
+            with m.State("FIRST_CHECK"), m.If(passes_check()):
+                with m.If(~has_payload):
+                    m.next = checked
+                if spec.lookup:
+                    with m.Elif(instruction.has_tables):
+                        m.next = "WAIT"
+                with m.Else():
+                    m.next = "CONSTANTS"
             if spec.lookup:
                 with m.State("WAIT"), m.If(self.idle):
                     m.next = "TABLES"
                 with m.State("TABLES"):
-                    fill(self.tables, 0, (1 << TABLE_INDEX_BITS) - 1, "CONSTANTS")
+                    last_word = spec.words_of(len(self.tables.data)) - 1
+                    fill(self.tables, last_word, (1 << TABLE_INDEX_BITS) - 1, "CONSTANTS")
             with m.State("CONSTANTS"):
-                fill(self.constants, constant_words - 1, spec.beats - 1, "WEIGHTS")
+                last_word = spec.words_of(spec.constants.size) - 1
+                fill(self.constants, last_word, spec.beats - 1, "WEIGHTS")
             with m.State("WEIGHTS"), m.If(self.idle | ~free_rows[-1]):
                 last_place = Mux(is_wide, row_words - 1, spec.short_row_words - 1)
                 fill(self.weights, last_place, last_row, "SECOND_CHECK")
                 with m.If(present & (place == last_place)):
                     m.d.sync += free_rows.eq(free_rows - 1)
-            with m.State("SECOND_CHECK"):
-                m.d.comb += wants.eq(1)
-                with m.If(present & (word != checksum)):
-                    m.next = "FAILED"
-                with m.Elif(present):
+            with m.State("SECOND_CHECK"), m.If(passes_check()):
+                m.next = checked
+            if spec.narrow:
+                with m.State("HAND_OVER"), m.If(self.idle):
+                    m.d.comb += copying.eq(1)
+                    m.d.sync += place.eq(place + 1)
+                    with m.If(place == instruction_words - 1):
+                        m.d.sync += place.eq(0)
+                        m.next = "SETTLE"
+                with m.State("SETTLE"):
                     m.next = "OFFER"
-            with m.State("OFFER"):
+            with m.State("OFFER"), m.If(~self.error):
                 m.d.comb += self.instructions.valid.eq(1)
                 with m.If(self.instructions.ready):
                     m.d.sync += self.bank.eq(~self.bank)
@@ -146,6 +181,49 @@ class Loader(Component):
                     with m.If(instruction.ends_image):
                         m.d.sync += checksum.eq(spec.identity)
                         m.next = "LENGTH"
-            with m.State("FAILED"):
-                m.d.comb += self.error.eq(1)
+        with m.If(self.error):
+            m.d.comb += wants.eq(0)
         return m
+
+    def _gathered(self, m: Module, word: Value, place: Value, words: int) -> Value:
+        """An entry of a buffer, in the cycle after its last word. The first word clears the rest,
+        as a short row needs. A narrow engine's buffers take each word by itself."""
+        if self._spec.narrow:
+            return register(m, word, "passing").replicate(words)
+        parts = [Signal.like(word, name=f"gathered{n}") for n in range(words)]
+        for index, part in enumerate(parts):
+            with m.If(place == index):
+                m.d.sync += part.eq(word)
+            if self._spec.paired and index:
+                with m.Elif(place == 0):
+                    m.d.sync += part.eq(0)
+        return Cat(parts)
+
+    def _instruction(
+        self, m: Module, word: Value, place: Value, reading: Value, copying: Value
+    ) -> View:
+        """The one that is being loaded. In a narrow engine it waits in a memory, and the registers
+        of the fields that loading does not read are left out."""
+        spec = self._spec
+        count = spec.words_of(spec.instruction.size)
+        parts = [
+            register(m, word, f"coming{n}", enable=reading & (place == n)) for n in range(count)
+        ]
+        coming = spec.instruction(Cat(parts)[: spec.instruction.size])
+        if not spec.narrow:
+            taken = self.instructions.valid & self.instructions.ready
+            m.d.comb += self.instructions.payload.eq(register(m, coming, "running", enable=taken))
+            return coming
+        m.submodules.waiting = waiting = buffer_memory(width=len(word), words=count, style="block")
+        write, read = waiting.write_port(), waiting.read_port()
+        running = Signal(count * len(word), reset_less=True)
+        m.d.comb += [
+            write.en.eq(reading),
+            write.addr.eq(place),
+            write.data.eq(word),
+            read.addr.eq(place),
+            self.instructions.payload.eq(running),
+        ]
+        with m.If(register(m, copying, "arriving")):
+            m.d.sync += running.eq(Cat(running[len(word) :], read.data))
+        return coming

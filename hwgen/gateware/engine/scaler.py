@@ -1,56 +1,73 @@
 """A rescale whose constants, shift and rounding rule all arrive at run time.
 
-A stage's `Rescale` has one shift for all channels, which the weights decide. An engine cannot.
+A stage's `Rescale` has one shift for all channels, which the weights decide. An engine cannot, so
+it shares the products and their passes, and rounds in its own way.
 """
 
-from amaranth import Cat, Const, Module, Mux, Signal, signed
+from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
 from amaranth.lib.data import View
 from amaranth.lib.wiring import In, Out
 
 from hwgen.gateware.adder_tree import adder_tree, tree_levels
 from hwgen.gateware.component import Component
-from hwgen.gateware.engine.spec import EngineSpec, Rule
-from hwgen.gateware.products import BlockProduct
-from hwgen.gateware.registers import delayed, named, register
-from hwgen.gateware.rescale import saturate
+from hwgen.gateware.engine.spec import POINT, EngineSpec, Rule
+from hwgen.gateware.products import BlockProduct, ExactDigits
+from hwgen.gateware.registers import delayed, named, pulse_chain, register
+from hwgen.gateware.rescale import kept_for, sum_of_passes
 
-_FIRST_HALF = 1 << 30  # half a step of the first of two roundings
-_FINE_BITS = 3
+_STEPS_PER_CYCLE = 2
+"""Of the shifter, each of which takes one bit of the distance."""
 
 
-def scaler_product(spec: EngineSpec) -> BlockProduct:
-    operands = signed(spec.sum_bits), signed(spec.multiplier_bits)
-    return BlockProduct(*operands, spec.dsp_bits, registered=True)
+def scaler_product(spec: EngineSpec) -> BlockProduct | ExactDigits:
+    """Of a sum and the piece of a multiplier that one pass takes."""
+    if spec.scaler_blocks:
+        operands = signed(spec.sum_bits), signed(spec.piece_bits)
+        return BlockProduct(*operands, spec.dsp_bits, registered=True)
+    return ExactDigits(signed(spec.sum_bits), spec.piece_bits // 2)
 
 
 def scaler_latency(spec: EngineSpec) -> int:
-    return _product_latency(spec) + 6
+    return _product_latency(spec) + 1 + _shifter_latency(spec) + 2
+
+
+def _first_pass(spec: EngineSpec) -> int:
+    product = scaler_product(spec)
+    return spec.passes + product.latency + tree_levels(len(product.outline()))
 
 
 def _product_latency(spec: EngineSpec) -> int:
-    product = scaler_product(spec)
-    return 1 + product.latency + tree_levels(len(product.outline()))
+    return _first_pass(spec) + spec.passes
+
+
+def _shifter_latency(spec: EngineSpec) -> int:
+    return -(-spec.shift_bits // _STEPS_PER_CYCLE)
 
 
 class Scaler(Component):
     """Add a channel's bias to a sum, multiply, shift and round, add the zero point and clamp.
 
-    Takes one sum per cycle, with its `channel`. `clamp` must hold until the result is out.
+    The channel's `constants` come in `passes` parts, one per cycle from `start` on, and `total`
+    comes with the last. `clamp` must hold until the result is out, `latency` after `start`.
     """
 
+    start: Signal  # in
+    constants: View  # in
     total: Signal  # in
-    channel: View  # in
     clamp: View  # in
     result: Signal  # out
+    done: Signal  # out: `result` is that of a `start`
 
     def __init__(self, spec: EngineSpec) -> None:
         self._spec = spec
         super().__init__(
             {
+                "start": In(1),
+                "constants": In(spec.part),
                 "total": In(signed(spec.sum_bits)),
-                "channel": In(spec.channel),
                 "clamp": In(spec.clamp),
                 "result": Out(spec.value),
+                "done": Out(1),
             }
         )
 
@@ -59,40 +76,73 @@ class Scaler(Component):
         return scaler_latency(self._spec)
 
     def elaborate(self, platform: object) -> Module:
-        m, spec, channel = Module(), self._spec, self.channel
-        biased = register(m, self.total + channel.bias, "biased", shape=self.total.shape())
-        multiplier = register(m, channel.multiplier, "multiplier")
-        terms = scaler_product(spec).terms(m, biased, multiplier, "piece")
-        product = adder_tree(m, sorted(terms, key=lambda term: term.shift), "product").value
-        rule = delayed(m, channel.rule, _product_latency(spec), "rule")
-        shift = delayed(m, channel.shift, _product_latency(spec) + 1, "shift")
+        m, spec, passes = Module(), self._spec, self._spec.passes
+        due = pulse_chain(m, self.start, self.latency, "due")
+        m.d.comb += self.done.eq(due[-1])
+        shares = [self.constants.share]
+        for age in range(1, passes):
+            shares.insert(0, register(m, shares[0], f"share_{age}"))
+        channel = named(m, Cat(shares), "channel", spec.channel)
 
-        # After this nudge, every rule but the floor is to round half up.
-        nudge = Signal(signed(32))
-        with m.If(rule == Rule.TWICE):
-            m.d.comb += nudge.eq(Mux(product[-1], -_FIRST_HALF, _FIRST_HALF))
-        with m.Elif((rule == Rule.HALF_AWAY) & product[-1]):
-            m.d.comb += nudge.eq(-1)
-        nudged = register(m, product + nudge, "nudged")
+        product, whole = scaler_product(spec), due[passes - 1 :]
+        biased = named(m, self.total + channel.bias, "sum", self.total.shape())
+        biased = kept_for(m, biased, 1, whole, passes, "biased")
+        piece = delayed(m, self.constants.piece, passes, "piece")
+        terms = sorted(product.terms(m, biased, piece, "product"), key=lambda term: term.shift)
+        scaled = sum_of_passes(
+            m,
+            adder_tree(m, terms, "addend"),
+            Const(0, signed(1)),
+            first=due[_first_pass(spec)],
+            passes=passes,
+            pass_bits=spec.piece_bits,
+            shape=signed(spec.sum_bits + spec.piece_bits + 1),
+            name="product",
+        )
+        wait = _product_latency(spec) - passes + 1
+        rule = kept_for(m, channel.rule, wait, whole, passes, "rule")
+        shift = kept_for(m, channel.shift, wait + 1, whole, passes, "shift")
+        halves, up = self._rounded(m, scaled, rule, shift)
 
-        # One bit is kept below the point. Whatever passes `kept` bits is clamped in any case.
-        doubled = named(m, nudged.shift_left(1), "doubled")
-        coarse_shift = Cat(Const(0, _FINE_BITS), shift[_FINE_BITS:])
-        coarse = register(m, doubled >> coarse_shift, "coarse")
-        fine_shift = register(m, shift[:_FINE_BITS], "fine_shift")
-        kept = spec.value_bits + 4
-        near = saturate(coarse, kept + 2**_FINE_BITS)
-        near = named(m, near, "near", signed(kept + 2**_FINE_BITS))
-        fine = register(m, near >> fine_shift, "fine")
-        halves = register(m, saturate(fine, kept), "halves", shape=signed(kept))
-
-        up = halves[0] & delayed(m, rule != Rule.FLOOR, 4, "rounds")
-        if spec.ties:
-            dropped = Cat(doubled[bit] & (shift > bit) for bit in range(min(len(doubled), 63)))
-            exact = delayed(m, register(m, dropped, "dropped") == 0, 2, "exact")
-            to_even = delayed(m, rule == Rule.HALF_EVEN, 4, "to_even")
-            up &= ~(to_even & exact & ~halves[1])
         level = register(m, halves.shift_right(1) + self.clamp.zero_point + up, "level")
         low, high = self.clamp.low, self.clamp.high
         m.d.sync += self.result.eq(Mux(level < low, low, Mux(level > high, high, level)))
         return m
+
+    def _rounded(self, m: Module, scaled: Value, rule: Value, shift: Value) -> tuple[Value, Value]:
+        """The shifted product with one bit below the point, and whether to round it up.
+
+        `shift` comes a cycle after the others. Whatever passes `kept` bits is clamped in any case.
+        """
+        spec, negative = self._spec, scaled[-1]
+        kept, latency = spec.value_bits + 4, 1 + _shifter_latency(spec)
+        # After this nudge, to round twice is to round half up.
+        nudge = Mux(rule == Rule.TWICE, Mux(negative, -1, 1), 0)
+        upper = scaled.shift_right(POINT - 1)
+        value: Value = register(m, upper + nudge, "nudged", shape=signed(spec.scaled_bits))
+        inexact: Value = register(m, scaled[: POINT - 1].any(), "inexact")
+        beyond: Value = Const(0)
+        for count, bit in enumerate(reversed(range(spec.shift_bits)), 1):
+            inexact |= shift[bit] & value[: 1 << bit].any()
+            value = named(m, Mux(shift[bit], value.shift_right(1 << bit), value), f"shifted{bit}")
+            sign, top = value[-1], kept + (1 << bit) - 2
+            if len(dropped := value[:-1][min(top, len(value) - 1) :]):
+                beyond |= dropped != sign.replicate(len(dropped))
+            value = Cat(value[:-1][:top], sign).as_signed()
+            if bit and count % _STEPS_PER_CYCLE == 0:
+                value, shift = register(m, value, f"value{bit}"), register(m, shift, f"shift{bit}")
+                beyond = register(m, beyond, f"beyond{bit}")
+                inexact = register(m, inexact, f"inexact{bit}")
+        value = named(m, value, "near", signed(kept))
+        # The two top bits alone put it beyond any clamp.
+        far = Cat(value[:-3], Mux(beyond, (~value[-1]).replicate(2), value[-3:-1]), value[-1])
+        halves = register(m, far.as_signed(), "halves")
+        exact = register(m, ~inexact, "exact")
+        return halves, halves[0] & self._goes_up(m, rule, halves, exact, latency)
+
+    def _goes_up(self, m: Module, rule: Value, halves: Value, exact: Value, wait: int) -> Value:
+        down = delayed(m, rule == Rule.FLOOR, wait, "floors")
+        down |= exact & halves[-1] & delayed(m, rule == Rule.HALF_AWAY, wait, "goes_away")
+        if self._spec.ties:
+            down |= exact & ~halves[1] & delayed(m, rule == Rule.HALF_EVEN, wait, "goes_to_even")
+        return ~down

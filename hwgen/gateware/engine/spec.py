@@ -5,7 +5,10 @@ instruction and a check word. One that computes goes on with its tables if it ha
 constants of its channels, its rows of weights, and a second check word.
 
 A check word equals the running sum before it. The sum starts from the engine's identity, and for
-each word it is rotated left by one bit before the word is added.
+each word it is rotated left before the word is added.
+
+A narrow engine reads each 64 bits as four words, lowest first, and all of the above is in those.
+Its checks are two words, which hold all bits of the sum, and as many more as fill 64 bits.
 """
 
 import hashlib
@@ -15,14 +18,17 @@ from enum import IntEnum
 from amaranth import Shape, signed
 from amaranth.lib.data import ArrayLayout, StructLayout
 
-WORD_BITS = 64
+WORD_BITS, NARROW_WORD_BITS = 64, 16
 BURST_WORDS = 16
 TABLE_INDEX_BITS, TABLE_ENTRY_BITS = 8, 32
 SHIFT_BITS = 6
+POINT = 31
+"""Every product is shifted by so many bits, and then by its channel's `shift`."""
+
 LOOPS = ("row", "column", "kernel_row", "kernel_column", "channel")
 """Outermost first. The last three make up one window."""
 
-_IMAGE_FORMAT = 1
+_IMAGE_FORMAT = 2
 
 
 class Action(IntEnum):
@@ -59,6 +65,11 @@ class EngineSpec:
     activations holds `lanes` channels of one position. Two instructions in a row share the
     `weight_rows`. `depthwise`, `maximum`, `lookup` and `ties` say which units exist. With `seams`,
     the map that an instruction reads may lie in two pieces.
+
+    A `paired` array does two products per multiplier. A scaler takes `passes` cycles for a result,
+    and multiplies in logic unless it has `scaler_blocks`, which are DSP blocks and for one pass.
+    Multipliers lie from -2 ** (`multiplier_bits` - 2) to 2 ** (`multiplier_bits` - 1). The loader
+    takes `word_bits` of the image at a time. Activations may lie in a memory with a `single_port`.
     """
 
     lanes: int
@@ -80,12 +91,33 @@ class EngineSpec:
     ties: bool
     dsp_bits: tuple[int, int]
     seams: bool = False
+    paired: bool = False
+    passes: int = 1
+    scaler_blocks: bool = True
+    word_bits: int = WORD_BITS
+    single_port: bool = False
+
+    @property
+    def narrow(self) -> bool:
+        """Whether it gives up speed of loading, and registers after its memories, for area."""
+        return self.word_bits < WORD_BITS
+
+    @property
+    def checksum_bits(self) -> int:
+        return 2 * self.word_bits - 1 if self.narrow else WORD_BITS
+
+    @property
+    def checksum_rotation(self) -> int:
+        return self.word_bits - 1 if self.narrow else 1
+
+    def words_of(self, bits: int) -> int:
+        return -(-bits // self.word_bits)
 
     @property
     def identity(self) -> int:
         """Tells an image for this engine from one for any other."""
         digest = hashlib.sha256(f"{_IMAGE_FORMAT} {self!r}".encode()).digest()
-        return int.from_bytes(digest[: WORD_BITS // 8]) | 1
+        return int.from_bytes(digest) % (1 << self.checksum_bits) | 1
 
     @property
     def value(self) -> Shape:
@@ -116,31 +148,48 @@ class EngineSpec:
     @property
     def short_row_words(self) -> int:
         """All actions but a convolution use only the weights of the first input."""
-        return words_of(self.lanes * self.weight_bits)
+        return self.words_of(self.lanes * self.weight_bits)
 
     @property
     def beats(self) -> int:
         """The cycles in which a word of sums goes through the scalers."""
-        return self.lanes // self.scalers
+        return self.lanes // self.scalers * self.passes
 
     @property
     def beat_bits(self) -> int:
         return max(1, (self.beats - 1).bit_length())
 
     @property
+    def piece_bits(self) -> int:
+        """Of a multiplier, in one pass: a signed number for DSP blocks, or else radix-4 digits."""
+        if self.scaler_blocks:
+            return self.multiplier_bits + 1
+        return 2 * -(-self.multiplier_bits // (2 * self.passes))
+
+    @property
+    def scaled_bits(self) -> int:
+        """Of a product, from one bit below its point. No channel's shift is greater."""
+        return self.sum_bits + self.multiplier_bits - (POINT - 1)
+
+    @property
+    def shift_bits(self) -> int:
+        return self.scaled_bits.bit_length()
+
+    @property
     def channel(self) -> StructLayout:
-        return StructLayout(
-            {
-                "bias": signed(self.sum_bits),
-                "multiplier": signed(self.multiplier_bits),
-                "shift": SHIFT_BITS,
-                "rule": Shape.cast(Rule).width,
-            }
-        )
+        """Its constants, besides the multiplier."""
+        rule = Shape.cast(Rule).width
+        return StructLayout({"bias": signed(self.sum_bits), "shift": self.shift_bits, "rule": rule})
+
+    @property
+    def part(self) -> StructLayout:
+        """What a scaler takes in each pass, from the low bits of its multiplier and channel up."""
+        share = -(-self.channel.size // self.passes)
+        return StructLayout({"piece": self.piece_bits, "share": share})
 
     @property
     def constants(self) -> ArrayLayout:
-        return ArrayLayout(self.channel, self.scalers)
+        return ArrayLayout(self.part, self.scalers)
 
     @property
     def clamp(self) -> StructLayout:
@@ -190,8 +239,5 @@ class EngineSpec:
 
     @property
     def instruction_words(self) -> int:
+        """Of 64 bits."""
         return words_of(self.instruction.size)
-
-    @property
-    def constant_words(self) -> int:
-        return words_of(self.constants.size)

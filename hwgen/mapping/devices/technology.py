@@ -14,6 +14,9 @@ _LUT_WORDS = 16
 WORDS_PER_CELL = 6.5
 """What a column of random bits takes beyond one LUT, its multiplexers included."""
 
+SPRAM_SHAPE = 16384, 16
+"""The words and bits of an iCE40's single-port RAM."""
+
 _ROM_BANKS = 8
 """The most that a ROM in logic looks up at once, before it picks one."""
 
@@ -58,7 +61,7 @@ class Technology:
     in the register that follows it.
     Where synthesis leaves `bare_dsp` blocks, without their own registers, those take flip-flops.
     With `slow_wires`, a signal with many readers across a large layer takes a cycle of its own.
-    `fabric` has the delays and cells of unrolled layers.
+    `fabric` has the delays and cells of unrolled layers. A board adds its `spram_blocks`.
     """
 
     dsp_bits: tuple[int, int]
@@ -74,6 +77,7 @@ class Technology:
     ram_register: bool = False
     bare_dsp: bool = False
     slow_wires: bool = False
+    spram_blocks: int = 0
     prices: Prices = Prices()
     fabric: Fabric = FABRICS["ecp5"]
 

@@ -1,49 +1,129 @@
-"""What an engine takes of a chip."""
+"""What an engine takes of a chip, and the forms of its datapath that are worth trying."""
 
-from hwgen.gateware.arrays import PlainArray
-from hwgen.gateware.engine.array import multiply_array, sums_of
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
+
+from hwgen.gateware.arrays.plain import sum_cost
+from hwgen.gateware.engine.array import multiply_array, spreading, sums_of
 from hwgen.gateware.engine.readers import AXI_QUEUE_WORDS, ROM_QUEUE_WORDS
 from hwgen.gateware.engine.scaler import scaler_latency, scaler_product
 from hwgen.gateware.engine.spec import (
+    NARROW_WORD_BITS,
     TABLE_ENTRY_BITS,
     TABLE_INDEX_BITS,
     WORD_BITS,
     EngineSpec,
 )
 from hwgen.mapping.devices.area import Area
-from hwgen.mapping.devices.technology import Technology, mux_cells
+from hwgen.mapping.devices.technology import SPRAM_SHAPE, Technology, mux_cells
 from hwgen.mapping.estimate import queue_area
+from hwgen.mapping.layout import ceil_div
 
-_LOADER = Area(logic_cells=330, flip_flops=170)
 _AXI_READER = Area(logic_cells=170, flip_flops=100)
+_SCALERS, _PASSES = (1, 2, 4, 8), (2, 4, 8)
+_USUAL_SUM_BITS = 32
+_SMALL_PART = 8000
+"""With fewer logic cells than this, an engine is narrow."""
+
+
+def variants(least: EngineSpec, technology: Technology, logic_cells: float) -> Iterator[EngineSpec]:
+    """The engines with the array's size of `least`, for a part with so many `logic_cells`."""
+    if logic_cells < _SMALL_PART:
+        bases = [replace(least, word_bits=NARROW_WORD_BITS)]
+        if least.word.size <= technology.spram_blocks * SPRAM_SHAPE[1]:
+            bases.append(replace(bases[0], single_port=True))
+    else:
+        bases = [replace(least, sum_bits=max(least.sum_bits, _USUAL_SUM_BITS))]
+        if multiply_array(paired := replace(bases[0], paired=True)).within_limits:
+            bases += [paired] * (least.lanes * least.fan_in > 16)
+    for spec in bases:
+        for scalers in (count for count in _SCALERS if count <= spec.lanes):
+            yield replace(spec, scalers=scalers)
+            yield replace(spec, scalers=scalers, scaler_blocks=False)
+        for passes in _PASSES:
+            yield replace(spec, scalers=1, passes=passes, scaler_blocks=False)
 
 
 def engine_area(spec: EngineSpec, technology: Technology, rom_words: int) -> Area:
-    def buffer(words: int, width: int) -> Area:
-        return technology.ram(words, width)[1] + Area(0, width)
-
-    word, sums = spec.word.size, sums_of(spec).size
-    area = buffer(spec.activation_words, word) + buffer(1 << spec.row_bits, spec.row.size)
-    area += buffer(2 << spec.beat_bits, spec.constants.size)
-
-    area += technology.area(multiply_array(spec).cost())
-    area += Area(word * (1 + spec.depthwise), word * (1 + spec.depthwise))
-    area += Area(sums * (3 + spec.lookup) + 3 * word * spec.maximum, 2 * sums)
-
-    wide = spec.sum_bits + spec.multiplier_bits
-    scaler = technology.area(PlainArray(scaler_product(spec)).cost())
-    scaler += Area(wide * (9 + 2 * spec.ties), wide * (4 + spec.ties) + 9 * scaler_latency(spec))
-    if spec.lookup:
-        scaler += (buffer(1 << TABLE_INDEX_BITS, TABLE_ENTRY_BITS) + Area(TABLE_ENTRY_BITS)) * 2
-    area += scaler * spec.scalers
-
+    area = _activations(spec, technology) + _datapath(replace(spec, activation_words=1), technology)
     walk, instruction = spec.walk.size, spec.instruction.size
-    area += Area(2.5 * walk, 2 * instruction + walk / 2)
-    area += Area(word + spec.value_bits * mux_cells(spec.lanes) + 150, 2 * word + 100)
-    area += _LOADER + Area(0, max(spec.row.size, spec.constants.size))
+    area += Area(1.6 * walk, walk / 2) + _registers(instruction * (2 - spec.narrow), technology)
+    word = spec.word.size
+    area += Area(word + spec.value_bits * mux_cells(spec.lanes) + 150, word + 100)
     if rom_words:
-        area += technology.rom(rom_words, WORD_BITS)[1]
-        area += queue_area(WORD_BITS, ROM_QUEUE_WORDS, technology)
+        source = technology.rom(rom_words, WORD_BITS)[1]
+        source += queue_area(WORD_BITS, ROM_QUEUE_WORDS, technology)
     else:
-        area += _AXI_READER + queue_area(WORD_BITS, AXI_QUEUE_WORDS, technology)
-    return technology.packed(area)
+        source = _AXI_READER + queue_area(WORD_BITS, AXI_QUEUE_WORDS, technology)
+    return replace(area, logic_cells=area.logic_cells * technology.packing[0]) + technology.packed(
+        source
+    )
+
+
+def _registers(bits: float, technology: Technology) -> Area:
+    """Flip-flops with no logic before them. Where a cell is both, each takes one."""
+    return Area(bits * bool(technology.packing[1]), bits)
+
+
+def _buffer(spec: EngineSpec, technology: Technology, words: int, width: int) -> Area:
+    held = (words - 1).bit_length() if spec.narrow else width * (not technology.ram_register)
+    return technology.ram(words, width)[1] + _registers(held, technology)
+
+
+def _loaded(spec: EngineSpec, technology: Technology, words: int, width: int) -> Area:
+    if not spec.narrow:
+        return _buffer(spec, technology, words, width)
+    columns = (min(spec.word_bits, width - low) for low in range(0, width, spec.word_bits))
+    address = _registers((words - 1).bit_length(), technology)
+    return sum((technology.ram(words, bits)[1] + Area(2, 1) for bits in columns), address)
+
+
+def _activations(spec: EngineSpec, technology: Technology) -> Area:
+    """Those that pass the single-port RAM count as block RAM, of which there is even less."""
+    width, banks = spec.word.size, ceil_div(spec.activation_words, SPRAM_SHAPE[0])
+    if spec.single_port and banks * ceil_div(width, SPRAM_SHAPE[1]) <= technology.spram_blocks:
+        return Area(spec.address_bits + width * mux_cells(banks), spec.address_bits + width)
+    return _buffer(spec, technology, spec.activation_words, width)
+
+
+@lru_cache(maxsize=4096)
+def _datapath(spec: EngineSpec, technology: Technology) -> Area:
+    area = _array(spec, technology) + _scaler(spec, technology) * spec.scalers
+    area += _loaded(spec, technology, 1 << spec.row_bits, spec.row.size)
+    area += _loaded(spec, technology, 2 << spec.beat_bits, spec.constants.size)
+    area += Area(sums_of(spec).size, sums_of(spec).size) + _registers(spec.word.size, technology)
+    area += Area(130 + 2 * spec.checksum_bits, 50 + spec.checksum_bits)
+    if spec.narrow:
+        waiting = Area(bram=1) + _registers(2 * spec.word_bits + 20, technology)
+        return area + waiting
+    gathered = max(spec.row.size, spec.constants.size)
+    return area + _registers(gathered + WORD_BITS, technology)
+
+
+def _array(spec: EngineSpec, technology: Technology) -> Area:
+    word, sums, slices = spec.word.size, sums_of(spec).size, spec.lanes // spec.fan_in
+    shared = spec.fan_in * spec.value_bits
+    area = technology.area(multiply_array(spec).cost())
+    area += Area(shared * (mux_cells(slices) + 1), shared) + Area(word, word) * spec.depthwise
+    area += _registers(spreading(spec) * (shared * spec.lanes / 4 + word), technology)
+    # Only the iCE40's adders leave room for a choice in their look-up tables.
+    restarting = sums * (technology.adder_cells > 0)
+    area += Area(sums + restarting + max(0, technology.adder_cells) * spec.lanes, sums)
+    return area + Area(2 * word * spec.lookup + 3 * word * spec.maximum + 30, 30)
+
+
+def _scaler(spec: EngineSpec, technology: Technology) -> Area:
+    bits, passes, latency = spec.sum_bits, spec.passes, scaler_latency(spec)
+    total, kept = bits + spec.piece_bits, spec.value_bits + 4
+    area = technology.area(sum_cost(scaler_product(spec), 1))
+    adding = total * (passes > 1 or not spec.scaler_blocks) + bits * (passes > 1)
+    area += Area(bits + adding, bits + total)
+    shifter = sum(min(spec.scaled_bits, kept + (1 << bit)) for bit in range(spec.shift_bits))
+    area += Area(spec.scaled_bits + 1.45 * shifter + 6 * kept, spec.scaled_bits + 5 * kept)
+    waiting = (2 * passes - 1) * spec.piece_bits + (passes - 1) * spec.part["share"].width
+    area += _registers(waiting + latency * (1 + 6 / passes) + 20, technology)
+    if spec.lookup:
+        table = _loaded(spec, technology, 1 << TABLE_INDEX_BITS, TABLE_ENTRY_BITS)
+        area += table * 2 + Area(2 * bits, bits)
+    return area

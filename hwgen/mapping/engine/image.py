@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from amaranth.lib.data import StructLayout
 
+from hwgen.gateware.engine.array import multiply_array
 from hwgen.gateware.engine.spec import (
     BURST_WORDS,
     LOOPS,
@@ -17,59 +18,81 @@ from hwgen.gateware.engine.spec import (
     EngineSpec,
     words_of,
 )
+from hwgen.gateware.products import ExactDigits
+from hwgen.mapping.engine.constants import constants_of
 from hwgen.mapping.engine.jobs import Job
 from hwgen.mapping.engine.schedule import Instruction, Schedule
 
-_MASK = (1 << WORD_BITS) - 1
 
-
-class RecordParts(NamedTuple):
-    """In words: a whole record, its instruction with the check word, and one row of weights."""
+class Record(NamedTuple):
+    """Lengths in words of 64 bits: in all, of the instruction with its check, and of one row."""
 
     words: int
     head: int
-    row: int
+    row: float
 
 
-def record_parts(step: Instruction, spec: EngineSpec) -> RecordParts:
-    head, constants, wide, short = _lengths(spec)
+def record_parts(step: Instruction, spec: EngineSpec) -> Record:
+    head, constants, wide, short, tables = _sizes(spec)
+    if not step.job:
+        return Record(head, head, 0)
     row = wide if step.action is Action.CONVOLVE else short
-    tables = step.has_tables << TABLE_INDEX_BITS
-    payload = tables + constants + step.rows * row + 1 if step.job else 0
-    return RecordParts(head + payload, head, row)
+    payload = _checked(step.has_tables * tables + constants + step.rows * row, spec)
+    return Record(head + payload, head, row * spec.word_bits / WORD_BITS)
+
+
+@lru_cache(maxsize=16)
+def _sizes(spec: EngineSpec) -> tuple[int, ...]:
+    """That of a head in words of 64 bits, and the others in the loader's words."""
+    return (
+        _checked(spec.words_of(spec.instruction.size), spec),
+        spec.beats * spec.words_of(spec.constants.size),
+        spec.words_of(spec.row.size),
+        spec.short_row_words,
+        spec.words_of(2 * TABLE_ENTRY_BITS) << TABLE_INDEX_BITS,
+    )
 
 
 def record_words(schedule: Schedule, spec: EngineSpec) -> list[int]:
     return [record_parts(step, spec).words for step in schedule.instructions]
 
 
-@lru_cache(maxsize=16)
-def _lengths(spec: EngineSpec) -> tuple[int, int, int, int]:
-    head, constants = spec.instruction_words + 1, spec.beats * spec.constant_words
-    return head, constants, words_of(spec.row.size), spec.short_row_words
-
-
 def image_words(schedule: Schedule, spec: EngineSpec) -> tuple[int, ...]:
-    steps, layout = schedule.instructions, spec.instruction
-    count = spec.instruction_words
-    words = [1 + sum(record_words(schedule, spec))]
-    checksum = _added(spec.identity, words[0])
+    steps, layout, size = schedule.instructions, spec.instruction, spec.word_bits
+    length = 1 + sum(record_words(schedule, spec))
+    words = _split(length, WORD_BITS, size)
+    checksum = _summed(spec.identity, words, spec)
     for step in steps:
         bits = _packed(layout, _fields(step, spec) | {"ends_image": step is steps[-1]})
-        parts = [[(bits >> (WORD_BITS * index)) & _MASK for index in range(count)]]
+        parts = [_split(bits, layout.size, size)]
         if step.job:
             parts.append(_payload(step, step.job, schedule, spec))
         for part in parts:
-            for word in part:
-                checksum = _added(checksum, word)
-            words += [*part, checksum]
-            checksum = _added(checksum, checksum)
-    assert len(words) == words[0] >= BURST_WORDS
-    return tuple(words)
+            checksum = _summed(checksum, part, spec)
+            words += part
+            for _ in range(_checked(len(part), spec) * WORD_BITS // size - len(part)):
+                words.append(checksum % (1 << size))
+                checksum = _summed(checksum, words[-1:], spec)
+    image = np.array(words, f"<u{size // 8}").view("<u8").tolist()
+    assert len(image) == length >= BURST_WORDS
+    return tuple(image)
 
 
-def _added(checksum: int, word: int) -> int:
-    return ((checksum << 1 & _MASK | checksum >> (WORD_BITS - 1)) + word) & _MASK
+def _checked(words: int, spec: EngineSpec) -> int:
+    """So many of the loader's words and their check, in words of 64 bits."""
+    return words_of((words + spec.words_of(spec.checksum_bits)) * spec.word_bits)
+
+
+def _split(number: int, bits: int, size: int) -> list[int]:
+    return [(number >> low) % (1 << size) for low in range(0, bits, size)]
+
+
+def _summed(checksum: int, words: list[int], spec: EngineSpec) -> int:
+    mask, left = (1 << spec.checksum_bits) - 1, spec.checksum_rotation
+    right = spec.checksum_bits - left
+    for word in words:
+        checksum = ((checksum << left | checksum >> right) + word) & mask
+    return checksum
 
 
 def _packed(layout: StructLayout, fields: Mapping[str, Any]) -> int:
@@ -115,16 +138,40 @@ def _fields(step: Instruction, spec: EngineSpec) -> dict[str, Any]:
 
 
 def _payload(step: Instruction, job: Job, schedule: Schedule, spec: EngineSpec) -> list[int]:
-    words = []
+    rows, excess = _rows(step, job, schedule), np.zeros(spec.lanes, np.int64)
+    if job.action is Action.CONVOLVE:
+        blocks = rows.reshape(-1, spec.fan_in, spec.lanes).transpose(0, 2, 1)
+        excess = multiply_array(spec).excess(blocks).sum(axis=0)
+    entries = [_constants(step, job, spec, excess), _bits(rows, spec.weight_bits)]
     if step.has_tables and job.tables is not None:
         # The array keeps the value that it read last in the low bits.
-        words += _entries([(job.tables[::-1].T, TABLE_ENTRY_BITS)])
-    columns = []
-    for name, field in spec.channel:
-        lanes = np.zeros(spec.lanes, np.int64)
-        lanes[: len(step.channels)] = getattr(job, str(name))[step.channels]
-        columns.append((lanes.reshape(spec.beats, spec.scalers), field.width))
-    return words + _entries(columns) + _entries([(_rows(step, job, schedule), spec.weight_bits)])
+        tables = np.pad(job.tables[::-1], ((0, 2 - len(job.tables)), (0, 0)))
+        entries.insert(0, _bits(tables.T, TABLE_ENTRY_BITS))
+    return [word for bits in entries for word in _words(bits, spec.word_bits)]
+
+
+def _constants(step: Instruction, job: Job, spec: EngineSpec, excess: np.ndarray) -> np.ndarray:
+    """The bits of each beat."""
+
+    def lanes(numbers: np.ndarray) -> np.ndarray:
+        return np.pad(numbers[step.channels], (0, spec.lanes - len(step.channels)))
+
+    def passes(bits: np.ndarray, field: str) -> np.ndarray:
+        bits = np.pad(bits, ((0, 0), (0, spec.passes * spec.part[field].width - len(bits[0]))))
+        return bits.reshape(-1, spec.scalers, spec.passes, spec.part[field].width)
+
+    found = constants_of(job, spec.value_bits)
+    multiplier, stored_bits = lanes(found.multiplier), spec.passes * spec.piece_bits
+    if not spec.scaler_blocks:
+        multiplier = ExactDigits(spec.value, stored_bits // 2).stored(multiplier.astype(object))
+    fields = {
+        "bias": lanes(found.bias) - excess,
+        "shift": np.minimum(lanes(found.shift), spec.scaled_bits),
+        "rule": lanes(job.rule),
+    }
+    channel = np.concatenate([_bits(fields[str(n)], field.width) for n, field in spec.channel], 1)
+    parts = [passes(_bits(multiplier, stored_bits), "piece"), passes(channel, "share")]
+    return np.concatenate(parts, axis=-1).transpose(0, 2, 1, 3).reshape(spec.beats, -1)
 
 
 def _rows(step: Instruction, job: Job, schedule: Schedule) -> np.ndarray:
@@ -143,9 +190,12 @@ def _rows(step: Instruction, job: Job, schedule: Schedule) -> np.ndarray:
     return rows.reshape(step.rows, fan_in * lanes)
 
 
-def _entries(fields: list[tuple[np.ndarray, int]]) -> list[int]:
-    """Each field is (entries, lanes) numbers and their width. Each entry starts a new word."""
-    planes = [(numbers[..., None] >> np.arange(width)) & 1 for numbers, width in fields]
-    bits = np.concatenate(planes, axis=-1).astype(np.uint8).reshape(len(planes[0]), -1)
-    bits = np.pad(bits, ((0, 0), (0, -bits.shape[1] % WORD_BITS)))
-    return np.packbits(bits.ravel(), bitorder="little").view("<u8").tolist()
+def _bits(numbers: np.ndarray, width: int) -> np.ndarray:
+    return ((numbers[..., None] >> np.arange(width)) & 1).astype(np.uint8)
+
+
+def _words(entries: np.ndarray, size: int) -> list[int]:
+    """The bits of each entry start a new word."""
+    bits = entries.reshape(len(entries), -1)
+    bits = np.pad(bits, ((0, 0), (0, -bits.shape[1] % size)))
+    return np.packbits(bits.ravel(), bitorder="little").view(f"<u{size // 8}").tolist()

@@ -13,13 +13,14 @@ from hwgen.gateware.engine.spec import Action, EngineSpec, Rule
 from hwgen.integer.program import Value
 from hwgen.integer.range import Range
 from hwgen.mapping.engine.bands import Bands, Task
+from hwgen.mapping.engine.constants import least_widths
 from hwgen.mapping.engine.jobs import Job
 from hwgen.mapping.engine.partition import Partition
 from hwgen.mapping.engine.placement import Placement
 from hwgen.mapping.engine.storage import Storage, Work
 from hwgen.mapping.layout import ceil_div
 
-_USUAL_WEIGHT_BITS, _USUAL_BITS = 8, 32
+_USUAL_WEIGHT_BITS = 8
 _USUAL_COUNT_BITS, _USUAL_POSITION_BITS = 10, 8
 _WORDS_PER_BLOCK = 512
 
@@ -102,8 +103,7 @@ class Schedule:
             scalers=scalers,
             value_bits=self.parts.bits,
             weight_bits=max([_USUAL_WEIGHT_BITS, *weights]),
-            sum_bits=max(_USUAL_BITS, *(job.sums.signed_bits for job in jobs)),
-            multiplier_bits=max(_USUAL_BITS, *(Range.of(j.multiplier).signed_bits for j in jobs)),
+            **least_widths(jobs, self.parts.bits),
             count_bits=max(max(step.counts) for step in steps).bit_length(),
             position_bits=max(job.window.span for job in jobs).bit_length(),
             activation_words=self.placement.words,

@@ -7,17 +7,16 @@ from dataclasses import dataclass, replace
 
 from hwgen.gateware.engine.spec import EngineSpec
 from hwgen.mapping.devices.area import Area
-from hwgen.mapping.engine.area import engine_area
+from hwgen.mapping.engine.area import engine_area, variants
 from hwgen.mapping.engine.assembly import Assembly
 from hwgen.mapping.engine.fusion import Fusion
 from hwgen.mapping.engine.image import record_words
 from hwgen.mapping.engine.schedule import Schedule, rounded_up
 from hwgen.mapping.engine.timing import Timing, timing_of
-from hwgen.mapping.fitting import overload
+from hwgen.mapping.fitting import limits_of, overload
 from hwgen.mapping.goal import Goal
 
 _POWERS = (1, 2, 4, 8, 16, 32, 64)
-_MOST_SCALERS = 8
 _NEARLY = 1.03
 """An engine that is this much slower than the fastest is taken if it is smaller."""
 
@@ -42,6 +41,7 @@ class Sizing:
         self._assembly, self._goal, self._beside = assembly, goal, assembly.area
         sizes = [(a, b) for a in _POWERS for b in _POWERS if b <= a and a * b <= budget]
         self._sizes = sorted(sizes, key=math.prod, reverse=True)
+        self._cells = limits_of(goal).logic_cells
         self._wholes: dict[tuple[int, int], list[Candidate]] = {}
 
     def cycles(self, candidate: Candidate) -> int:
@@ -102,9 +102,8 @@ class Sizing:
             schedule = Schedule(self._assembly.parts, *size)
             least = rounded_up(schedule.least_spec(1, self._goal.technology.dsp_bits))
             self._wholes[size] = [
-                self._candidate(schedule, replace(least, scalers=scalers, weight_rows=rows))
-                for scalers in _POWERS
-                if scalers <= min(least.lanes, _MOST_SCALERS)
+                self._candidate(schedule, replace(spec, weight_rows=rows))
+                for spec in variants(least, self._goal.technology, self._cells)
                 for rows in (least.weight_rows, 2 * least.weight_rows)
             ]
         return self._wholes[size]

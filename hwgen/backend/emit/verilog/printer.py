@@ -159,6 +159,9 @@ class _Printer:
 
     def _memory(self, key: str, memory: Memory) -> Iterator[str]:
         name, text, width, n = self._names.scope[key], self._text, memory.width, self._index
+        # No bitstream fills a single-port RAM, and the design uses no word of it before writing it.
+        unfilled = "huge" in str(memory.attributes.get("ram_style"))
+        yield from ["`ifndef SYNTHESIS"] * unfilled
         yield f"  initial begin : {self._names.claim(f'{name}_at_power_up')}"
         yield f"    integer {n};"
         for low in range(0, memory.depth, _LOOP_WORDS):
@@ -169,6 +172,7 @@ class _Printer:
             if value := value_of(memory.contents[word * width : (word + 1) * width]):
                 yield f"    {name}[{word}] = {literal(value, width)};"
         yield "  end"
+        yield from ["`endif"] * unfilled
 
         for clock, address, data, enables in memory.writes:
             for enable, part, bits in self._lanes(data, enables):
