@@ -26,7 +26,7 @@ _WIDTH = Literal[
     "weight_bits", "activation_bits", "weight_fraction_bits", "activation_fraction_bits"
 ]
 _FACTOR = Literal[
-    "inputs", "outputs", "groups", "kernel_rows", "kernel_columns", "pixels", "digit_bits"
+    "inputs", "outputs", "groups", "kernel_rows", "kernel_columns", "pixels", "digit_bits", "tile"
 ]
 _BITS = Mapping[_WIDTH, int | None]
 _RULES = tuple[tuple[str, _BITS], ...]

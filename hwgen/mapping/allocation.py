@@ -183,7 +183,7 @@ class Allocator:
 
         found = list(itertools.islice(filter(fits, self._choices[unit]), _SHORTLIST))
         for kind in self._kinds[unit]:
-            if kind[0].digit_bits:  # serial adders can be the cheapest even with many lanes
+            if kind[0].digit_bits or kind[0].tile:  # these can be the cheapest even with many lanes
                 found += itertools.islice(filter(fits, kind), _PROMISING)
         return min(found, key=price)
 

@@ -14,6 +14,9 @@ class Folding:
 
     With `digit_bits`, all weights are built into adders that take so many bits per cycle. The
     inputs and kernel positions are then those that the layer reads at once.
+
+    With `tile`, so many pixels of a row and all kernel columns are made together, by Winograd's
+    minimal filter.
     """
 
     inputs: int | None = None
@@ -23,3 +26,4 @@ class Folding:
     kernel_columns: int | None = None
     pixels: int | None = None
     digit_bits: int | None = None
+    tile: int | None = None

@@ -44,7 +44,7 @@ class Choice:
 
     Choices with another `order` go through the same work in another sequence. A `last_resort` is
     only taken where nothing else is fast enough. With `digit_bits`, its weights are serial adders.
-    `beat_pixels` is how many pixels arrive at once.
+    `beat_pixels` is how many pixels arrive at once, and `tile` how many a Winograd tile makes.
     """
 
     cycles: int
@@ -55,6 +55,7 @@ class Choice:
     last_resort: bool = False
     digit_bits: int = 0
     beat_pixels: int = 1
+    tile: int = 0
 
 
 @dataclass(frozen=True, eq=False)

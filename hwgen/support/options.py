@@ -177,6 +177,7 @@ class LayerOptions(WidthOptions, SparsityOptions, total=False):
     kernel_columns: Count
     pixels: Count
     digit_bits: Count
+    tile: Count
 
 
 class QuantizeOptions(FloatOptions, WriteOptions, WidthOptions, PruneOptions, total=False):

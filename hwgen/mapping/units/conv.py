@@ -32,7 +32,9 @@ from hwgen.mapping.units.sliding import (
     sliding_head,
     wider_beats,
 )
+from hwgen.mapping.units.tiled import TiledConv, tile_obstacle
 from hwgen.mapping.units.weights import Extent, Weights, matvec_of, weight_roms
+from hwgen.mapping.winograd import tile_sizes
 from hwgen.support.errors import InputError
 from hwgen.support.wording import counted
 
@@ -67,6 +69,10 @@ class ConvUnit(AccumulatingUnit):
         self._weights = Weights(conv.weights, self._size)
         self._serial = SerialConv(conv.weights, self._size, shape_of(self._seen))
         self._operands = cache(self._fit_operands)
+        assert self.finisher is not None
+        self._tiled = cache(
+            partial(TiledConv, conv, source, self.output, self._seen, self.finisher)
+        )
         self.kind = "conv"
         if conv.groups > 1 and inputs == 1:
             self.kind = "depthwise"
@@ -87,6 +93,11 @@ class ConvUnit(AccumulatingUnit):
                 f"Layer {self.layer!r} computes only the runs of {run} pixels that the next layer "
                 f"reads. Fold pixels by a divisor or a multiple of {run}, not by {wanted.pixels}."
             )
+        if wanted.tile is not None and (cause := tile_obstacle(self._conv, self._seen, wanted)):
+            raise InputError(
+                f"Layer {self.layer!r} cannot have tile = {wanted.tile}: {cause}. "
+                "Leave tile out, and hwgen chooses."
+            )
         if wanted.digit_bits is not None:
             self._serial.check(self.layer, wanted)
         self._wanted = wanted
@@ -95,7 +106,8 @@ class ConvUnit(AccumulatingUnit):
                 f"Layer {self.layer!r} cannot have that folding. Several groups at once need all "
                 f"{self._size.inputs} inputs and {self._size.outputs} outputs of each; with one "
                 "group at a time, choose inputs and outputs that divide those numbers. Several "
-                "pixels at once need all output channels, and at least a cycle for each pixel."
+                "pixels at once need all output channels. They, and a tile, need at least a cycle "
+                "for each pixel in every sum."
             )
 
     @property
@@ -127,6 +139,8 @@ class ConvUnit(AccumulatingUnit):
     def choices(self) -> list[Choice]:
         if self._wanted.digit_bits:
             return self.serial_choices()
+        if self._wanted.tile:
+            return [*self._tiled(self._wanted.tile).choices(self._wanted)]
         (height, width, channels), (rows, columns, outputs) = (
             self.inputs[0].shape,
             self.output.shape,
@@ -146,7 +160,11 @@ class ConvUnit(AccumulatingUnit):
                     found.append(replace(found[-1], order=_INPUTS_FIRST))
         values = self._conv, self.inputs[0], self.output
         waiting = [choice for choice in found if choice.cycles == height * width > 1]
-        return found + [wide for c in waiting for wide in wider_beats(c, *values, self._sweep(c))]
+        found += [wide for c in waiting for wide in wider_beats(c, *values, self._sweep(c))]
+        if self.is_free and not tile_obstacle(self._conv, self._seen, self._wanted):
+            sizes = (pixels for pixels in tile_sizes(self._conv.kernel[1]) if pixels <= columns)
+            found += [c for pixels in sizes for c in self._tiled(pixels).choices(self._wanted)]
+        return found
 
     def plan(self, choice: Choice, technology: Technology) -> Plan:
         if not choice.digit_bits:
@@ -165,6 +183,13 @@ class ConvUnit(AccumulatingUnit):
     def _with_array(self, choice: Choice, array: MultiplyArray, technology: Technology) -> Plan:
         assert self.finisher is not None
         fold, pixels = choice.folding
+        if choice.tile:
+            folding = Folding(fold.inputs, fold.outputs, 1, fold.kernel_rows, tile=choice.tile)
+            return replace(
+                self._tiled(choice.tile).plan(choice, array, technology),
+                summary=f"{self.shapes()}, {self._describe(choice)}",
+                foldings={self.layer: folding},
+            )
         missing = self._conv.bias - self._weights.excess(fold, array)
         matvec = matvec_of(
             array,
@@ -283,6 +308,8 @@ class ConvUnit(AccumulatingUnit):
     def _block(self, choice: Choice) -> tuple[Operands, int, int]:
         """What an array multiplies, and its inputs and outputs."""
         fold, _ = choice.folding
+        if choice.tile:
+            return self._tiled(choice.tile).operands, fold.terms, fold.outputs
         ragged = any(size % part for size, part in zip(self._size.sizes, fold.sizes, strict=True))
         return self._operands(ragged), fold.terms, fold.outputs
 
@@ -300,7 +327,7 @@ class ConvUnit(AccumulatingUnit):
             for field, part, size in zip(
                 fields(Extent), astuple(fold), self._size.sizes, strict=True
             )
-            if size > 1
+            if size > 1 and not (choice.tile and field.name == "kernel_columns")
         ]
         parts += [f"{pixels} pixels"] * (pixels > 1)
         parts += [f"{choice.beat_pixels} pixels per input beat"] * (choice.beat_pixels > 1)

@@ -57,7 +57,7 @@ class MatMulUnit(AccumulatingUnit):
         """Offer only the folding that has the user's factor."""
         factors = {name: n for name, n in vars(wanted).items() if n and n > 1}
         possible = [n for n in range(1, self._across + 1) if self._drains(n)]
-        others = wanted.digit_bits or set(factors) - {self._folded}
+        others = wanted.digit_bits or wanted.tile or set(factors) - {self._folded}
         if others or factors.get(self._folded, 1) not in possible:
             raise InputError(
                 f"Layer {self.layer!r} folds only its {self._folded}, by one of "

@@ -68,7 +68,7 @@ def mapped(graph, program, settings):
         return arrays[hash((settings.seed, inputs, outputs)) % len(arrays)]
 
     with ExitStack() as patches:
-        if settings.arrays == "any" and "max_dsp" not in settings.goal:
+        if settings.arrays in ("any", "tiles") and "max_dsp" not in settings.goal:
             for unit in "conv", "matmul":
                 place = f"hwgen.mapping.units.{unit}.cheapest_array"
                 patches.enter_context(mock.patch(place, any_array))
@@ -88,8 +88,8 @@ def _mapped(graph, program, settings):
     goal = Goal(**settings.goal, technology=technology, ports=style)
     if goal.latency:
         goal = replace(goal, latency=goal.latency / (goal.clock_mhz * 1e6))
-    if (serial := settings.arrays == "serial") or settings.pins:
-        pins = _pins(program, settings.seed, serial=serial)
+    if settings.arrays in ("serial", "tiles") or settings.pins:
+        pins = _pins(program, settings.seed, settings.arrays)
         goal = pinned_goal(goal, with_pins(graph, pins), program)
     try:
         return map_program(program, goal)
@@ -104,7 +104,7 @@ def _mapped(graph, program, settings):
         raise AssertionError(f"hwgen refuses its own advice, {advice[0]!r}: {error}") from error
 
 
-def _pins(program, seed, *, serial):
+def _pins(program, seed, arrays):
     """For each layer, the first of a few random foldings that it can have."""
     random, pins = np.random.default_rng(seed), {}
     units = [unit for unit in form_units(program)[0] if isinstance(unit, ConvUnit | MatMulUnit)]
@@ -112,14 +112,17 @@ def _pins(program, seed, *, serial):
         sizes = {"inputs": 4, "outputs": 4}
         if isinstance(unit, ConvUnit):
             sizes = vars(unit.whole_pixel) | {"pixels": unit.output.shape[1]}
-            del sizes["digit_bits"]
-        for _ in range(_PIN_ATTEMPTS):
+            del sizes["digit_bits"], sizes["tile"]
+        for attempt in range(_PIN_ATTEMPTS):
             factors = {
                 name: int(random.choice([size, random.integers(size) + 1]))
                 for name, size in sizes.items()
                 if random.random() < 0.6
             }
-            if serial and sizes.get("groups") == 1:
+            if arrays == "tiles" and "groups" in sizes and attempt < _PIN_ATTEMPTS - 2:
+                factors = {n: factors[n] for n in factors.keys() - {"pixels", "kernel_columns"}}
+                factors["tile"] = max(2, int(random.choice([5, 7])) - sizes["kernel_columns"])
+            if arrays == "serial" and sizes.get("groups") == 1:
                 factors |= {"outputs": sizes["outputs"], "pixels": 1}
                 factors["digit_bits"] = int(random.integers(1, 9))
             with suppress(InputError):

@@ -25,7 +25,8 @@ class Settings:
     `goal` has fields of `Goal`, with a latency in cycles. `lanes` are those of the input and the
     output ports. `seed` gives the pinned foldings, the test frames, the stalls and the resets.
     `rounding` replaces the target's. If `exported`, the model comes back from Q/DQ ONNX.
-    `arrays` is "any" for random multiply arrays, and "serial" for serial adders where they can be.
+    `arrays` is "any" for random multiply arrays, and "serial" or "tiles" for serial adders or
+    Winograd tiles where they can be.
     """
 
     target: str
@@ -106,7 +107,7 @@ def _settings(d):
         seed=d.number(0, 2**16 - 1),
         rounding=d.choice(*map(str, Rounding)) if d.one_in(6) else None,
         exported=d.one_in(6),
-        arrays=d.choice(None, "any", "serial"),
+        arrays=d.choice(None, "any", "serial", "tiles"),
     )
 
 

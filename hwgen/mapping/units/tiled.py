@@ -1,0 +1,233 @@
+"""A convolution that makes several pixels of a row at once, with fewer products."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property, partial
+
+import numpy as np
+from amaranth import signed
+
+from hwgen.gateware.accumulator import AccumulatorSpec
+from hwgen.gateware.arrays import MultiplyArray
+from hwgen.gateware.layer import Yield
+from hwgen.gateware.matvec import MatVecSpec
+from hwgen.gateware.pick import PickSpec
+from hwgen.gateware.rom import Field, pack_words
+from hwgen.gateware.serializer import SerializerSpec
+from hwgen.gateware.streams import Core
+from hwgen.gateware.tiles import TransformSpec, UntileSpec
+from hwgen.integer.primitives import Conv
+from hwgen.integer.program import Value
+from hwgen.integer.range import Range
+from hwgen.mapping.arrays import Operands
+from hwgen.mapping.devices.area import Area
+from hwgen.mapping.devices.technology import Technology
+from hwgen.mapping.estimate import counter_area, estimate
+from hwgen.mapping.finishing import Finisher
+from hwgen.mapping.folding import Folding
+from hwgen.mapping.layout import Layout, ceil_div
+from hwgen.mapping.plan import Choice, Plan, RomPlan, divisors, shape_of, useful_factors
+from hwgen.mapping.units.sliding import Sweep, sliding_head
+from hwgen.mapping.units.weights import Extent, Weights, matvec_of, weight_roms
+from hwgen.mapping.winograd import Tile, tile_sizes
+from hwgen.support.wording import counted
+
+_FEWEST_PRODUCTS = 6
+"""At each place of a tile. Fewer do not pay for the transforms."""
+
+_LEAVING_SHARE = 4
+"""A slow rescaler is small, but may only take this part of a tile's time: the next layer waits."""
+
+_WIDEST_VALUES = 16
+
+
+def tile_obstacle(conv: Conv, seen: Range, wanted: Folding) -> str | None:
+    """Why a convolution of `seen` values can have no tiles, or not those that are `wanted`."""
+    sizes = tile_sizes(conv.kernel[1])
+    if conv.groups > 1:
+        return f"it has {conv.groups} groups, and tiles need one"
+    if (conv.stride[1], conv.dilation[1], conv.run[1]) != (1, 1, 1):
+        return "it skips columns, by a stride, a dilation or because the next layer does"
+    if not sizes:
+        return f"its kernel has {counted(conv.kernel[1], 'column')}, and tiles need 2 to 5"
+    if max(seen.bits, int(abs(conv.weights.astype(np.int64)).max()).bit_length()) > _WIDEST_VALUES:
+        return f"its values or weights have more than {_WIDEST_VALUES} bits"
+    if wanted.tile not in (None, *sizes):
+        return f"its kernel allows tiles of {' or '.join(map(str, sizes))} pixels"
+    if wanted.pixels or wanted.kernel_columns or wanted.digit_bits:
+        return "a tile does not go with pixels, kernel_columns or digit_bits"
+    return None
+
+
+class TiledConv:
+    """Each place of a tile is a group of its own, whose kernel has one column."""
+
+    def __init__(
+        self, conv: Conv, source: Value, output: Value, seen: Range, finisher: Finisher, pixels: int
+    ) -> None:
+        self._conv, self._source, self._output = conv, source, output
+        self._seen, self._finisher = seen, finisher
+        self._tile = Tile(pixels, conv.kernel[1])
+        self._tiles = ceil_div(output.shape[1], pixels)
+        outputs, rows, _, inputs = conv.weights.shape
+        self._size = Extent(self._tile.places, outputs, rows, 1, inputs)
+
+    def choices(self, wanted: Folding) -> Iterator[Choice]:
+        size, (height, width, channels) = self._size, self._source.shape
+        factors = (
+            [factor] if (factor := getattr(wanted, name)) else useful_factors(getattr(size, name))
+            for name in ("outputs", "kernel_rows", "inputs")
+        )
+        for outputs, rows, inputs in itertools.product(*factors):
+            fold = Extent(size.groups, outputs, rows, 1, inputs)
+            folds, steps = self._passes(fold)
+            worthwhile = wanted.tile or (
+                fold.terms > 1 and outputs * fold.terms >= _FEWEST_PRODUCTS
+            )
+            if worthwhile and steps >= self._tile.pixels:
+                busy = self._output.shape[0] * self._tiles * folds * steps
+                cycles = max(busy, height * width * ceil_div(channels, inputs))
+                products = self._tile.pixels * self._conv.kernel[1] * outputs * fold.terms
+                order = f"in tiles of {self._tile.pixels} pixels"
+                yield Choice(cycles, products, products, (fold, 1), order, tile=self._tile.pixels)
+
+    @cached_property
+    def operands(self) -> Operands:
+        weights = np.append(np.unique(self._transformed), 0)
+        return Operands.of_weights(self._spreading.result, weights)
+
+    def plan(self, choice: Choice, array: MultiplyArray, technology: Technology) -> Plan:
+        """Without its summary and its foldings."""
+        (fold, _), conv, tile = choice.folding, self._conv, self._tile
+        (folds, steps), (height, _, channels) = self._passes(fold), self._output.shape
+        fill = self._seen.nearest(conv.fill)
+        reach = replace(
+            conv,
+            kernel=(conv.kernel[0], tile.places),
+            stride=(conv.stride[0], tile.pixels),
+            fill=fill,
+        )
+        tiled = replace(self._output, shape=(height, self._tiles, channels))
+        sweep = Sweep(fold.inputs, 1, folds, (fold.kernel_rows, tile.places))
+        head, layout, firings = sliding_head(reach, self._source, tiled, sweep, fill)
+        matvec = matvec_of(
+            array,
+            technology,
+            taps=fold.kernel_rows,
+            groups=tile.places,
+            words=folds * steps,
+            sum_bits=self._finisher.sum_bits(conv.bias) + self._shift,
+        )
+        spreading = replace(self._spreading, rows=fold.kernel_rows, channels=fold.inputs)
+        lanes = next(n for n in divisors(fold.outputs) if fold.outputs * tile.pixels <= n * steps)
+        beats = ceil_div(channels, lanes)
+        pace = max(1, folds * steps // (tile.pixels * beats * _LEAVING_SHARE))
+        result = signed(matvec.sum_bits - self._shift)
+        finish = self._finisher.build(result, lanes, pace, conv.bias, technology)
+        untile, offsets = self._untile(fold, matvec, lanes, finish.pace, technology)
+        words = partial(self._weights.words, fold, array, inputs_first=False)
+        return Plan(
+            summary="",
+            inputs=(layout,),
+            output=Layout(self._output.size, channels, lanes),
+            bits=self._output.range.bits,
+            head=head,
+            cores=(spreading, matvec, *self._gathering(matvec, steps, lanes), untile, finish.core),
+            roms=(*weight_roms(matvec, words), *offsets, *finish.roms),
+            firings=firings,
+            yields=Yield(
+                folds=self._tiles,
+                steps=folds * steps,
+                beats=tile.pixels * beats,
+                last_beats=untile.last_pixels * beats,
+            ),
+            spacing=finish.pace,
+            multipliers=choice.multipliers,
+            macs=self._output.size // channels * conv.weights.size,
+        )
+
+    def _gathering(self, matvec: MatVecSpec, steps: int, lanes: int) -> list[Core]:
+        """From the products at all places to beats of `lanes` channels of one pixel."""
+        tile, bits, shape = self._tile, matvec.sum_bits, signed(matvec.sum_bits)
+        order = np.arange(matvec.sums).reshape(tile.places, -1, lanes).swapaxes(0, 1)
+        origins, beats = tuple(order.ravel().tolist()), len(order)
+        return [
+            AccumulatorSpec(shape=shape, lanes=matvec.sums, steps=steps),
+            PickSpec(source=shape, result=shape, lanes=matvec.sums, origins=origins),
+            SerializerSpec(
+                width=tile.places * lanes * bits, beats=beats, pace=tile.pixels, last_beats=beats
+            ),
+            TransformSpec(
+                source=shape,
+                places=tile.places,
+                channels=lanes,
+                network=tile.outputs,
+                most_bits=bits,
+            ),
+            SerializerSpec(width=lanes * bits, beats=tile.pixels, last_beats=tile.pixels),
+        ]
+
+    def _untile(
+        self, fold: Extent, matvec: MatVecSpec, lanes: int, pace: int, technology: Technology
+    ) -> tuple[UntileSpec, list[RomPlan]]:
+        """Its offsets take out the array's excess, which differs from pixel to pixel."""
+        tile, (_, width, channels) = self._tile, self._output.shape
+        excess = self._weights.excess(fold, matvec.array).reshape(tile.places, channels)
+        half = 1 << (matvec.sum_bits - 1)
+        offsets = (half - tile.output_matrix.astype(object) @ excess) % (2 * half) - half
+        offsets = np.pad(offsets, ((0, 0), (0, -channels % fold.outputs)), "edge")
+        offsets = offsets.reshape(tile.pixels, -1, lanes).swapaxes(0, 1).reshape(-1, lanes)
+        spec = UntileSpec(
+            source=signed(matvec.sum_bits),
+            lanes=lanes,
+            beats=len(offsets) // tile.pixels,
+            used_beats=ceil_div(channels, lanes),
+            pixels=tile.pixels,
+            tiles=self._tiles,
+            last_pixels=(width - 1) % tile.pixels + 1,
+            offset=Field.holding(offsets),
+            shift=self._shift,
+            thirds=tile.scale % 3 == 0,
+            lag=fold.outputs // lanes * tile.pixels - 1,
+            pace=pace,
+        )
+        spec = replace(spec, style=technology.ram(spec.words, lanes * spec.result.width)[0])
+        contents = f"the offset of a pixel in {counted(lanes, 'channel')}, from the lowest bits up"
+        fill = partial(pack_words, [spec.offset], [offsets])
+        rom = RomPlan("offsets", len(offsets), lanes * spec.offset.width, contents, fill)
+        return spec, [rom] if rom.width else []
+
+    def _passes(self, fold: Extent) -> tuple[int, int]:
+        """Folds of outputs, and steps per sum."""
+        _, folds, rows, _, beats = map(ceil_div, self._size.sizes, fold.sizes)
+        return folds, rows * beats
+
+    @property
+    def _shift(self) -> int:
+        return (self._tile.scale & -self._tile.scale).bit_length() - 1
+
+    @cached_property
+    def _spreading(self) -> TransformSpec:
+        tile, source = self._tile, shape_of(self._seen)
+        return TransformSpec(source=source, places=tile.places, channels=1, network=tile.inputs)
+
+    @cached_property
+    def _transformed(self) -> np.ndarray:
+        return self._tile.weights(self._conv.weights.astype(np.int64))
+
+    @cached_property
+    def _weights(self) -> Weights:
+        return Weights(self._transformed, self._size)
+
+
+@estimate.register
+def _transform(spec: TransformSpec, technology: Technology) -> Area:
+    return technology.area(spec.cost())
+
+
+@estimate.register
+def _untile(spec: UntileSpec, technology: Technology) -> Area:
+    store = technology.ram(spec.words, spec.lanes * spec.result.width)[1]
+    counters = counter_area(spec.beats, spec.pixels) * 4 + counter_area(spec.tiles, spec.pace)
+    return technology.area(spec.cost()) + store + counters + Area(8, 8)
