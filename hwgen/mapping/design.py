@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from hwgen.gateware.blueprint import Blueprint
+from hwgen.gateware.memory.store import StoreSpec
 from hwgen.integer.program import Port, Program
 from hwgen.integer.range import Range
 from hwgen.mapping.devices.area import Area
@@ -144,6 +145,11 @@ class Design:
     def external_image(self) -> bool:
         """Whether the core has an AXI4 port, through which an engine reads its image."""
         return bool(self.engine and self.engine.external)
+
+    @property
+    def store(self) -> StoreSpec | None:
+        """What gives an engine its image, on a board with a memory for that."""
+        return self.engine.store if self.engine else None
 
     @property
     def weight_memory_bits(self) -> int:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from hwgen.gateware.memory.store import StoreSpec
 from hwgen.mapping.devices.area import Area
 from hwgen.mapping.devices.technology import ECP5, Technology
 from hwgen.mapping.folding import Folding as Folding
@@ -12,11 +13,16 @@ from hwgen.mapping.ports import PortStyle
 @dataclass(frozen=True, kw_only=True)
 class ImageMemory:
     """A board's memory for an engine's image. Read in order, a word of 64 bits takes `word_cycles`
-    of the core on average. While the engine takes none, it reads `ahead_words`."""
+    of the core on average. While the engine takes none, it reads `ahead_words`.
+
+    The `store` is its controller, which takes `area` beside the core.
+    """
 
     word_cycles: float
     capacity_bytes: int
     ahead_words: int = 512
+    store: StoreSpec | None = None
+    area: Area = field(default_factory=Area)
 
 
 _WORD_PER_CYCLE = ImageMemory(word_cycles=1, capacity_bytes=1 << 32)

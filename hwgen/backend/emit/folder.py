@@ -10,6 +10,7 @@ from hwgen.backend.emit.board import board_files, wrapper_area
 from hwgen.backend.emit.documents import document_files
 from hwgen.backend.emit.flow import flow_files
 from hwgen.backend.emit.handover import handover_files, plain_testbench
+from hwgen.backend.emit.image_store import store_files
 from hwgen.backend.emit.internal_rtl import internal_rtl_files
 from hwgen.backend.emit.link import boardless_link_file
 from hwgen.backend.emit.memories import image_files, memory_files
@@ -92,7 +93,7 @@ class Folder:
 
     @cached_property
     def board_files(self) -> Files:
-        return boardless_link_file(self.design, self.name) | self._on_board[0]
+        return boardless_link_file(self.design, self.name) | self._on_board[0] | self._store
 
     @cached_property
     def vendor_scripts(self) -> Files:
@@ -101,6 +102,7 @@ class Folder:
     @cached_property
     def testbench(self) -> Files:
         hardware = [*self._sources, *(path for path in self.memories if path.startswith("mem/"))]
+        hardware += self._store
         files = testbench_files(self.design, self.name, hardware, self.vectors, self.progress)
         return files | plain_testbench(self.design, self.name, files[VECTORS_FILE])
 
@@ -112,6 +114,10 @@ class Folder:
     @property
     def _sources(self) -> list[str]:
         return self.top_level["rtl/files.f"].decode().split()
+
+    @cached_property
+    def _store(self) -> Files:
+        return store_files(self.design.store, self.name)
 
     @cached_property
     def _on_board(self) -> tuple[Files, dict[str, Any] | None]:

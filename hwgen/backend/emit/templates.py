@@ -49,6 +49,7 @@ def _environment() -> jinja2.Environment:
         frame_rate=frame_rate,
         image_file=names.image_file,
         axi=_AXI_READ,
+        bits=lambda width: f"[{width - 1}:0] " * (width > 1),
         rom_file=names.rom_file,
         rom_module=names.rom_module,
     )

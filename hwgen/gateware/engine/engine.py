@@ -51,13 +51,15 @@ class Engine(Component):
     An instruction receives a tensor on one of `i0`, `i1`..., sends one on `o0`, `o1`..., or
     computes `lanes` channels of a layer at all positions. Meanwhile the next one is loaded.
 
-    The image lies in a memory of `rom_words` or, if that is 0, at `image_address` behind AXI4.
+    The image lies in a memory of `rom_words`, or comes on `stored` in words of `store_bits`. If
+    both are 0, it lies at `image_address` behind AXI4.
     `widths` has the bits of each stream, and `signed` names those with a sign. Activations are
     signed, so values that need the top bit, on the streams in `offset`, have it inverted.
     """
 
     image_address: Signal  # in
     axi: AxiRead  # out
+    stored: stream.Interface  # in: the image from its start after a reset, over and over
     image_error: Signal  # out: the image is unreadable, damaged, or for another engine
 
     def __init__(
@@ -68,7 +70,9 @@ class Engine(Component):
         signed: tuple[str, ...],
         offset: tuple[str, ...],
         rom_words: int,
+        store_bits: int = 0,
     ) -> None:
+        self._store_bits = store_bits
         self._spec, self._rom_words = spec, rom_words
         self._signed, self._offset = signed, offset
         members = {
@@ -77,6 +81,8 @@ class Engine(Component):
         }
         if rom_words:
             members["image"] = Out(RomPort(words=rom_words, shape=WORD_BITS))
+        elif store_bits:
+            members["stored"] = In(stream.Signature(store_bits))
         else:
             members |= {"image_address": In(ADDRESS_BITS), "axi": Out(wiring.Signature(AXI_READ))}
         super().__init__({**members, "image_error": Out(1)})
@@ -170,6 +176,9 @@ class Engine(Component):
             m.submodules.reader = rom = RomReader(words=self._rom_words)
             wiring.connect(m, rom.image, wiring.flipped(self.image))
             _feed(m, rom.o, loader.image)
+            m.d.sync += self.image_error.eq(loader.error)
+        elif self._store_bits:
+            _feed(m, self.stored, loader.image)
             m.d.sync += self.image_error.eq(loader.error)
         else:
             m.submodules.reader = bus = AxiReader()

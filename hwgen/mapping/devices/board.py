@@ -141,10 +141,6 @@ class Sdram(_Table, frozen=True):
     most_mhz: Annotated[_Mhz, Field(le=133)] = 100
     pins: SdramPins | None = None
 
-    @property
-    def size(self) -> int:
-        return 4 * self.data_bits // 8 << self.row_bits + self.column_bits
-
     @pydantic.model_validator(mode="after")
     def _check(self) -> Self:
         widths = {"ba": 2, "a": self.row_bits, "dqm": self.data_bits // 8, "dq": self.data_bits}

@@ -64,6 +64,7 @@ class Assembly:
             layers=layers_of(schedule, timing),
             turns=self._turns,
             side_pace=self._pace,
+            store=self._goal.memory.store,
         )
         first, *later = self._stages
 
@@ -172,6 +173,7 @@ class Assembly:
                 signed=tuple(port for port, values in ranges.items() if values.signed),
                 offset=tuple(p for p, v in ranges.items() if stored_offset(v, spec.value_bits)),
                 rom_words=rom_words,
+                store_bits=plan.store.width if plan.store else 0,
             ),
             inputs={port: stream.name for port, stream in inputs.items()},
             outputs={port: stream.name for port, stream in outputs.items()},

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hwgen.gateware.engine.spec import EngineSpec
+from hwgen.gateware.memory.store import StoreSpec
 
 ENGINE_STAGE = "engine"
 
@@ -56,6 +57,7 @@ class EnginePlan:
     turns: Mapping[str, int]
     side_pace: int
     automatic: bool = False
+    store: StoreSpec | None = None  # gives an external image instead of AXI4
 
     @property
     def image_bytes(self) -> bytes:

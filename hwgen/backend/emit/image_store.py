@@ -1,0 +1,19 @@
+"""The module NAME_image_store, which keeps an engine's image in a board's memory."""
+
+from hwgen.backend.emit.internal_rtl import component_files
+from hwgen.backend.emit.names import Files, ModuleNames
+from hwgen.gateware.blueprint import Blueprint
+from hwgen.gateware.memory.store import FlashStore, SdramStore, StoreSpec
+from hwgen.support.progress import no_progress
+
+
+def store_files(store: StoreSpec | None, name: str) -> Files:
+    if not store:
+        return {}
+    if store.sdram:
+        blueprint = Blueprint(SdramStore, sdram=store.sdram, flash=store.flash, width=store.width)
+    else:
+        blueprint = Blueprint(FlashStore, flash=store.flash, width=store.width)
+    module = f"{name}_image_store"
+    names = ModuleNames(name, [module])
+    return component_files({"image_store": (module, blueprint)}, names, "board", no_progress)

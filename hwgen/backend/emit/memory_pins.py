@@ -1,0 +1,43 @@
+"""The top level's ports for a board's memories, and their pins."""
+
+from dataclasses import dataclass, field
+
+from hwgen.gateware.memory.store import StoreSpec
+from hwgen.mapping.devices.board import Board, Pin
+
+_CONTROLS = ("clk", "cke", "cs_n", "ras_n", "cas_n", "we_n")
+_IN_GOWIN_PACKAGE = {"we_n": "O_sdram_wen_n", "a": "O_sdram_addr", "dq": "IO_sdram_dq"}
+"""nextpnr knows the SDRAM in a package by these names, and by O_sdram_ROLE for the rest."""
+
+
+@dataclass
+class MemoryPins:
+    """`ports` has each one's direction and width, and `sdram` its name by its role."""
+
+    ports: dict[str, tuple[str, int]] = field(default_factory=dict)
+    sdram: dict[str, str] = field(default_factory=dict)
+    pins: dict[str, Pin] = field(default_factory=dict)
+
+    def add(self, port: str, width: int, pins: str | tuple[str, ...], pull: str = "none") -> None:
+        self.ports[port] = "inout" if port.endswith("_dq") else "output", width
+        named = {port: pins} if isinstance(pins, str) else dict(_bits(port, pins))
+        self.pins |= {bit: Pin(pin=pin, pull=pull) for bit, pin in named.items()}  # type: ignore[arg-type]
+
+
+def memory_pins(board: Board, store: StoreSpec | None) -> MemoryPins:
+    found = MemoryPins()
+    if store and (chip := board.sdram):
+        buses = {"ba": 2, "a": chip.row_bits, "dqm": chip.data_bits // 8, "dq": chip.data_bits}
+        for role, width in (dict.fromkeys(_CONTROLS, 1) | buses).items():
+            port = f"sdram_{role}" if chip.pins else _IN_GOWIN_PACKAGE.get(role, f"O_sdram_{role}")
+            found.sdram[role] = port
+            found.add(port, width, getattr(chip.pins, role, ()))
+    if store and board.flash:
+        for role, pins in board.flash.pins:
+            if pins:
+                found.add(f"flash_{role}", len(pins) if role == "dq" else 1, pins, "up")
+    return found
+
+
+def _bits(port: str, pins: tuple[str, ...]) -> list[tuple[str, str]]:
+    return [(f"{port}[{bit}]", pin) for bit, pin in enumerate(pins)]

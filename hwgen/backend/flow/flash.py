@@ -1,0 +1,43 @@
+"""The check before `make flash` writes anything."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from pathlib import Path
+
+from .errors import FlowError
+from .results import read_report
+from .target import Target
+
+
+def check_flash(folder: Path, bitstream_at: int) -> None:
+    """The bitstream and the image must be whole, fit the flash, and leave each other alone."""
+    report = read_report(folder)
+    flash, image = report["board"]["flash"], report["board"]["image"]
+    limit = flash["image_at"] if image else flash["bytes"]
+    size = _stored_bytes(folder / Target.load(folder).bitstream)
+    if not 0 <= bitstream_at <= limit - size:
+        raise FlowError(
+            f"The bitstream has {size:,} bytes, and from {bitstream_at:#x} on it would pass "
+            f"{limit:#x}, where the {'image begins' if image else 'flash ends'}. "
+            "Give a lower BITSTREAM_AT, or other addresses in the board's file."
+        )
+    if not image:
+        return
+    path = folder / image["file"]
+    contents = path.read_bytes() if path.is_file() else b""
+    if hashlib.sha256(contents).hexdigest() != image["sha256"]:
+        raise FlowError(f"{path} is missing or damaged. Emit or reload the model again.")
+    if len(contents) > (room := flash["bytes"] - flash["image_at"]):
+        raise FlowError(
+            f"The image has {len(contents):,} bytes, and the flash has room for {room:,}. Use "
+            "`make program`, after which `hwgen run` sends the image over the host link."
+        )
+
+
+def _stored_bytes(bitstream: Path) -> int:
+    contents = bitstream.read_bytes()
+    if bitstream.suffix != ".fs":
+        return len(contents)
+    return sum(map(len, re.findall(rb"^[01]+", contents, re.MULTILINE))) // 8  # a digit per bit

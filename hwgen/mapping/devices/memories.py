@@ -1,0 +1,47 @@
+"""What a board's SDRAM and flash offer an engine's image."""
+
+from hwgen.gateware.engine.spec import WORD_BITS
+from hwgen.gateware.memory.flash import FlashSpec
+from hwgen.gateware.memory.sdram import SdramSpec
+from hwgen.gateware.memory.store import READ_AHEAD_WORDS, StoreSpec
+from hwgen.mapping.devices.area import Area
+from hwgen.mapping.devices.board import Board
+from hwgen.mapping.goal import ImageMemory
+
+_QUAD_FLASH_MHZ = 60
+"""In a cycle, the clock leaves an iCE40, the flash answers in 6 ns, and the answer comes in."""
+
+_SLOWEST_SHARE = 0.6
+"""Of the planned clock. Refreshes stay frequent enough if synthesis lowers it that far."""
+
+_REFRESH_MICROSECONDS, _FEWEST_REFRESHES = 63_000, 4096
+_SDRAM_STORE = Area(logic_cells=620, flip_flops=480, bram=2)
+_FLASH_STORE = Area(logic_cells=230, flip_flops=135)
+
+
+def image_memory(board: Board, clock_mhz: float) -> ImageMemory | None:
+    """The SDRAM if there is one, or else the flash."""
+    chip, flash = board.sdram, None
+    if board.flash:
+        flash = FlashSpec(board.flash.image_at, board.flash.room, quad=not chip)
+    if chip:
+        least_mhz = _SLOWEST_SHARE * clock_mhz
+        refreshes = max(_FEWEST_REFRESHES, 1 << chip.row_bits)
+        cycles = int(_REFRESH_MICROSECONDS * least_mhz / refreshes)
+        sdram = SdramSpec(chip.data_bits, chip.row_bits, chip.column_bits, cycles)
+        return ImageMemory(
+            word_cycles=WORD_BITS / chip.data_bits / sdram.efficiency,
+            capacity_bytes=sdram.size,
+            ahead_words=READ_AHEAD_WORDS,
+            store=StoreSpec(sdram, flash, WORD_BITS, least_mhz, chip.most_mhz),
+            area=_SDRAM_STORE,
+        )
+    if flash:
+        return ImageMemory(
+            word_cycles=WORD_BITS / flash.lanes,
+            capacity_bytes=flash.room,
+            ahead_words=0,
+            store=StoreSpec(None, flash, WORD_BITS, 0, _QUAD_FLASH_MHZ),
+            area=_FLASH_STORE,
+        )
+    return None
