@@ -1,0 +1,45 @@
+import struct
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from hwgen.backend.emit.image_store import store_files
+from hwgen.mapping.devices.board import load_board
+from hwgen.mapping.devices.memories import image_memory
+from tests.gateware.memory.icarus import compiled
+
+BENCH = Path(__file__).with_name("store_bench.v.j2").read_text()
+
+
+def image(units, digest):
+    return struct.pack("<II", units, digest) + np.random.default_rng(digest).bytes(8 * units - 8)
+
+
+@pytest.mark.parametrize(
+    ("board", "width", "units", "source"),
+    [
+        ("ulx3s-85f", 64, 700, "host"),
+        ("ulx3s-85f", 64, 131, "flashed"),
+        ("tangnano-20k", 64, 1300, "host"),
+        ("icebreaker", 16, 100, "flashed"),
+        ("icebreaker", 64, 100, "flashed"),
+    ],
+)
+def test_the_core_gets_the_image_over_and_over_at_the_rate_that_is_promised(
+    tmp_path, board, width, units, source
+):
+    board = load_board(board)
+    memory = image_memory(board, board.clock.default_mhz)
+    store = replace(memory.store, width=width)
+    wanted = image(units, 0x12345678)
+    (tmp_path / ("host.bin" if source == "host" else "image.bin")).write_bytes(wanted)
+    words = np.frombuffer(wanted, f"<u{width // 8}")
+    run = compiled(tmp_path, BENCH, store_files(store, "net"), store=store)
+    digest, *lines = run(source, f"words={len(words)}").splitlines()
+    assert digest == "digest 12345678"
+    for line, count in zip(lines[:8:2], (len(words), 5, len(words) + 9, 40), strict=True):
+        assert [int(word, 16) for word in line.split()[1:]] == np.resize(words, count).tolist()
+    cycles = int(lines[1].split()[1])
+    assert cycles == pytest.approx(units * memory.word_cycles, abs=90)
