@@ -2,17 +2,18 @@
 
 import logging
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 
 from hwgen.backend.accuracy import top1_accuracy
 from hwgen.backend.emit.link_plan import LinkPlan, LinkPort
 from hwgen.backend.emit.names import model_file
+from hwgen.backend.link.lines import open_line
 from hwgen.backend.link.session import Session
 from hwgen.backend.results import BoardRun
 from hwgen.graph.file import load_graph
@@ -28,16 +29,14 @@ from hwgen.support.options import Data, FilePath, SimOptions
 from hwgen.support.outputs import check_save, save_outputs
 from hwgen.support.progress import Progress, no_progress
 
-if TYPE_CHECKING:
-    import serial
-
 log = logging.getLogger(__name__)
 
 
 class HostLink:
     """A connection to a board that holds the design in `directory`.
 
-    `port` is a serial port's name. `timeout` is how many seconds the board may stay silent.
+    `port` names a serial port, or an SPI bus such as /dev/spidev0.0. `timeout` is how many seconds
+    the board may stay silent.
     """
 
     def __init__(self, directory: FilePath, port: FilePath, *, timeout: float = 2.0) -> None:
@@ -47,11 +46,12 @@ class HostLink:
         model = Path(directory, model_file(self._plan.name))
         self._program, self._graph = load_program(model), load_graph(model)
         self._carried = Carried()
-        self._line = _open(os.fspath(port), self._plan.baud)
-        self._session = Session(self._line, self._plan, timeout)
+        self._port, self._is_open = os.fspath(port), True
+        self._line = open_line(self._port, self._plan)
+        self._session = Session(self._line, self._port, self._plan, timeout)
         try:
             with self._connected():
-                self._session.greet()
+                self._session.connect()
         except BaseException:
             self.close()
             raise
@@ -83,15 +83,16 @@ class HostLink:
         retries = self._session.retries
         cycles: list[int] = []
         parts, comparison = [], _Comparison()
-        # Frame by frame, the golden model stays in step with the board even if a run breaks off.
-        for batch in dataset.batches(1 if program.carries_state else batch_size(program)):
-            inputs, frames = encode_inputs(program, batch.inputs), []
-            for sample in range(len(batch)):
-                progress("Running on the board", len(cycles), len(dataset))
-                outputs, count = self._exchange({name: c[sample] for name, c in inputs.items()})
-                frames.append(outputs)
-                cycles.append(count)
-            codes = {name: np.stack([frame[name] for frame in frames]) for name in frames[0]}
+
+        def report(done: int) -> None:
+            progress("Running on the board", len(cycles) + done, len(dataset))
+
+        # A batch counts whole or not at all, so the golden model stays in step with the board.
+        for batch in dataset.batches(batch_size(program)):
+            report(0)
+            inputs = encode_inputs(program, batch.inputs)
+            codes, counts = self._exchange(inputs, len(batch), report)
+            cycles += counts
             if check or program.carries_state:
                 golden = execute(program, inputs, carried=self._carried)
             if check:
@@ -109,7 +110,7 @@ class HostLink:
             accuracy=top1_accuracy(arrays, dataset.labels),
             retries=self._session.retries - retries,
             cycles=np.array(cycles),
-            cycles_exact=all(port.channel.chunks == 1 for port in ports),
+            cycles_exact=all(port.chunks == 1 for port in ports),
         )
 
     def clear_state(self) -> None:
@@ -118,6 +119,7 @@ class HostLink:
         self._carried = Carried()
 
     def close(self) -> None:
+        self._is_open = False
         self._line.close()
 
     def __enter__(self) -> Self:
@@ -126,24 +128,29 @@ class HostLink:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _exchange(self, inputs: Mapping[str, np.ndarray]) -> tuple[dict[str, np.ndarray], int]:
-        frames = [_pack(port, inputs[port.value]) for port in self._plan.inputs]
+    def _exchange(
+        self, inputs: Mapping[str, np.ndarray], samples: int, progress: Callable[[int], None]
+    ) -> tuple[dict[str, np.ndarray], list[int]]:
+        ports = self._plan.inputs
+        frames = [[_pack(port, inputs[port.value][n]) for port in ports] for n in range(samples)]
         with self._connected():
-            replies, cycles = self._session.transfer(frames)
+            results = self._session.transfer(frames, progress)
         return {
-            port.value: _unpack(port, reply).reshape(self._program.values[port.value].shape)
-            for port, reply in zip(self._plan.outputs, replies, strict=True)
-        }, cycles
+            port.value: np.stack([_unpack(port, frame[index]) for frame, _ in results]).reshape(
+                samples, *self._program.values[port.value].shape
+            )
+            for index, port in enumerate(self._plan.outputs)
+        }, [cycles for _, cycles in results]
 
     @contextmanager
     def _connected(self) -> Iterator[None]:
-        if not self._line.is_open:
+        if not self._is_open:
             raise InputError("This HostLink is closed. Make a new one.")
         try:
             yield
         except OSError as error:
             raise CheckError(
-                f"The connection to {self._line.port} broke ({error}). Check that the board is "
+                f"The connection to {self._port} broke ({error}). Check that the board is "
                 "still plugged in, and that no other program has the port open."
             ) from error
 
@@ -171,21 +178,6 @@ class _Comparison:
                 "The link's checksums held, so the core computed this. Check that the design "
                 "passes `hwgen sim` and met its clock."
             )
-
-
-def _open(port: str, baud: int) -> "serial.Serial":
-    import serial  # only now, since it loads the platform's terminal code
-    from serial.tools import list_ports
-
-    try:
-        return serial.Serial(port, baud, exclusive=True)
-    except (OSError, ValueError) as error:
-        found = ", ".join(sorted(entry.device for entry in list_ports.comports())) or "none"
-        raise InputError(
-            f"Cannot open the serial port {port}: {error}\nSerial ports on this computer: {found}. "
-            "On Linux, your user may need to be in the group dialout. Without a board, "
-            "`hwgen sim DIR --serve` gives a port."
-        ) from error
 
 
 def _pack(port: LinkPort, codes: np.ndarray) -> bytes:

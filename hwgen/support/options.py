@@ -287,6 +287,13 @@ class EmitOptions(QuantizeOptions, total=False):
     clock: Annotated[
         Rate | None, _design("MHZ", "The clock. Default: the board's fastest that routes, or 100.")
     ]
+    link: Annotated[
+        Annotated[Literal["uart", "spi"], ANY_CASE] | None,
+        _design("KIND", "The board's link to its host: uart (default) or spi."),
+    ]
+    baud: Annotated[
+        Count | None, _design("N", "The link's bits a second. Default: the board's fastest.")
+    ]
     name: Annotated[str | None, _design("NAME", "The prefix of every module and memory file.")]
     input_width: Annotated[Count | None, _ports("BITS", "The tdata width of the inputs.")]
     output_width: Annotated[Count | None, _ports("BITS", "The tdata width of the outputs.")]

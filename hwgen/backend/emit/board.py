@@ -7,26 +7,30 @@ from dataclasses import astuple, replace
 from typing import Any
 
 from hwgen.backend.emit import vendor
-from hwgen.backend.emit.link import link_area, link_files
+from hwgen.backend.emit.link import link_files
+from hwgen.backend.emit.link_buffers import link_area
+from hwgen.backend.emit.link_plan import LinkPlan
 from hwgen.backend.emit.names import Files
 from hwgen.backend.emit.templates import render
+from hwgen.gateware.link.protocol import LINE_PINS
 from hwgen.integer.program import Program
 from hwgen.mapping.design import Design
 from hwgen.mapping.devices.area import Area
 from hwgen.mapping.devices.board import Board
+from hwgen.mapping.devices.link_rate import fixed_baud
 from hwgen.mapping.devices.pll import board_clock
 from hwgen.mapping.devices.technology import TECHNOLOGIES
 from hwgen.mapping.goal import Goal
 
 _PIN_FORMATS = {"ecp5": "lpf", "ice40": "pcf", "gowin": "cst", "xilinx7": "xdc", "cyclonev": "qsf"}
-_INPUTS = ("oscillator", "uart_rx", "button")
+_INPUTS = ("oscillator", "button", "uart_rx", "spi_sck", "spi_mosi", "spi_cs_n")
 _RESET_AND_LEDS = Area(logic_cells=60, flip_flops=45)
 
 
 def wrapper_area(board: Board, source: Design | Program) -> Area:
     """Of all that surrounds the core on a board."""
     technology = TECHNOLOGIES[board.family]
-    return technology.packed(_RESET_AND_LEDS + link_area(source, technology))
+    return technology.packed(_RESET_AND_LEDS + link_area(source, board))
 
 
 def goal_on_board(goal: Goal, board: Board, program: Program) -> Goal:
@@ -39,16 +43,20 @@ def goal_on_board(goal: Goal, board: Board, program: Program) -> Goal:
 
 
 def board_files(
-    design: Design, name: str, board: Board, core_sources: Sequence[str], lowest_mhz: float | None
+    design: Design,
+    link: LinkPlan,
+    board: Board,
+    core_sources: Sequence[str],
+    lowest_mhz: float | None,
 ) -> tuple[Files, dict[str, Any]]:
     """The folder's files, and the `board` section of report.json.
 
     With `lowest_mhz`, synthesis may change the clock to that or any faster one.
     """
-    mhz = design.clock_mhz
+    name, mhz = link.name, design.clock_mhz
     tuned = lowest_mhz is not None and not board.vendor_tool and board_clock(board, mhz).pll
     files = {
-        **link_files(design, name, clock_mhz=mhz, baud=board.uart.baud),
+        **link_files(link),
         **wrapper_files(name, board, mhz),
     }
     sources = [*core_sources, *sorted(path for path in files if path.endswith(".v"))]
@@ -65,8 +73,10 @@ def board_files(
         "oscillator_mhz": board.clock.oscillator_mhz,
         "clock_mhz": mhz,
         **({"tuning": {"planned_mhz": mhz, "lowest_mhz": lowest_mhz}} if tuned else {}),
-        "baud": board.uart.baud,
-        "connection": board.uart.connection,
+        "link": link.line,
+        "baud": link.baud,
+        "fixed_baud": fixed_baud(board) is not None,
+        "connection": getattr(board, link.line).connection,
         "top": top,
         "system": f"{name}_system",
         "sources": sources,
@@ -81,7 +91,7 @@ def wrapper_files(name: str, board: Board, mhz: float) -> Files:
     if clock.mhz != mhz:
         raise ValueError(f"The design is timed for {mhz} MHz, but its board makes {clock.mhz}.")
     standard = board.io_standard or ("3.3-V LVTTL" if board.family == "cyclonev" else "LVCMOS33")
-    pins = board.pins.used
+    pins = board.ports
     templates = {
         f"board/{name}_board.v": "board.v",
         f"board/{name}_system.v": "system.v",
@@ -95,6 +105,7 @@ def wrapper_files(name: str, board: Board, mhz: float) -> Files:
         "mhz": f"{mhz:.10g}",
         "pins": pins,
         "inputs": _INPUTS,
+        "line_pins": LINE_PINS[board.link],
         "standards": {port: pin.io_standard or standard for port, pin in pins.items()},
         "blink_bits": max(5, round(math.log2(mhz * 1e6))),
         "gowin_die": _gowin_die(board),

@@ -8,7 +8,7 @@ from typing import Any
 
 from hwgen.backend.emit.board import wrapper_files
 from hwgen.backend.emit.link import link_module
-from hwgen.backend.emit.link_plan import LINK_FILE, bit_length_in_cycles
+from hwgen.backend.emit.link_plan import LINK_FILE, LinkPlan
 from hwgen.backend.emit.templates import render
 from hwgen.backend.emit.vendor import core_scripts
 from hwgen.backend.flow.checksums import (
@@ -22,6 +22,7 @@ from hwgen.backend.flow.checksums import (
 from hwgen.backend.flow.results import current_report, read_report, remove_synthesis
 from hwgen.backend.flow.swap import locked, swap
 from hwgen.mapping.devices.board import Board, builtin_boards
+from hwgen.mapping.devices.link_rate import link_baud, with_link
 from hwgen.mapping.devices.pll import fastest_mhz
 
 _log = logging.getLogger(__name__)
@@ -35,13 +36,18 @@ def tune_clock(folder: Path) -> None:
         board, tuning = builtin_boards().get(section.get("name")), section.get("tuning")
         if not (board and tuning and fmax):
             return
-        old = section["clock_mhz"]
+        old, plan = section["clock_mhz"], LinkPlan.load(folder)
+        fixed = section["baud"] if section.get("fixed_baud", True) else None
+        board = with_link(board, plan.line, fixed)
         new = fastest_mhz(board, fmax, tuning["planned_mhz"], tuning["lowest_mhz"])
-        if new == old or (files := _retuned(folder, report, board, old, new)) is None:
+        if new == old or (files := _retuned(folder, report, board, plan, old, new)) is None:
             return
         remove_synthesis(folder)
         report = read_report(folder)
         report["design"]["clock_mhz"] = report["board"]["clock_mhz"] = new
+        report["board"]["baud"] = baud = link_baud(board, new)
+        if "link_fps" in report["design"]:
+            report["design"]["link_fps"] = plan.at(baud, new).frame_rate(new)
         files[REPORT_FILE] = f"{json.dumps(report, indent=2)}\n".encode()
         if checksums := stored_checksums(folder):
             unedited = files.keys() - edited_files(folder, files)
@@ -51,11 +57,16 @@ def tune_clock(folder: Path) -> None:
 
 
 def _retuned(
-    folder: Path, report: dict[str, Any], board: Board, old_mhz: float, new_mhz: float
+    folder: Path,
+    report: dict[str, Any],
+    board: Board,
+    plan: LinkPlan,
+    old_mhz: float,
+    new_mhz: float,
 ) -> dict[str, bytes] | None:
     """The files that change, or None if the hardware's clock is no longer as hwgen wrote it."""
-    files, wanted = {}, _mentions(report, board, new_mhz)
-    for name, mention in _mentions(report, board, old_mhz).items():
+    files, wanted = {}, _mentions(report, board, plan, new_mhz)
+    for name, mention in _mentions(report, board, plan, old_mhz).items():
         path = folder / name
         text = path.read_bytes() if path.is_file() and not path.is_symlink() else b""
         changes = zip(mention.splitlines(), wanted[name].splitlines(), strict=True)
@@ -69,15 +80,18 @@ def _retuned(
     return files
 
 
-def _mentions(report: dict[str, Any], board: Board, mhz: float) -> dict[str, bytes]:
+def _mentions(report: dict[str, Any], board: Board, plan: LinkPlan, mhz: float) -> dict[str, bytes]:
     """For each file that depends on the clock, a text with the lines that do."""
-    design, cycles = report["design"], bit_length_in_cycles(mhz, report["board"]["baud"])
+    design, plan = report["design"], plan.at(link_baud(board, mhz), mhz)
+    link = {"line": plan.line, "baud": plan.baud, "fps": plan.frame_rate(mhz)}
+    speed = {"mhz": mhz, "link": "link_fps" in design and link}
     name, interval, latency = design["name"], design["interval_cycles"], design["latency_cycles"]
+    bit_length = f"BIT_CYCLES = {plan.bit_cycles}" if plan.line == "uart" else ""
     wrapper = f"board/{name}_board.v"
     return {
         **core_scripts(name, [], mhz, board),
         wrapper: wrapper_files(name, board, mhz)[wrapper],
-        f"board/{link_module(name)}.v": f"BIT_CYCLES = {cycles}".encode(),
-        LINK_FILE: f'"bit_cycles": {cycles},'.encode(),
-        "README.md": render("speed.md", name, mhz=mhz, interval=interval, latency=latency),
+        f"board/{link_module(name)}.v": bit_length.encode(),
+        LINK_FILE: f'"baud": {plan.baud},\n"bit_cycles": {plan.bit_cycles},'.encode(),
+        "README.md": render("speed.md", name, interval=interval, latency=latency, **speed),
     }

@@ -32,7 +32,12 @@ _Section = TypeVar("_Section", bound=BaseModel)
 
 
 def document_files(
-    design: Design, graph: Graph, name: str, board: dict[str, Any] | None, wrapper: Area
+    design: Design,
+    graph: Graph,
+    name: str,
+    board: dict[str, Any] | None,
+    wrapper: Area,
+    link_fps: float | None,
 ) -> Files:
     """`board` is that section of the report, and `wrapper` what the board adds to the core."""
     record = record_of(graph)
@@ -42,6 +47,7 @@ def document_files(
         name,
         design=design,
         board=board,
+        link=board and {"line": board["link"], "baud": board["baud"], "fps": link_fps},
         pixels=without_pixels(graph)[1],
         quantization=record,
         names=names,
@@ -54,6 +60,8 @@ def document_files(
     optional = {"board": board, KEY: record and record.model_dump()}
     sections: dict[str, Any] = {key: section for key, section in optional.items() if section}
     whole = report.Report(model=model, design=_design(design, name, wrapper), **sections)
+    if link_fps:
+        whole.design.link_fps = link_fps
     text = json.dumps(whole.model_dump(exclude_unset=True), indent=2)
     return {"README.md": readme, "report.json": f"{text}\n".encode()}
 

@@ -12,7 +12,7 @@ from hwgen.backend.emit.flow import flow_files
 from hwgen.backend.emit.handover import handover_files, plain_testbench
 from hwgen.backend.emit.image_store import store_files
 from hwgen.backend.emit.internal_rtl import internal_rtl_files
-from hwgen.backend.emit.link import boardless_link_file
+from hwgen.backend.emit.link_plan import LinkPlan, plan_link
 from hwgen.backend.emit.memories import image_files, memory_files
 from hwgen.backend.emit.names import Files, check_name, model_file
 from hwgen.backend.emit.testbench import testbench_files
@@ -89,11 +89,13 @@ class Folder:
     @cached_property
     def documents(self) -> Files:
         wrapper = wrapper_area(self.board, self.design) if self.board else Area()
-        return document_files(self.design, self.graph, self.name, self._on_board[1], wrapper)
+        link_fps = self._link.frame_rate(self.design.clock_mhz) if self.board else None
+        board = self._on_board[1]
+        return document_files(self.design, self.graph, self.name, board, wrapper, link_fps)
 
     @cached_property
     def board_files(self) -> Files:
-        return boardless_link_file(self.design, self.name) | self._on_board[0] | self._store
+        return self._link.files() | self._on_board[0] | self._store
 
     @cached_property
     def vendor_scripts(self) -> Files:
@@ -120,10 +122,14 @@ class Folder:
         return store_files(self.design.store, self.name)
 
     @cached_property
+    def _link(self) -> LinkPlan:
+        return plan_link(self.design, self.name, self.board)
+
+    @cached_property
     def _on_board(self) -> tuple[Files, dict[str, Any] | None]:
         if self.board is None:
             return {}, None
-        return board_files(self.design, self.name, self.board, self._sources, self.lowest_mhz)
+        return board_files(self.design, self._link, self.board, self._sources, self.lowest_mhz)
 
 
 def emit_design(design: Design, graph: Graph, directory: Path, **details: Any) -> dict[str, Any]:

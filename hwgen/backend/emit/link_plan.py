@@ -2,65 +2,79 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 import pydantic
 
+from hwgen.backend.emit.link_buffers import channel_for, chunk_beats, port_channels, queue_bytes
 from hwgen.backend.emit.memories import memory_files
 from hwgen.backend.emit.names import Files
 from hwgen.backend.emit.top_level import top_level_files, without_comments
-from hwgen.gateware.link.protocol import FEWEST_BIT_CYCLES, NO_PORT, VERSION, Channel
+from hwgen.gateware.link.protocol import (
+    FAULT,
+    FEWEST_BIT_CYCLES,
+    QUEUED_BYTE_CYCLES,
+    VERSION,
+    Channel,
+)
 from hwgen.mapping.design import AxisPort, Design
+from hwgen.mapping.devices.board import Board
+from hwgen.mapping.devices.link_rate import link_baud
 from hwgen.mapping.layout import Layout, ceil_div
 from hwgen.support.errors import InputError
 
 LINK_FILE = "link.json"
 USUAL_BAUD = 115_200
+BYTE_BITS = {"uart": 10, "spi": 8}
 
-# A frame that fits its buffer gives an exact cycle count. One that does not gains little from a
-# large buffer, so it gets a small one.
-_WHOLE_FRAME_BYTES, _CHUNK_BYTES = 4096, 512
-_BAUD_TOLERANCE = 0.02
-
-
-def channel_for(layout: Layout, lane_bytes: int) -> Channel:
-    beat_bytes, beats = layout.lanes * lane_bytes, layout.beats
-    fits = beats * beat_bytes <= _WHOLE_FRAME_BYTES
-    chunks = 1 if fits else ceil_div(beats, max(1, _CHUNK_BYTES // beat_bytes))
-    return Channel(
-        beat_bytes=int(beat_bytes),
-        beats=int(beats),
-        chunk_beats=int(ceil_div(beats, chunks)),
-        packet_beats=int(layout.beats_per_row),
-        tail_bytes=int(((layout.row - 1) % layout.lanes + 1) * lane_bytes),
-    )
+_REQUEST_BYTES, _REPLY_BYTES = 12, 17  # around a chunk
+_WITH_ESCAPES = 1 + 2 / 256
 
 
 @dataclass(frozen=True)
 class LinkPort:
-    """The AXI4-Stream port `prefix`, which carries the program's value `value`."""
+    """The AXI4-Stream port `prefix`, which carries the program's value `value`.
+
+    Version 1 did not store `chunk_beats`.
+    """
 
     prefix: str
     value: str
     layout: Layout
     lane_bytes: int
     signed: bool
+    chunk_beats: int = 0
 
     @property
     def channel(self) -> Channel:
-        return channel_for(self.layout, self.lane_bytes)
+        beats = self.chunk_beats or chunk_beats(self.layout, self.lane_bytes, whole=True)
+        return channel_for(self.layout, self.lane_bytes, beats)
+
+    @property
+    def frame_bytes(self) -> int:
+        return self.layout.beats * self.layout.lanes * self.lane_bytes
+
+    @property
+    def chunks(self) -> int:
+        return ceil_div(self.layout.beats, self.channel.chunk_beats)
 
 
 @dataclass(frozen=True, kw_only=True)
 class LinkPlan:
-    """The contents of link.json. `bit_cycles` is the length of a bit on the UART."""
+    """The contents of link.json. `baud` is the `line`'s bits a second, each of `bit_cycles`.
+
+    The host may send `queue_bytes` beyond the request that the board is working on.
+    """
 
     version: int
     name: str
     design_id: int
+    line: Literal["uart", "spi"] = "uart"
     baud: int
     bit_cycles: int
+    queue_bytes: int = 0
     latency: int
     reset_low: bool
     axis_signals: tuple[str, ...]
@@ -68,6 +82,28 @@ class LinkPlan:
     outputs: tuple[LinkPort, ...]
     carries_state: bool = False
     image_words: int = 0  # of an engine's image outside the core
+    loads_image: bool = False
+
+    @property
+    def order_is_known(self) -> bool:
+        """Whether the host can tell, without the replies, which chunk the board needs next."""
+        return self.version > 1 and sum(port.chunks > 1 for port in self.inputs) <= 1
+
+    def at(self, baud: int, mhz: float) -> "LinkPlan":
+        return replace(self, baud=baud, bit_cycles=round(mhz * 1e6 / baud))
+
+    def frame_rate(self, mhz: float) -> float:
+        """With one frame in the core at a time, and a host that answers at once."""
+        byte_time, cycle = BYTE_BITS[self.line] / self.baud, 1e-6 / mhz
+        sent = sum(p.frame_bytes * _WITH_ESCAPES + p.chunks * _REQUEST_BYTES for p in self.inputs)
+        back = sum(p.frame_bytes * _WITH_ESCAPES + p.chunks * _REPLY_BYTES for p in self.outputs)
+        back += (sum(port.chunks for port in self.inputs) - 1) * _REPLY_BYTES
+        ahead = min(sent, self.queue_bytes * self.order_is_known)
+        if self.line == "spi" and self.inputs[0].chunks == 1 and ahead < sent:
+            ahead = 0  # SPI sends only whole requests ahead
+        cycles = ahead * QUEUED_BYTE_CYCLES + self.latency
+        seconds = max(sent * byte_time, (sent - ahead + back) * byte_time + cycles * cycle)
+        return float(f"{1 / seconds:.4g}")
 
     def files(self) -> Files:
         return {LINK_FILE: f"{json.dumps(asdict(self), indent=2)}\n".encode()}
@@ -83,50 +119,46 @@ class LinkPlan:
             raise InputError(f"{path} is damaged. Emit the design again.") from error
         if plan.version > VERSION:
             raise InputError(f"A newer hwgen wrote {path}. Upgrade hwgen.")
+        boardless = (plan.baud, plan.bit_cycles) == (USUAL_BAUD, FEWEST_BIT_CYCLES["uart"])
+        if boardless and not (folder / "board" / f"{plan.name}_link.v").is_file():
+            return replace(plan, version=VERSION)  # its only link is the virtual board's
         return plan
 
 
-def plan_link(design: Design, name: str, *, bit_cycles: int, baud: int) -> LinkPlan:
-    return LinkPlan(
+def plan_link(design: Design, name: str, board: Board | None = None) -> LinkPlan:
+    """Without a board, the link is that of the virtual board."""
+    ports = list(map(_link_port, design.inputs + design.outputs, port_channels(design, board)))
+    plan = LinkPlan(
         version=VERSION,
         name=name,
         design_id=_design_id(design, name),
-        baud=baud,
-        bit_cycles=bit_cycles,
+        line=board.link if board else "uart",
+        baud=USUAL_BAUD,
+        bit_cycles=FEWEST_BIT_CYCLES["uart"],
+        queue_bytes=queue_bytes(board),
         latency=int(design.latency),
         reset_low=design.port_style.reset_low,
         axis_signals=design.axis_signals,
-        inputs=tuple(map(_link_port, design.inputs)),
-        outputs=tuple(map(_link_port, design.outputs)),
+        inputs=tuple(ports[: len(design.inputs)]),
+        outputs=tuple(ports[len(design.inputs) :]),
         carries_state=design.program.carries_state,
         image_words=len(design.engine.image) if design.engine and design.external_image else 0,
     )
+    return plan.at(link_baud(board, design.clock_mhz), design.clock_mhz) if board else plan
 
 
 def check_port_count(plan: LinkPlan) -> None:
     count = len(plan.inputs + plan.outputs)
-    if count >= NO_PORT:
+    if count > FAULT:
         raise InputError(
-            f"The host link serves fewer than {NO_PORT} inputs and outputs, and this design has "
+            f"The host link serves at most {FAULT} inputs and outputs, and this design has "
             f"{count}. Concatenate some in the model."
         )
 
 
-def bit_length_in_cycles(clock_mhz: float, baud: int) -> int:
-    exact = clock_mhz * 1e6 / baud
-    cycles = round(exact)
-    if cycles < FEWEST_BIT_CYCLES or abs(cycles / exact - 1) > _BAUD_TOLERANCE:
-        raise InputError(
-            f"A clock of {clock_mhz:g} MHz cannot make {baud:,} baud within {_BAUD_TOLERANCE:.0%}, "
-            f"at {FEWEST_BIT_CYCLES} or more cycles per bit. Raise --clock, or lower `baud` in the "
-            "board's file."
-        )
-    return cycles
-
-
 def _design_id(design: Design, name: str) -> int:
     """Stands for the top level, the memories and the parameters of every stage."""
-    digest = hashlib.sha256(repr([stage.blueprint for stage in design.stages]).encode())
+    digest = hashlib.sha256(repr([VERSION, *(stage.blueprint for stage in design.stages)]).encode())
     for path, content in sorted(
         (top_level_files(design, name) | memory_files(design, name)).items()
     ):
@@ -134,7 +166,8 @@ def _design_id(design: Design, name: str) -> int:
     return int.from_bytes(digest.digest()[:4])
 
 
-def _link_port(port: AxisPort) -> LinkPort:
+def _link_port(port: AxisPort, channel: Channel) -> LinkPort:
     layout = Layout(*map(int, (port.layout.size, port.layout.row, port.layout.lanes)))
     lane_bytes = int(port.lane_bits) // 8
-    return LinkPort(port.prefix, port.port.value, layout, lane_bytes, bool(port.range.signed))
+    signed = bool(port.range.signed)
+    return LinkPort(port.prefix, port.port.value, layout, lane_bytes, signed, channel.chunk_beats)

@@ -98,6 +98,7 @@ class Design(BaseModel):
     macs_executed: int
     interval_cycles: int = Field(gt=0)
     latency_cycles: int
+    link_fps: float | None = None
     estimate: Resources
     reset: str
     framing: str

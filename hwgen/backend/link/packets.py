@@ -4,10 +4,11 @@ import struct
 import zlib
 from dataclasses import dataclass
 
-from hwgen.gateware.link.protocol import ESCAPE, ESCAPE_FLIP, FLAG, VERSION
+from hwgen.gateware.link.protocol import ABORT_ESCAPES, ESCAPE, ESCAPE_FLIP, FLAG, LAST, MORE
 
 FLAG_BYTE, _ESCAPE_BYTE = bytes([FLAG]), bytes([ESCAPE])
 _ESCAPED = {bytes([code]): bytes([ESCAPE, code ^ ESCAPE_FLIP]) for code in (ESCAPE, FLAG)}
+ABORT = _ESCAPE_BYTE * (ABORT_ESCAPES + 1)
 _HEADER = struct.Struct("<BBII")
 
 
@@ -20,13 +21,19 @@ class Reply:
     chunk: bytes
 
 
-def encode_request(sequence: int, port: int, chunk: bytes) -> bytes:
+def encode_request(version: int, sequence: int, port: int, chunk: bytes, last: bool) -> bytes:
     body = bytes([sequence, port]) + chunk
-    body += _crc(body)
-    for plain, escaped in _ESCAPED.items():
-        body = body.replace(plain, escaped)
+    end = bytes([LAST if last else MORE] if version > 1 else [])
+    marked = end and bytes([ESCAPE, end[0] ^ ESCAPE_FLIP])
     # With two closing flags, the loss of one does not leave the board waiting.
-    return bytes([FLAG, VERSION]) + body + 2 * FLAG_BYTE
+    rest = marked + _escaped(_crc(body + end)) + 2 * FLAG_BYTE
+    return bytes([FLAG, version]) + _escaped(body) + rest
+
+
+def _escaped(data: bytes) -> bytes:
+    for plain, escaped in _ESCAPED.items():
+        data = data.replace(plain, escaped)
+    return data
 
 
 def decode_reply(packet: bytes) -> Reply | None:

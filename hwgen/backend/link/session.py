@@ -1,200 +1,238 @@
 """Takes frames of bytes through a board, and tries again when the line damages one."""
 
 import logging
-import random
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 from hwgen.backend.emit.link_plan import LinkPlan
-from hwgen.backend.link.packets import FLAG_BYTE, Reply, decode_reply, encode_request
-from hwgen.gateware.link.protocol import HEARTBEAT_CYCLES, NEW_FRAME, NO_PORT, REJECTED, SAME_STREAM
-from hwgen.support.errors import CheckError, InputError
-
-if TYPE_CHECKING:
-    import serial
+from hwgen.backend.link.conversation import Conversation, LineError
+from hwgen.backend.link.lines import Line
+from hwgen.gateware.link.protocol import FAULT, IMAGE, NEW_FRAME, NO_PORT, SAME_STREAM
+from hwgen.support.errors import CheckError
 
 log = logging.getLogger(__name__)
+
+Frame = Sequence[bytes]
+"""The bytes of each input, or of each output."""
 
 _GREETINGS, _ATTEMPTS = 3, 10
 _REPLAYED_BYTES = 1 << 20
 """The most of a stream that is kept, to be sent again when the board has lost its state."""
-_BITS_PER_BYTE = 10
-_MOST_BYTE_TIMES = 128
-# Fewer bytes than this between two flags are noise: either half of a split reply may be, not both.
-_SHORTEST_PACKET = 4
+_IMAGE_CHUNK_BYTES = 4096
 
 
-class _LineError(Exception):
-    """What went wrong with one request."""
+class CoreFault(CheckError):
+    """The core has an error, such as a missing or damaged image, and gives no result."""
 
 
-class _Silence(_LineError):
-    """Nothing came in time."""
+class _Chunk(NamedTuple):
+    port: int
+    data: bytes
+    last: bool
 
 
 class Session:
     """`patience` is how many seconds the board may be silent once a request has reached it."""
 
-    def __init__(self, line: "serial.SerialBase", plan: LinkPlan, patience: float) -> None:
+    def __init__(self, line: Line, port: str, plan: LinkPlan, patience: float) -> None:
         self.retries = 0
-        self._line, self._plan, self._patience = line, plan, patience
-        self._sequence = random.randrange(256)
-        self._received = bytearray()
-        self._heard = False
+        self._port, self._plan = port, plan
+        self._board = Conversation(line, port, plan, patience)
         self._in_step = False
         self.clear_state()
-        self._byte_times = 8  # allowed for each byte of a request to arrive
-        channels = [port.channel for port in plan.inputs + plan.outputs]
-        # Far more than a working board sends between a request and the end of its reply.
-        heartbeats = 4 * plan.latency // HEARTBEAT_CYCLES
-        self._most_bytes = 4 * max(c.chunk_bytes for c in channels) + heartbeats + 256
 
     def clear_state(self) -> None:
         """Makes the next frame the first of a new stream."""
-        self._stream: list[Sequence[bytes]] = []
+        self._stream: list[Frame] = []
         self._stream_bytes = 0
 
     def greet(self) -> None:
-        """Checks the board's design, and passes over all that it sent before."""
-        self._heard = False
+        """Checks the board's design, and resets its core."""
+        self._board.heard = False
         for _ in range(_GREETINGS):
             try:
-                self._send(NEW_FRAME | NO_PORT)
-                while not self._answers(self._next_reply()):
-                    pass
-            except _LineError as error:
+                return self._board.start_over()
+            except LineError as error:
                 log.debug("No greeting: %s", error)
-            else:
-                self._in_step = True
-                return
-        port, baud = self._line.port, self._line.baudrate
-        if self._heard:
+        port, rate = self._port, f"{self._plan.baud:,} baud"
+        if self._board.heard:
             raise CheckError(
-                f"What {port} sends is not the hwgen link at {baud:,} baud. Check that this is the "
+                f"What {port} sends is not the hwgen link at {rate}. Check that this is the "
                 "board's port, and load this folder's bitstream with `make program`."
             )
+        wiring = (
+            "and that the SPI wires and a ground go where the folder's README.md says"
+            if self._plan.line == "spi"
+            else "that this is its UART (many boards show two ports), and on header pins that the "
+            "adapter's TX goes to uart_rx"
+        )
         raise CheckError(
-            f"Nothing answers on {port} at {baud:,} baud. Check that this is the board's UART "
-            "(many boards show two ports), that the bitstream is loaded (`make program`), and on "
-            "header pins that the adapter's TX goes to uart_rx."
+            f"Nothing answers on {port} at {rate}. Check that the board has its bitstream "
+            f"(`make program`), {wiring}."
         )
 
-    def transfer(self, inputs: Sequence[bytes]) -> tuple[list[bytes], int]:
-        """One frame for each output, perhaps with padding after it, and the core's cycles."""
-        for _ in range(_ATTEMPTS):
-            was_reset = not self._in_step
+    def connect(self) -> None:
+        self.greet()
+        self._in_step = True
+
+    def transfer(
+        self, frames: Sequence[Frame], progress: Callable[[int], None] = lambda done: None
+    ) -> list[tuple[Frame, int]]:
+        """Each frame's outputs, and the core's cycles. If it breaks off, none of them counts."""
+        results: list[tuple[Frame, int]] = []
+
+        def attempt(was_reset: bool) -> None:
+            done = frames[: len(results)] if self._plan.carries_state else []
+            if was_reset:
+                self._replay(done)
+            for result in self._results(frames[len(results) :], bool(self._stream_bytes or done)):
+                results.append(result)
+                progress(len(results))
+
+        self._persist("A frame", attempt, lambda: len(results))
+        for frame in frames if self._plan.carries_state else ():
+            self._stream_bytes += sum(map(len, frame))
+            self._stream += [frame] * (self._stream_bytes <= _REPLAYED_BYTES)
+        return results
+
+    def load_image(self, image: bytes, progress: Callable[[int], None] = lambda done: None) -> int:
+        """Sends a weight image, and returns the digest that the board then reports."""
+        starts = range(0, len(image), _IMAGE_CHUNK_BYTES)
+        digests = []
+
+        def attempt(_: bool) -> None:
+            for start in starts:
+                chunk = image[start : start + _IMAGE_CHUNK_BYTES]
+                self._board.ask(IMAGE | NEW_FRAME * (start == 0), chunk, last=start == starts[-1])
+                digests.append(self._board.reply().cycles)
+                self._board.settle()
+                progress(start + len(chunk))
+
+        self._persist("The image", attempt)
+        self.clear_state()
+        return digests[-1]
+
+    def image_digest(self) -> int:
+        digests = []
+
+        def attempt(was_reset: bool) -> None:
+            if was_reset:
+                self._replay([])
+            self._board.ask(IMAGE)
+            digests.append(self._board.reply().cycles)
+            self._board.settle()
+
+        self._persist("A request", attempt)
+        return digests[-1]
+
+    def _persist(
+        self, what: str, attempt: Callable[[bool], None], progress: Callable[[], int] = int
+    ) -> None:
+        """Calls `attempt` until it works. It is told whether the core has been reset."""
+        failures = 0
+        while True:
+            was_reset, before = not self._in_step, progress()
             if was_reset:
                 self.greet()
             self._in_step = False
             try:
-                if was_reset:
-                    self._replay()
-                result = self._attempt(inputs, goes_on=self._stream_bytes > 0)
-            except _LineError as error:
-                log.info("Sending the frame again: %s", error)
+                attempt(was_reset)
+            except LineError as error:
+                log.info("%s goes again: %s", what, error)
                 self.retries += 1
-                cause = error
-                if isinstance(error, _Silence):
-                    # The virtual board of a large design takes a chunk slower than the baud rate.
-                    self._byte_times = min(4 * self._byte_times, _MOST_BYTE_TIMES)
+                failures = 1 if progress() > before else failures + 1
+                if failures == _ATTEMPTS:
+                    raise CheckError(
+                        f"{what} failed {_ATTEMPTS} times on {self._port}; the last time, {error}. "
+                        "Check the cable, that no other program has the port open, and that the "
+                        "design met its clock. A lower --baud may help."
+                    ) from error
             else:
                 self._in_step = True
-                if self._plan.carries_state:
-                    self._stream_bytes += sum(map(len, inputs))
-                    self._stream += [inputs] * (self._stream_bytes <= _REPLAYED_BYTES)
-                return result
-        raise CheckError(
-            f"A frame failed {_ATTEMPTS} times on {self._line.port}; the last time, {cause}. Check "
-            "the cable, that no other program has the port open, and that the design met its clock."
-        )
+                return
 
-    def _replay(self) -> None:
+    def _replay(self, latest: Sequence[Frame]) -> None:
         """Brings a core that has been reset back to where its stream was."""
         if self._stream_bytes > _REPLAYED_BYTES:
             raise CheckError(
-                f"An error on {self._line.port} reset the core, and the stream so far is too long "
+                f"An error on {self._port} reset the core, and the stream so far is too long "
                 "to send again. Check the cable, then call clear_state() or run the command again."
             )
-        for number, inputs in enumerate(self._stream):
-            self._attempt(inputs, goes_on=number > 0)
+        for _ in self._results([*self._stream, *latest], goes_on=False):
+            pass
 
-    def _attempt(self, inputs: Sequence[bytes], *, goes_on: bool) -> tuple[list[bytes], int]:
-        channels = [port.channel for port in self._plan.inputs + self._plan.outputs]
-        remaining = [channel.chunks for channel in channels]
-        outputs = [b""] * len(self._plan.outputs)
-        port, flags = 0, NEW_FRAME | SAME_STREAM * goes_on
+    def _results(self, frames: Sequence[Frame], goes_on: bool) -> Iterator[tuple[Frame, int]]:
+        plan, board = self._plan, self._board
+        later = plan.carries_state
+        chunks = (self._chunks(f, goes_on or (later and n > 0)) for n, f in enumerate(frames))
+        if not plan.order_is_known:
+            for ports in chunks:
+                yield self._follow_replies(ports)
+            return
+        # Each input needs its first chunk. After that, only one has any left.
+        ahead = (
+            chunk
+            for ports in chunks
+            for chunk in (*(port[0] for port in ports), *(c for port in ports for c in port[1:]))
+        )
+
+        def send_ahead(_: int) -> None:
+            while board.has_room and (chunk := next(ahead, None)):
+                board.ask(chunk.port, chunk.data, last=chunk.last)
+
+        for _ in frames:
+            yield self._collect(send_ahead)
+
+    def _chunks(self, frame: Frame, goes_on: bool) -> list[list[_Chunk]]:
+        """For each input."""
+        ports = []
+        for index, (port, data) in enumerate(zip(self._plan.inputs, frame, strict=True)):
+            size = port.channel.chunk_bytes
+            padded = size if self._plan.version == 1 else 0
+            parts = [data[at : at + size].ljust(padded, b"\0") for at in range(0, len(data), size)]
+            ports.append([_Chunk(index, p, n == len(parts)) for n, p in enumerate(parts, 1)])
+        ports[0][0] = ports[0][0]._replace(port=NEW_FRAME | SAME_STREAM * goes_on)
+        return ports
+
+    def _follow_replies(self, ports: list[list[_Chunk]]) -> tuple[Frame, int]:
+        waiting = [iter(chunks) for chunks in ports]
+
+        def send(port: int) -> None:
+            if not (chunk := next(waiting[port], None)):
+                raise LineError("the board asked for more than a frame")
+            self._board.ask(chunk.port, chunk.data, last=chunk.last)
+
+        return self._collect(send)
+
+    def _collect(self, feed: Callable[[int], None]) -> tuple[Frame, int]:
+        """One frame's outputs. `feed` is called with each input that the board waits for."""
+        plan, board = self._plan, self._board
+        outputs = [bytearray() for _ in plan.outputs]
+        missing = [port.frame_bytes for port in plan.outputs]
+        feed(0)
         while True:
-            if port < len(inputs):
-                size = channels[port].chunk_bytes
-                start = (channels[port].chunks - remaining[port]) * size
-                remaining[port] -= 1
-                self._send(flags | port, inputs[port][start : start + size].ljust(size, b"\0"))
-            else:
-                self._send(NO_PORT)
-            reply = self._own_reply()
-            port, flags = reply.port, 0
-            if port >= len(channels) or not remaining[port]:
-                raise _LineError("the board asked for more than a frame")
-            if port >= len(inputs):
-                if len(reply.chunk) != channels[port].chunk_bytes:
-                    raise _LineError("the board sent a chunk of the wrong size")
-                outputs[port - len(inputs)] += reply.chunk
-                remaining[port] -= 1
-                if not any(remaining[len(inputs) :]):
-                    return outputs, reply.cycles
-
-    def _send(self, port: int, chunk: bytes = b"") -> None:
-        self._sequence = (self._sequence + 1) % 256
-        request = encode_request(self._sequence, port, chunk)
-        self._allowance = self._most_bytes
-        bits = len(request) * _BITS_PER_BYTE * self._byte_times
-        seconds = self._patience + bits / self._line.baudrate
-        # Setting a timeout sets up the whole port again, which is slow on some drivers.
-        if seconds > (self._line.timeout or 0):
-            self._line.timeout = self._line.write_timeout = seconds
-        from serial import SerialTimeoutException
-
-        try:
-            self._line.write(request)
-        except SerialTimeoutException as error:
-            raise _LineError("the port took no data") from error
-
-    def _own_reply(self) -> Reply:
-        while not self._answers(reply := self._next_reply()):
-            if reply is None:
-                raise _LineError("a reply was damaged")
-            if reply.port & REJECTED:
-                raise _LineError("a request was damaged")
-        assert reply is not None
-        return reply
-
-    def _answers(self, reply: Reply | None) -> bool:
-        return reply is not None and reply.sequence == self._sequence and not reply.port & REJECTED
-
-    def _next_reply(self) -> Reply | None:
-        """The next packet, or None if it is damaged."""
-        packet = b""
-        while len(packet) < _SHORTEST_PACKET:
-            while FLAG_BYTE not in self._received:
-                self._read()
-            end = self._received.index(FLAG_BYTE)
-            packet = bytes(self._received[:end])
-            del self._received[: end + 1]
-        reply = decode_reply(packet)
-        if reply is not None and reply.design_id != self._plan.design_id:
-            raise InputError(
-                f"The board on {self._line.port} holds the bitstream of another design: its ID is "
-                f"{reply.design_id:08x}, and that of {self._plan.name} is "
-                f"{self._plan.design_id:08x}. Load this folder's bitstream with `make program`."
-            )
-        return reply
-
-    def _read(self) -> None:
-        if self._allowance < 0:
-            raise _LineError("the core did not finish")
-        data = self._line.read(max(1, self._line.in_waiting))
-        if not data:
-            raise _Silence("the board fell silent")
-        self._heard = True
-        self._allowance -= len(data)
-        self._received += data
+            reply = board.reply()
+            index = reply.port - len(plan.inputs)
+            if reply.port == FAULT and plan.version > 1:
+                raise CoreFault(
+                    f"The core on {self._port} reports an error, and gives no result: its weight "
+                    "image is missing, damaged or for another design, or link.json is not its own."
+                )
+            if index < 0:
+                board.settle()
+                feed(reply.port)
+                continue
+            if index >= len(outputs) or not missing[index]:
+                raise LineError("the board sent more than a frame")
+            size = plan.outputs[index].channel.chunk_bytes
+            used = min(size, missing[index])
+            if len(reply.chunk) != (size if plan.version == 1 else used):
+                raise LineError("the board sent a chunk of the wrong size")
+            outputs[index] += reply.chunk[:used]
+            missing[index] -= used
+            if not any(missing):
+                board.settle()
+                return list(map(bytes, outputs)), reply.cycles
+            if plan.version == 1:  # it waits to be asked for more
+                board.settle()
+                board.ask(NO_PORT)

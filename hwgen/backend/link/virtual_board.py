@@ -1,9 +1,12 @@
 """A design's board wrapper, link and core in Verilator, behind a pseudo-terminal."""
 
 import hashlib
+import json
 import os
 import re
 import subprocess
+import sys
+import tempfile
 from contextlib import ExitStack
 from importlib import resources
 from pathlib import Path
@@ -14,7 +17,7 @@ from hwgen.backend.emit.link_plan import LinkPlan
 from hwgen.backend.emit.names import Files
 from hwgen.backend.emit.templates import render
 from hwgen.backend.toolchain import simulation_environment
-from hwgen.gateware.link.protocol import FEWEST_BIT_CYCLES
+from hwgen.gateware.link.protocol import FEWEST_BIT_CYCLES, LINE_PINS
 from hwgen.sim.builder import compile_simulator, log_tail
 from hwgen.sim.plan import BUILD_FOLDER, BenchError, Plan
 from hwgen.support.errors import CheckError, InputError
@@ -25,7 +28,8 @@ from hwgen.support.progress import Progress, no_progress
 class VirtualBoard:
     """Serves the design in `directory` on the serial port `port`, until it is closed.
 
-    The UART runs at 8 cycles per bit, or with `real_baud` at the board's rate, which is far slower.
+    A bit takes the fewest cycles that the link allows, or with `real_baud` as long as on the board.
+    For SPI, the port answers each byte with the one that the board sent meanwhile.
     """
 
     port: str
@@ -39,13 +43,15 @@ class VirtualBoard:
 
         folder = Path(directory).resolve()
         plan = LinkPlan.load(folder)
-        bit_cycles = plan.bit_cycles if real_baud else FEWEST_BIT_CYCLES
+        bit_cycles = plan.bit_cycles if real_baud else FEWEST_BIT_CYCLES[plan.line]
+        host_bit = _host_bit_cycles(folder, plan) if real_baud else bit_cycles
         progress("Building the virtual board", 0, 0)
         try:
             simulator = _build(folder, plan, bit_cycles)
         except BenchError as error:
             raise InputError(str(error)) from error
         with ExitStack() as stack:
+            self._counter = stack.enter_context(tempfile.TemporaryFile()).fileno()
             board_end, host_end = os.openpty()
             # Held open here, the port outlives each host. The simulator ends when nobody has it.
             stack.callback(os.close, host_end)
@@ -53,9 +59,9 @@ class VirtualBoard:
                 tty.setraw(host_end)
                 self.port = os.ttyname(host_end)
                 self._process = subprocess.Popen(
-                    [simulator, str(bit_cycles), str(board_end)],
+                    [simulator, str(host_bit), str(board_end), str(self._counter)],
                     cwd=folder,
-                    pass_fds=[line.fileno()],
+                    pass_fds=[line.fileno(), self._counter],
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.STDOUT,
@@ -64,6 +70,11 @@ class VirtualBoard:
             stack.enter_context(self._process)
             stack.callback(self._process.kill)
             self._resources = stack.pop_all()
+
+    @property
+    def cycles(self) -> int:
+        """Of the board's clock so far. Time stands still while the link waits for the host."""
+        return int.from_bytes(os.pread(self._counter, 8, 0), sys.byteorder)
 
     def wait(self) -> None:
         """Blocks until an interrupt. If the simulator stops by itself, that is `CheckError`."""
@@ -78,6 +89,12 @@ class VirtualBoard:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _host_bit_cycles(folder: Path, plan: LinkPlan) -> float:
+    """The host's bits do not last a whole number of the board's cycles."""
+    board = json.loads((folder / "report.json").read_bytes()).get("board")
+    return board["clock_mhz"] * 1e6 / plan.baud if board else plan.bit_cycles
 
 
 def _build(folder: Path, plan: LinkPlan, bit_cycles: int) -> Path:
@@ -97,8 +114,10 @@ def _build(folder: Path, plan: LinkPlan, bit_cycles: int) -> Path:
     if (system := folder / "board" / f"{plan.name}_system.v").is_file():
         module = f"{plan.name}_virtual_board"
         sources[system.name] = system.read_bytes()
-        sources[f"{module}.v"] = render("virtual_board.v", plan.name)
-    sources["main.cpp"] = (resources.files(__package__) / "virtual_board.cpp").read_bytes()
+        pins = LINE_PINS[plan.line]
+        sources[f"{module}.v"] = render("virtual_board.v", plan.name, line_pins=pins)
+    main = (resources.files(__package__) / "virtual_board.cpp").read_bytes()
+    sources["main.cpp"] = b"#define SPI %d\n%s" % (plan.line == "spi", main)
     digest = hashlib.sha256(repr(sources).encode()).hexdigest()[:16]
     simulator = folder / BUILD_FOLDER / f"board-{bit_cycles}-{digest}"
     if not os.access(simulator, os.X_OK):

@@ -138,6 +138,8 @@ def describe_design(report: Mapping[str, Any]) -> Lines:
     )
     if board := report.get("board"):
         yield f"Board: {board['name']} at {board['clock_mhz']:g} MHz, {board['baud']} baud"
+    if rate := design.get("link_fps"):
+        yield f"Link: {frame_rate(rate)} frames/s over {report['board']['link'].upper()}"
 
 
 def describe_run(result: "RunResult") -> Lines:

@@ -1,1 +1,1 @@
-"""The bridge between a UART and the core's AXI4-Stream ports. docs/formats.md is its protocol."""
+"""The bridge between a host and the core's AXI4-Stream ports. docs/formats.md is its protocol."""

@@ -113,8 +113,36 @@ class Pins(_Table, frozen=True):
 
 
 class Uart(_Table, frozen=True):
-    baud: _Count = 115_200
+    """Without `baud`, the link takes the highest rate up to `most_baud` that the clock can make."""
+
+    baud: _Count | None = None
+    most_baud: _Count | None = None
     connection: str = "a serial port"
+
+
+class Spi(_Table, frozen=True):
+    """The pins on which the FPGA is a host's peripheral. `baud` is the host's clock, in Hz."""
+
+    sck: _PinName
+    mosi: _PinName
+    miso: _PinName
+    cs_n: _PinName
+    baud: _Count | None = None
+    connection: str = "the pins in its constraints"
+
+    @property
+    def used(self) -> dict[str, Pin]:
+        pins = {f"spi_{role}": Pin(pin=getattr(self, role)) for role in ("sck", "mosi", "miso")}
+        return pins | {"spi_cs_n": Pin(pin=self.cs_n, pull="up")}
+
+
+class ConstantPins(_Table, frozen=True):
+    high: _PinNames = ()
+    low: _PinNames = ()
+
+    @property
+    def used(self) -> dict[str, Pin]:
+        return {f"{level}_{pin.lower()}": Pin(pin=pin) for level, pins in self for pin in pins}
 
 
 class SdramPins(_Table, frozen=True):
@@ -201,7 +229,10 @@ class Board(_Table, frozen=True):
     resources: Resources
     clock: Clock
     pins: Pins
+    constant_pins: ConstantPins = ConstantPins()
+    link: Annotated[Literal["uart", "spi"], ANY_CASE] = "uart"
     uart: Uart = Uart()
+    spi: Spi | None = None
     sdram: Sdram | None = None
     flash: Flash | None = None
     tools: Tools = Tools()
@@ -210,8 +241,18 @@ class Board(_Table, frozen=True):
     def vendor_tool(self) -> str | None:
         return VENDOR_TOOLS.get(self.family)
 
+    @property
+    def ports(self) -> dict[str, Pin]:
+        """The wrapper's single pins, with those of its `link`."""
+        pins = self.pins.used | self.constant_pins.used
+        if self.spi and self.link == "spi":
+            return {port: pin for port, pin in pins.items() if "uart" not in port} | self.spi.used
+        return pins
+
     @pydantic.model_validator(mode="after")
     def _check(self) -> Self:
+        if self.link == "spi" and not self.spi:
+            raise ValueError('has link = "spi", and so needs [spi]')
         if not self.vendor_tool and not self.tools.place:
             raise ValueError("needs place in [tools]: the arguments that tell nextpnr the device")
         if self.family in ("ice40", "cyclonev"):
@@ -231,7 +272,8 @@ class Board(_Table, frozen=True):
             raise ValueError("has [flash] without [sdram], which takes an ice40 and 4 pins in dq")
         if flash and (flash.pins.clk is None) != (self.family == "ecp5"):
             raise ValueError("needs clk in [flash.pins], except on ecp5, which must not have it")
-        taken = [pin.pin for pin in self.pins.used.values()]
+        taken = [pin.pin for pin in (self.pins.used | self.constant_pins.used).values()]
+        taken += [pin.pin for pin in self.spi.used.values()] if self.spi else []
         for table in (sdram and sdram.pins, flash and flash.pins):
             for _, pins in table or ():
                 taken += [pins] if isinstance(pins, str) else pins or ()

@@ -8,6 +8,7 @@ from functools import cache
 from typing import NamedTuple
 
 from hwgen.mapping.devices.board import Board
+from hwgen.mapping.devices.link_rate import holds_link
 from hwgen.support.errors import InputError
 
 FASTEST_MHZ = 400
@@ -151,6 +152,7 @@ def fastest_mhz(board: Board, fmax: float, planned: float, lowest: float) -> flo
     If not even that is possible, the clock stays as planned.
     """
     clocks = {setting.mhz for setting in _best_settings(board)} - {board.clock.oscillator_mhz}
+    clocks = {mhz for mhz in clocks if holds_link(board, mhz)}
     possible = [mhz for mhz in clocks if lowest <= mhz <= min(fmax, FASTEST_MHZ)]
     safe = [mhz for mhz in possible if mhz <= (1 - _MARGIN) * fmax or mhz == planned]
     return max(safe, default=min(possible, default=planned))

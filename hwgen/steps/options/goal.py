@@ -7,12 +7,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from hwgen.mapping.design import Design
-from hwgen.mapping.devices.board import Board, builtin_boards, load_board
+from hwgen.mapping.devices.board import Board, load_board
+from hwgen.mapping.devices.link_rate import link_baud, with_link
 from hwgen.mapping.devices.pll import achieved_mhz
 from hwgen.mapping.goal import Folding, Goal
 from hwgen.mapping.ports import PortStyle
 from hwgen.support.errors import InputError
 from hwgen.support.options import Options
+from hwgen.support.toml_file import names_a_file
 
 FACTORS = [field.name for field in dataclasses.fields(Folding)]
 """The keys of a `[layers."NAME"]` table that fold the layer."""
@@ -25,6 +27,10 @@ def goal_and_board(settings: Options) -> tuple[Goal, Board | None]:
     goal = design_goal(settings)
     if board:
         goal = dataclasses.replace(goal, clock_mhz=achieved_mhz(board, settings.get("clock")))
+        board = with_link(board, settings.get("link"), settings.get("baud"))
+        link_baud(board, goal.clock_mhz)  # refuses a rate before the work is done
+    elif settings.get("link") or settings.get("baud"):
+        raise InputError("--link and --baud set a board's link to its host. Add --board.")
     return goal, board
 
 
@@ -32,7 +38,7 @@ def lowest_clock(
     settings: Options, goal: Goal, board: Board | None, design: Design
 ) -> float | None:
     """The least MHz that meet the goal, or None if an option or a board's file sets the clock."""
-    if settings.get("clock") or not any(board is known for known in builtin_boards().values()):
+    if settings.get("clock") or not board or names_a_file(settings.get("board") or ""):
         return None
     hertz = max(design.interval * (goal.fps or 0), design.latency / (goal.latency or math.inf))
     return min(float(hertz) / 1e6, goal.clock_mhz)

@@ -4,6 +4,7 @@ import pytest
 import hwgen
 from hwgen.backend.emit import emit_design
 from hwgen.backend.emit.link import link_files
+from hwgen.backend.emit.link_plan import plan_link
 from hwgen.integer.builder import ProgramBuilder
 from hwgen.integer.range import Range
 from hwgen.mapping.goal import Goal
@@ -38,7 +39,7 @@ def tiny(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tiny")
     design = emit(tiny_program(), folder, Goal(multipliers=1))
     (folder / "board").mkdir()
-    for path, content in link_files(design, "net", clock_mhz=24, baud=115_200).items():
+    for path, content in link_files(plan_link(design, "net").at(115_200, 24)).items():
         (folder / path).write_bytes(content)
     return folder
 

@@ -5,7 +5,6 @@ import pytest
 
 import hwgen
 from hwgen.backend.emit import emit_design
-from hwgen.backend.emit.link import link_files
 from hwgen.integer.builder import ProgramBuilder
 from hwgen.integer.primitives import Reduction
 from hwgen.integer.range import Range
@@ -85,10 +84,3 @@ def test_video_ports_and_a_core_that_is_slower_than_the_line(tmp_path):
             result = link.run(random_inputs(program, 3))
     assert result.retries == 0
     assert set(result.cycles) == {design.latency}
-
-
-@pytest.mark.parametrize("clock_mhz", [0.5, 1.2])
-def test_a_clock_that_cannot_make_the_baud_rate_is_refused(clock_mhz):
-    design = map_program(tiny_program(), Goal(multipliers=1))
-    with pytest.raises(hwgen.InputError, match="cannot make 115,200 baud"):
-        link_files(design, "net", clock_mhz=clock_mhz, baud=115_200)

@@ -57,7 +57,7 @@ def test_edits_stay_and_are_still_seen_and_an_edited_clock_is_left_alone(tmp_pat
     assert re.search(r"(?s)at 125 MHz.*// mine", (folder / "README.md").read_text())
 
     link = folder / "board/tiny_link.v"
-    link.write_text(link.read_text().replace("BIT_CYCLES = 1085", "BIT_CYCLES = 10850"))
+    link.write_text(link.read_text().replace("BIT_CYCLES = 42", "BIT_CYCLES = 420"))
     before = contents(folder)["board/tiny_board.v"]
     assert reach(folder, 100) == 125 and "tiny_link.v" in caplog.text
     assert contents(folder)["board/tiny_board.v"] == before
