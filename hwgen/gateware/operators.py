@@ -5,10 +5,11 @@ may leave out whatever lies above the result's `shape`.
 """
 
 import operator
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from amaranth import Cat, Const, Module, Mux, Shape, Value, signed
+from amaranth import Cat, Const, Module, Mux, Shape, Signal, Value, signed
 
 from hwgen.gateware.adder_tree import Term, adder_tree, tree_levels
 from hwgen.gateware.products import BlockProduct, DigitProduct
@@ -193,3 +194,45 @@ class Multiplier:
             terms = [Term(-self.excess, -self.excess, 0, Const(-self.excess)), *terms]
         terms, middle = sorted(terms, key=lambda term: term.shift), (len(terms) + 1) // 2
         return [half for half in (terms[:middle], terms[middle:]) if half]
+
+
+@dataclass(frozen=True)
+class SerialMultiplier:
+    """Takes two bits of the `factor` per cycle, so operands must come `passes` cycles apart.
+
+    They lack their lowest `zeros`, as in a `Multiplier`.
+    """
+
+    source: Shape
+    factor: Shape
+    zeros: tuple[int, int] = (0, 0)
+
+    @property
+    def passes(self) -> int:
+        return (self.factor.width + (not self.factor.signed) + 1) // 2
+
+    @property
+    def latency(self) -> int:
+        return self.passes + 2
+
+    def build(
+        self, m: Module, operands: list[Value], shape: Shape, name: str, due: Sequence[Value]
+    ) -> Value:
+        """`due[n]` is high n cycles after the operands come."""
+        a, b = (value.shift_right(low) for value, low in zip(operands, self.zeros, strict=True))
+        x = register(m, a, f"{name}_x", shape=signed(self.source.width + 1), enable=due[0])
+        rest = Signal(signed(2 * self.passes + 1), name=f"{name}_rest", reset_less=True)
+        m.d.sync += rest.eq(Mux(due[0], b.shift_left(1), rest.shift_right(2)))
+        # Booth's digits, from -2 to 2. A negative row is inverted, and its 1 is the carry in.
+        size = Mux(rest[0] ^ rest[1], x, Mux(rest[1] ^ rest[2], x.shift_left(1), 0))
+        row = register(m, Mux(rest[2], ~size, size), f"{name}_row")
+        negative = register(m, rest[2], f"{name}_negative")
+        total = Signal(signed(len(row) + 1), name=f"{name}_total", reset_less=True)
+        low = Signal(2 * self.passes, name=f"{name}_low", reset_less=True)
+        kept = Mux(due[2], 0, total.shift_right(2))
+        both = Cat(negative, kept).as_signed() + Cat(negative, row).as_signed()
+        m.d.sync += [
+            total.eq(named(m, both, f"{name}_both").shift_right(1)),
+            low.eq(Cat(low[2:], total[:2])),
+        ]
+        return named(m, Cat(low[2:], total).as_signed().shift_left(sum(self.zeros)), name, shape)

@@ -13,6 +13,7 @@ from hwgen.gateware.operators import (
     Multiplier,
     RowProduct,
     Select,
+    SerialMultiplier,
     Shifter,
 )
 from hwgen.gateware.products import BlockProduct
@@ -21,7 +22,10 @@ from hwgen.mapping.devices.technology import Technology
 from hwgen.mapping.estimate import blocks_area, counter_area, estimate, tree_area
 
 
-def multiplier_area(multiplier: Multiplier, technology: Technology) -> Area:
+def multiplier_area(multiplier: Multiplier | SerialMultiplier, technology: Technology) -> Area:
+    if isinstance(multiplier, SerialMultiplier):
+        bits, digits = multiplier.source.width + 2, 2 * multiplier.passes
+        return Area(4 * bits + digits + technology.adder_cells, 3 * bits + 2 * digits)
     terms = multiplier.product.outline()
     bits, halves = sum(term.shape.width for term in terms), multiplier.outline()
     area = sum((tree_area(half, technology) for half in halves), Area())
@@ -48,7 +52,7 @@ def _lane_area(node: Node, operands: list[Node], technology: Technology) -> Area
             return Area(0.8 * mean * levels, mean * latency)
         case BitLength():
             return Area(1.5 * widest, widest / 2 + bits)
-        case Multiplier() as multiplier:
+        case Multiplier() | SerialMultiplier() as multiplier:
             return multiplier_area(multiplier, technology)
     return Area()
 
@@ -58,7 +62,8 @@ def _pipeline(spec: FormulaPipelineSpec, technology: Technology) -> Area:
     area = Area(flip_flops=spec.latency)
     for index, node in enumerate(spec.nodes):
         lane = _lane_area(node, [spec.nodes[operand] for operand in node.operands], technology)
-        area += (lane + Area(flip_flops=node.shape.width * spec.wait(index))) * node.lanes
+        kept = len(spec.keepers(index))
+        area += (lane + Area(flip_flops=node.shape.width * kept)) * node.lanes
         if isinstance(node.action, Constants):
             area += counter_area(node.action.words, node.action.repeats)
     return area

@@ -13,6 +13,7 @@ from hwgen.gateware.operators import (
     Operator,
     RowProduct,
     Select,
+    SerialMultiplier,
     Shifter,
     Wires,
 )
@@ -21,6 +22,9 @@ from hwgen.gateware.rom import Field
 from hwgen.integer.terms import Operation, Term
 from hwgen.mapping.devices.technology import Technology
 from hwgen.mapping.formula_area import multiplier_area
+
+_WIDE_BITS = 18
+"""A product of two such factors takes four DSP blocks."""
 
 _PLAIN: dict[Operation, Operator] = {
     Operation.ADD: Binary("add"),
@@ -60,10 +64,17 @@ def low_zeros(terms: Sequence[Term]) -> list[int]:
     return zeros
 
 
+def serial_pace(terms: Sequence[Term]) -> int | None:
+    """The cycles per value in which serial multipliers can do the products, if any is wide."""
+    products = (term for term in terms if term.operation is Operation.MULTIPLY)
+    narrower = [min(terms[n].range.bits for n in term.operands) for term in products]
+    return bits // 2 + 1 if (bits := max(narrower, default=0)) > _WIDE_BITS else None
+
+
 def choose_operator(
-    term: Term, terms: Sequence[Term], zeros: Sequence[int], technology: Technology
-) -> tuple[Operator, tuple[int, ...]]:
-    """The operator, and the terms that are its operands."""
+    term: Term, terms: Sequence[Term], zeros: Sequence[int], pace: int, technology: Technology
+) -> tuple[Operator | SerialMultiplier, tuple[int, ...]]:
+    """The operator for a value every `pace` cycles, and the terms that are its operands."""
     operands = term.operands
     if term.operation in (Operation.MULTIPLY, Operation.AND):
         # A number comes last, or else the narrower operand.
@@ -85,16 +96,21 @@ def choose_operator(
             return Extreme(term.operation is Operation.MAXIMUM, bits), operands
         case Operation.MULTIPLY, _:
             dropped = zeros[operands[0]], zeros[operands[1]]
-            return _cheapest_multiplier(terms[operands[0]], last, dropped, technology), operands
+            first = terms[operands[0]]
+            return _cheapest_multiplier(first, last, dropped, pace, technology), operands
     return _PLAIN[term.operation], operands
 
 
 def _cheapest_multiplier(
-    a: Term, b: Term, zeros: tuple[int, int], technology: Technology
-) -> Multiplier:
+    a: Term, b: Term, zeros: tuple[int, int], pace: int, technology: Technology
+) -> Multiplier | SerialMultiplier:
     source = Shape(a.range.bits - zeros[0], a.range.signed)
     factor = Shape(b.range.bits - zeros[1], b.range.signed)
-    candidates = [Multiplier(RowProduct(source, factor), zeros)]
+    candidates: list[Multiplier | SerialMultiplier] = [
+        Multiplier(RowProduct(source, factor), zeros)
+    ]
+    if pace > 1 and (serial := SerialMultiplier(source, factor, zeros)).passes <= pace:
+        candidates.append(serial)
     if technology.dsp_bits:
         candidates.append(Multiplier(BlockProduct(source, factor, technology.dsp_bits), zeros))
     if (number := number_of(b)) is not None:

@@ -108,3 +108,14 @@ def test_a_long_formula_for_rare_values_is_sequenced():
     assert 1 < slow.interval <= 400
     assert slow.area.dsp == 0
     assert slow.area.logic_cells < min(1000, fast.area.logic_cells / 1.5)
+
+
+def test_wide_products_are_serial_where_a_sequencer_is_too_slow(tmp_path):
+    builder, names = ProgramBuilder(), ["reciprocal", "wide_product", "unsigned_product"]
+    goal = Goal(interval=72, technology=replace(ECP5, prices=Prices(dsp=200)))
+    design = check_rtl(builder.finish(*named_formulas(builder, (4,), names)), goal, tmp_path, 12)
+    assert all(1 < pace <= 18 for pace in paces(design)[:2])
+    assert design.area.dsp <= 4
+    builder = ProgramBuilder()
+    reciprocal = builder.finish(*named_formulas(builder, (1,), ["reciprocal"]))
+    assert map_program(reciprocal, Goal(interval=40)).area.dsp <= 4

@@ -15,7 +15,7 @@ from hwgen.integer.program import Program
 from hwgen.integer.terms import Operation, Term
 from hwgen.mapping.constants import ConstantTable
 from hwgen.mapping.devices.technology import Technology
-from hwgen.mapping.formula_operators import choose_operator, low_zeros, number_of
+from hwgen.mapping.formula_operators import choose_operator, low_zeros, number_of, serial_pace
 from hwgen.mapping.layout import Layout
 from hwgen.mapping.microcode import assemble
 from hwgen.mapping.plan import Choice, Plan, RomPlan, Unit, shape_of, useful_factors
@@ -23,6 +23,7 @@ from hwgen.support.wording import counted
 
 _SEQUENCED = "sequenced"
 _PIPELINED = "pipelined"
+_PACED = "paced"
 
 
 class ElementwiseUnit(Unit):
@@ -44,6 +45,8 @@ class ElementwiseUnit(Unit):
             Choice(self._layout(lanes).beats, lanes, 0, _PIPELINED)
             for lanes in useful_factors(self._shape[-1])
         ]
+        if pace := serial_pace(self._terms):
+            pipelined.append(Choice(self.output.size * pace, 1, 0, _PACED))
         return [*pipelined, Choice(self.output.size * self._microcode.steps, 1, 0, _SEQUENCED)]
 
     def plan(self, choice: Choice, technology: Technology) -> Plan:
@@ -60,9 +63,11 @@ class ElementwiseUnit(Unit):
             repeats=tuple(layout.beats // each.beats for each in inputs),
         )
         roms: list[RomPlan] = []
-        build = self._sequencer if choice.folding == _SEQUENCED else self._pipeline
-        core = build(head, choice.lanes, roms, technology)
         pace = choice.cycles // layout.beats
+        if choice.folding == _SEQUENCED:
+            core = self._sequencer(head, choice.lanes, roms, technology)
+        else:
+            core = self._pipeline(head, choice.lanes, pace, roms, technology)
         rate = f"{counted(choice.lanes, 'value')} in {counted(pace, 'cycle')}"
         return Plan(
             summary=f"{self.shapes()}, {rate}",
@@ -80,7 +85,7 @@ class ElementwiseUnit(Unit):
         return Layout(self.output.size, self._shape[-1], lanes)
 
     def _pipeline(
-        self, head: JoinSpec, lanes: int, roms: list[RomPlan], technology: Technology
+        self, head: JoinSpec, lanes: int, pace: int, roms: list[RomPlan], technology: Technology
     ) -> Core:
         nodes: list[Node] = []
         for position, term in enumerate(self._terms):
@@ -90,12 +95,14 @@ class ElementwiseUnit(Unit):
             if term.operation is Operation.LOOKUP:
                 action = self._lookup(position, own_lanes, roms)
             elif operands:
-                action, operands = choose_operator(term, self._terms, self._zeros, technology)
+                action, operands = choose_operator(term, self._terms, self._zeros, pace, technology)
             else:
                 action = self._given(position, head, lanes, roms)
                 own_lanes = 1 if isinstance(action, Number) else action.lanes
             nodes.append(Node(action, operands, shape_of(term.range), own_lanes))
-        return FormulaPipelineSpec(nodes=tuple(nodes), width=sum(head.widths), lanes=lanes)
+        return FormulaPipelineSpec(
+            nodes=tuple(nodes), width=sum(head.widths), lanes=lanes, pace=pace
+        )
 
     def _sequencer(
         self, head: JoinSpec, lanes: int, roms: list[RomPlan], technology: Technology
