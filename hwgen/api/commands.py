@@ -189,7 +189,7 @@ def reload(
     progress: Progress = no_progress,
     **options: Unpack[QuantizeOptions],
 ) -> dict[str, Any]:
-    """Put the model into the engine in `directory`, and return the contents of its report.json.
+    """Put the model into the loadable design in `directory`, and return its report.json.
 
     A model that needs other hardware is `CheckError`, and the folder stays as it was.
     """

@@ -12,10 +12,10 @@ from hwgen.cli.output import text
 
 def reload(
     flags: options.QuantizeFlags,
-    directory: Annotated[Path, typer.Argument(metavar="DIR", help="The folder of an engine.")],
+    directory: Annotated[Path, typer.Argument(metavar="DIR", help="A loadable design's folder.")],
     model: options.ModelOrKey = None,
 ) -> None:
-    """Put another model into an engine's design, whose Verilog stays as it is."""
+    """Put another model into a loadable design, whose Verilog stays as it is."""
     model = options.or_key(model, flags.config, "model")
     with terminal.progress_bar() as progress:
         report = hwgen.reload(directory, model, progress=progress, **flags)

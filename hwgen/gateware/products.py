@@ -332,7 +332,7 @@ class SplitProduct:
         return constants - (top << self._top_shift), top
 
 
-Product = BlockProduct | DigitProduct | SplitProduct
+Product = BlockProduct | DigitProduct | RowProduct | SplitProduct
 
 
 def recode(constants: np.ndarray, positions: int) -> list[np.ndarray]:

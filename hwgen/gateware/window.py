@@ -13,6 +13,7 @@ from hwgen.gateware.component import FlowHead
 from hwgen.gateware.loops import nested_loops
 from hwgen.gateware.memory import buffer_memory
 from hwgen.gateware.registers import delayed, extended, named, register
+from hwgen.gateware.rom import Rom, RomPort
 from hwgen.gateware.scan import Bound, Coordinate, Scan, demand
 from hwgen.gateware.streams import LEAD, shape_for
 
@@ -32,6 +33,7 @@ def ring_depth(beats: int) -> int:
 class WindowSpec:
     """Output lanes are (taps, lanes) of `result`, with `fill` where a tap reads padding.
 
+    Without a `fill`, the port of that name gives it.
     `depth` is a power of two of beats, and must hold all that the scan keeps at one time.
     An input beat is `parts` sets of `lanes`, such as neighbouring pixels. If there are several,
     `part_of` says which one each tap reads.
@@ -41,7 +43,7 @@ class WindowSpec:
     source: Shape
     result: Shape
     lanes: int
-    fill: int = 0
+    fill: int | None = 0
     depth: int
     style: str = "auto"
     parts: int = 1
@@ -66,6 +68,7 @@ class Window(FlowHead):
 
     i0: stream.Interface  # in: frames of `scan.beats`
     arrived: Signal  # out
+    fill: Rom  # the value of padding, if that is loaded
 
     def __init__(self, spec: WindowSpec) -> None:
         if spec.depth < 2 or spec.depth & (spec.depth - 1):
@@ -75,7 +78,9 @@ class Window(FlowHead):
         # Beats are numbered through all frames, with enough bits to compare any two that can meet.
         self._bits = (spec.depth + 2 * self._demand.leap).bit_length() + 1
         taps = ArrayLayout(spec.result, spec.scan.taps * spec.lanes)
-        super().__init__([ArrayLayout(spec.source, spec.parts * spec.lanes)], taps, arrived=Out(1))
+        fill = {"fill": Out(RomPort(words=1, shape=spec.result))} if spec.fill is None else {}
+        source = ArrayLayout(spec.source, spec.parts * spec.lanes)
+        super().__init__([source], taps, arrived=Out(1), **fill)
 
     def elaborate(self, platform: object) -> Module:
         m, scan = Module(), self._spec.scan
@@ -188,6 +193,7 @@ class Window(FlowHead):
         inside = delayed(m, inside, LEAD, "inside_read")
         lanes, beat = [], ArrayLayout(spec.source, spec.lanes)
         arriving = Value.cast(self.i0.payload)
+        fill = self.fill.data if spec.fill is None else Const(spec.fill, spec.result)
         for tap, start in enumerate(spec.scan.address.starts):
             ring = buffer_memory(width=beat.size, words=spec.depth, style=spec.style)
             m.submodules[f"ring{tap}"] = ring
@@ -201,7 +207,7 @@ class Window(FlowHead):
                 read.addr.eq(register(m, address, f"address{tap}", shape=len(read.addr))),
             ]
             values = Cat(extended(m, beat(read.data), spec.result, f"stored{tap}"))
-            padding = Cat([Const(spec.fill, spec.result)] * spec.lanes)
+            padding = Cat([fill] * spec.lanes)
             lanes.append(register(m, Mux(inside[tap], values, padding), f"tap{tap}"))
         m.d.comb += self.o.payload.eq(Cat(lanes))
 

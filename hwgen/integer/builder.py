@@ -1,7 +1,7 @@
 """Assembles a `Program` step by step, with each value's shape inferred and its range proved."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -42,7 +42,8 @@ class ProgramBuilder:
     """Each method adds one step and returns its output `Value`.
 
     All of them take `name`, the layer, and optionally `output`, the value's name, and `sources`.
-    `conv` and `pool` also take the fields of `Windowed`.
+    `conv` and `pool` also take the fields of `Windowed`. With `declared`, a step that rounds to one
+    of those values has loaded constants, and that range.
 
         builder = ProgramBuilder()
         image = builder.input("image", (8, 8, 3), Range(-128, 127))
@@ -50,7 +51,9 @@ class ProgramBuilder:
         program = builder.finish(builder.rescale(sums, name="conv", shift=9))
     """
 
-    def __init__(self, name: str = "model") -> None:
+    def __init__(self, name: str = "model", declared: Mapping[str, Range] | None = None) -> None:
+        self.declared = declared or {}
+        self._proven: dict[str, Range] = {}
         self.name = name
         self.values: dict[str, Value] = {}
         self.steps: list[Primitive] = []
@@ -65,9 +68,23 @@ class ProgramBuilder:
     def add(self, step: Primitive, shape: Shape) -> Value:
         """Add any step but a `Spread`. Its output gets a number if its name is taken."""
         sources = (self._bounds[name] for name in step.inputs)
-        value = self._define(step.output, prove(step, shape, *sources))
+        bounds = proven = prove(replace(step, loaded=None), shape, *sources)
+        if isinstance(step, Gather | Rescale | Table | Threshold) and not step.loaded:
+            step = replace(step, loaded=self.declared.get(step.output))
+        elif isinstance(step, Elementwise) and any(term.loaded for term in step.terms):
+            step = replace(step, loaded=bounds.range)
+        if step.loaded:
+            step = replace(step, loaded=step.loaded.union(proven.range))
+            bounds = Bounds.uniform(shape, step.loaded or proven.range)
+        value = self._define(step.output, bounds)
+        if isinstance(step, Conv):
+            self._proven[value.name] = proven.range
         self.steps.append(replace(step, output=value.name))
         return value
+
+    def proven(self, value: Value) -> Range:
+        """The range of sums with the present weights, which is less than a loaded step declares."""
+        return self._proven.get(value.name, value.range)
 
     def conv(
         self,

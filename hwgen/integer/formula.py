@@ -110,6 +110,15 @@ def constant(value: Operand) -> Expression:
     return Expression(Term(Operation.CONSTANT, (), limits, array=array))
 
 
+def loaded(value: int | np.ndarray, limits: Range | None) -> Expression:
+    """With `limits`, a constant that is written at run time, and can be any of those."""
+    if limits is None:
+        return constant(value)
+    array = _integers(value)
+    declared = limits.union(Range.of(array))
+    return Expression(Term(Operation.CONSTANT, (), declared, array=array, loaded=True))
+
+
 def minimum(a: Operand, b: Operand) -> Expression:
     return _apply(Operation.MINIMUM, a, b)
 
@@ -139,11 +148,14 @@ def bit_length(value: Operand) -> Expression:
     return _apply(Operation.BIT_LENGTH, _natural(value, "the operand of bit_length"))
 
 
-def lookup(table: ArrayLike, index: Operand) -> Expression:
-    """`table[index]`. The whole range of `index` must lie in the table."""
+def lookup(table: ArrayLike, index: Operand, limits: Range | None = None) -> Expression:
+    """`table[index]`. All of its range must lie in the table. `limits` are as for `loaded`."""
     entries, position = _integers(table), _natural(index, "an index")
     if entries.ndim != 1 or position.range.high >= len(entries):
         raise ValueError(f"an index in {position.range} does not fit a table of {entries.shape}")
+    if limits:
+        term = Term(Operation.LOOKUP, (), limits, array=entries, loaded=True)
+        return Expression(term, (position,))
     if position.term.operation is Operation.CONSTANT:
         return constant(entries[position.term.array])
     entries = entries[: position.range.high + 1]
@@ -211,7 +223,7 @@ def trace(function: Callable[..., Operand], inputs: Sequence[Range], name: str) 
             pending.append(missing[0])
             continue
         term = replace(expression.term, operands=tuple(positions[o] for o in expression.operands))
-        array = term.array.shape, term.array.tobytes()
+        array = expression if term.loaded else (term.array.shape, term.array.tobytes())
         content = term.operation, term.operands, term.parameter, array
         positions[pending.pop()] = by_content.setdefault(content, len(terms))
         if len(by_content) > len(terms):
@@ -238,7 +250,7 @@ def _apply(operation: Operation, *values: Operand) -> Expression:
     if limits.low == limits.high:
         return constant(limits.low)
     result = Expression(Term(operation, (), limits), operands)
-    if all(operand.term.operation is Operation.CONSTANT for operand in operands):
+    if all(o.term.operation is Operation.CONSTANT and not o.term.loaded for o in operands):
         return constant(apply(result.term, [operand.term.array for operand in operands]))
     return result
 

@@ -10,6 +10,7 @@ from enum import StrEnum
 import numpy as np
 
 from hwgen.graph.rounding import Rounding
+from hwgen.integer.range import Range
 from hwgen.integer.terms import Term
 
 Pair = tuple[int, int]
@@ -17,12 +18,17 @@ Pair = tuple[int, int]
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Primitive:
-    """`name` is the user's layer name, which the steps of one layer share."""
+    """`name` is the user's layer name, which the steps of one layer share.
+
+    If it has `loaded`, its constants are written at run time. Its results then lie in that range
+    whatever they are, and their values must not shape its hardware.
+    """
 
     name: str
     inputs: tuple[str, ...]
     output: str
     sources: tuple[str, ...] = ()
+    loaded: Range | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -50,14 +56,18 @@ class Conv(Windowed):
     """`sum(input * weights) + bias`. Zero points are already in `bias` and `fill`.
 
     `weights` is (outputs, kernel height, kernel width, inputs per group); `bias` is (outputs,).
+    Loaded weights can be anything in `weight_range`.
     """
 
     weights: np.ndarray
     bias: np.ndarray
     groups: int = 1
+    weight_range: Range | None = None
 
     def channel_bounds(self, low: int, high: int) -> tuple[np.ndarray, np.ndarray]:
         """The least and greatest result of each channel for inputs from `low` to `high`."""
+        if declared := self.loaded:
+            return np.full(self.bias.shape, declared.low), np.full(self.bias.shape, declared.high)
         weights = self.weights.reshape(len(self.weights), -1).astype(np.int64)
         positive, negative = weights.clip(min=0).sum(axis=1), weights.clip(max=0).sum(axis=1)
         return (

@@ -57,6 +57,10 @@ class Program:
     weights: int
 
     @property
+    def loadable(self) -> bool:
+        return any(step.loaded for step in self.steps)
+
+    @property
     def has_state(self) -> bool:
         return any(isinstance(step, History | Recall) for step in self.steps)
 

@@ -13,6 +13,8 @@ from hwgen.integer.windows import positions
 
 
 def simplify(program: Program) -> Program:
+    if program.loadable:  # the other rewrites rely on the constants' values
+        return skip_gaps(crop_unused(program))
     return drop_dead_channels(skip_gaps(crop_unused(merge_tables(program))))
 
 

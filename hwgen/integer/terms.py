@@ -40,13 +40,17 @@ class Operation(StrEnum):
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """`operands` are the positions of earlier terms. No input takes the result outside `range`."""
+    """`operands` are the positions of earlier terms. No input takes the result outside `range`.
+
+    The `array` of a `loaded` term is written at run time, and can hold anything in `range`.
+    """
 
     operation: Operation
     operands: tuple[int, ...]
     range: Range
     parameter: int = 0
     array: np.ndarray = field(default_factory=lambda: np.zeros((), np.int64))
+    loaded: bool = False
 
 
 def result_range(operation: Operation, operands: Sequence[Range]) -> Range:

@@ -11,12 +11,13 @@ from hwgen.integer.range import Range
 from hwgen.mapping.devices.area import Area
 from hwgen.mapping.engine.plan import EnginePlan
 from hwgen.mapping.folding import Folding
+from hwgen.mapping.goal import Goal
 from hwgen.mapping.layout import Layout
 from hwgen.mapping.ports import PortStyle
 from hwgen.mapping.timing import Behaviour
 from hwgen.mapping.unrolled.pipeline import Pipelined
 
-_WEIGHT_PORTS = ("weights", "biases", "scales", "thresholds", "level", "rows")
+_WEIGHT_PORTS = ("weights", "biases", "scales", "shifts", "thresholds", "level", "rows")
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,8 @@ class Stream:
 class Rom:
     """Constants for a stage's `RomPort` named `port`: `words` of `width` bits, never negative.
 
-    `style` is "block" or "logic". `contents` says in a sentence what a word holds.
+    `style` is "block" or "logic". `contents` says in a sentence what a word holds. A `loaded` one
+    is a RAM that the image fills, and its style can also be "distributed".
     """
 
     name: str
@@ -46,6 +48,7 @@ class Rom:
     words: tuple[int, ...]
     style: str
     contents: str
+    loaded: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,6 +139,12 @@ class Design:
     latency: int
     port_style: PortStyle
     engine: EnginePlan | None = None
+    stream_image: bytes = b""  # what fills the `loaded_roms`
+    goal: Goal | None = None  # of a design with those, with which to map another model
+
+    @property
+    def loaded_roms(self) -> list[Rom]:
+        return [rom for stage in self.stages for rom in stage.roms if rom.loaded]
 
     @property
     def architecture(self) -> str:

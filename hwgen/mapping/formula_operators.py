@@ -48,7 +48,7 @@ def low_zeros(terms: Sequence[Term]) -> list[int]:
     for term in terms:
         known = [zeros[operand] for operand in term.operands]
         match term.operation:
-            case Operation.CONSTANT:
+            case Operation.CONSTANT if not term.loaded:
                 count = Field.holding(term.array).zeros
             case Operation.ADD | Operation.SUBTRACT:
                 count = min(known)

@@ -39,6 +39,7 @@ class Goal:
     """
 
     architecture: str = "auto"
+    loadable: bool = False
     multipliers: int | None = None
     interval: int | None = None
     fps: float | None = None

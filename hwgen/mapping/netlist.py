@@ -239,12 +239,13 @@ class Netlist:
                 port=rom.port,
                 width=rom.width,
                 words=rom.fill(),
-                style=(plan.technology if plan else technology).rom(rom.words, rom.width)[0],
+                style=rom.style_and_area(plan.technology if plan else technology)[0],
                 contents=rom.contents,
+                loaded=rom.loaded,
             )
             for rom in (plan.roms if plan else ())
         )
-        for rom in roms:
+        for rom in (rom for rom in roms if not rom.loaded):
             area += (plan.technology if plan else technology).rom_saving(rom.words, rom.width) * -1
         core = plan.cores[0] if plan and plan.circuit else None
         inputs = (*(intake.stream for intake in behaviour.intakes), *placed.feedback)

@@ -10,7 +10,7 @@ from amaranth import Shape
 
 from hwgen.gateware.layer import Head, Yield, windows_of
 from hwgen.gateware.streams import Core
-from hwgen.gateware.window import ring_depth
+from hwgen.gateware.window import WindowSpec, ring_depth
 from hwgen.gateware.window_pair import WindowPairSpec
 from hwgen.integer.primitives import Primitive
 from hwgen.integer.program import Program, Value
@@ -60,13 +60,27 @@ class Choice:
 
 @dataclass(frozen=True, eq=False)
 class RomPlan:
-    """A ROM whose words are only computed, by `fill`, once its plan is chosen."""
+    """A ROM whose words are only computed, by `fill`, once its plan is chosen.
+
+    A `loaded` one is a RAM, which the image fills.
+    """
 
     port: str
     words: int
     width: int
     contents: str
     fill: Callable[[], tuple[int, ...]]
+    loaded: bool = False
+
+    def style_and_area(self, technology: Technology) -> tuple[str, Area]:
+        if not self.loaded:
+            return technology.rom(self.words, self.width)
+        filling = counter_area(self.words, ceil_div(self.width, 8)) + Area(4, self.width + 12)
+        if self.words == 1:
+            return "logic", filling
+        style, area = technology.ram(self.words, self.width)
+        held = self.width * (style != "block" or not technology.ram_register)
+        return style, area + filling + Area(0, held + self.words.bit_length())
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -116,10 +130,20 @@ class Plan:
     def area(self, queue_depth: int) -> Area:
         technology = self.technology
         parts = [estimate(spec, technology) for spec in (self.head, *self.cores)]
-        parts += [technology.rom(rom.words, rom.width)[1] for rom in self.roms]
+        parts += [rom.style_and_area(technology)[1] for rom in self.roms]
         parts.append(self.unrolled or Area())
         queue = queue_area(self.output.lanes * self.bits, queue_depth, technology)
         return sum(parts, queue + counter_area(self.yields.steps, self.pace))
+
+    def with_loaded_fill(self) -> "Plan":
+        """The plan with the value that its window pads with in a memory."""
+        head = self.head
+        if not isinstance(head, WindowSpec) or not head.scan.bounds or head.fill is None:
+            return self
+        bits = head.result.width
+        word = (head.fill % (1 << bits),)
+        fill = RomPlan("fill", 1, bits, "the value of padding", lambda: word, loaded=True)
+        return replace(self, head=replace(head, fill=None), roms=(*self.roms, fill))
 
     def with_rings(self, beats: Sequence[int]) -> "Plan":
         """The plan with room for so many `beats` in each of its windows."""

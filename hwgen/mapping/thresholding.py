@@ -1,12 +1,13 @@
 """The finisher of a `Threshold` step."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from amaranth import Shape
+from amaranth import Shape, signed
 
 from hwgen.gateware.rom import Field, pack_words
-from hwgen.gateware.streams import shape_for
+from hwgen.gateware.streams import limits, shape_for
 from hwgen.gateware.threshold import ThresholdSpec
 from hwgen.integer.primitives import Threshold
 from hwgen.integer.program import Value
@@ -31,6 +32,7 @@ class Thresholder:
         self._table = ConstantTable(output.shape, step.thresholds[..., 0], step.sign, low, high)
         self._low, self._high, sign = map(self._column, (low, high, step.sign))
         self._invert = (sign < 0).astype(np.int64)
+        self._declared_bits = Range(int(self._low.min()), int(self._high.max())).signed_bits
 
         count = step.thresholds.shape[-1]
         self._searched = count.bit_length() - 1 if count > _MOST_COMPARATORS else 0
@@ -45,6 +47,8 @@ class Thresholder:
         )
 
     def sum_bits(self, missing: np.ndarray) -> int:
+        if self._step.loaded:
+            return self._declared_bits
         lacking = self._column(missing)
         low, high = int((self._low - lacking).min()), int((self._high - lacking).max())
         return Range(low, high).signed_bits
@@ -55,14 +59,19 @@ class Thresholder:
         thresholds = self._thresholds - self._column(missing)
         compared = thresholds[[len(thresholds) // 2]] if self._searched else thresholds
         stored = Field(int(thresholds.min()), int(thresholds.max()) + 1)
+        invert = Field.holding(self._invert)
+        fields = tuple(Field(int(row.min()), int(row.max())) for row in compared)
+        if loaded := bool(self._step.loaded):
+            stored, invert = Field(*limits(signed(self._declared_bits + 2))), Field(0, 1)
+            fields = (stored,) * len(fields)
         words, repeats = self._table.order(lanes)
         spec = ThresholdSpec(
             source=source,
             lanes=lanes,
             words=words,
             repeats=repeats,
-            invert=Field.holding(self._invert),
-            compared=tuple(Field(int(row.min()), int(row.max())) for row in compared),
+            invert=invert,
+            compared=fields,
             searched=self._searched,
             stored=shape_for(stored.low, stored.high),
             base=self._step.base,
@@ -94,7 +103,9 @@ class Thresholder:
             for level in range(1, self._searched + 1)
             for lane in range(lanes)
         ]
-        return Finish(spec, 1, tuple(rom for rom in (first, *levels) if rom.width))
+        return Finish(
+            spec, 1, tuple(replace(rom, loaded=loaded) for rom in (first, *levels) if rom.width)
+        )
 
     def _column(self, constants: np.ndarray) -> np.ndarray:
         return self._table.column(constants).astype(np.int64)

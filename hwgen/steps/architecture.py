@@ -1,14 +1,17 @@
 """The choice between a stage per layer and one engine."""
 
 from dataclasses import replace
+from functools import partial
 
 from hwgen.graph import Graph
+from hwgen.integer.lowering import lower
 from hwgen.integer.program import Program
 from hwgen.mapping.design import Design
 from hwgen.mapping.engine.mapper import TooSlowError, map_engine
 from hwgen.mapping.fitting import limits_of
 from hwgen.mapping.goal import Goal
 from hwgen.mapping.least_area import least_area
+from hwgen.mapping.loading import map_loadable
 from hwgen.mapping.mapper import map_program
 from hwgen.support.errors import CheckError, HwgenError, InputError
 
@@ -20,28 +23,43 @@ _SURELY = 0.5
 def map_design(program: Program, goal: Goal, graph: Graph | None = None) -> Design:
     """Stages where they fit and meet the goal, and otherwise an engine. If neither fits, the
     refusal says what each of them lacks. The program's `graph` lets a clear case skip a search."""
-    if goal.architecture != "auto":
-        return (map_engine if goal.architecture == "engine" else map_program)(program, goal)
+    if goal.architecture == "engine":
+        return _engine(program, goal)
+    stages = partial(map_program, program, goal)
+    if goal.loadable:
+        stages = partial(map_loadable, lower(graph, loadable=True) if graph else program, goal)
+    if goal.architecture == "stream":
+        return stages()
     refusal: HwgenError
     if skipped := graph is not None and _far_too_large(graph, program, goal):
         refusal = CheckError("The design does not fit.\nA stage per layer is far too large.")
     else:
         try:
-            return map_program(program, goal)
+            return stages()
         except (CheckError, InputError) as error:
             refusal = error
     try:
-        design = map_engine(program, goal)
+        design = _engine(program, goal)
     except (CheckError, TooSlowError) as error:
         if isinstance(refusal, CheckError):
             raise CheckError(f"{refusal}\n{error}") from None
         raise refusal from None
     except InputError:  # no engine does what was asked
         if skipped:
-            return map_program(program, goal)
+            return stages()
         raise refusal from None
     assert design.engine
     return replace(design, engine=replace(design.engine, automatic=True))
+
+
+def _engine(program: Program, goal: Goal) -> Design:
+    design = map_engine(program, goal)
+    if goal.loadable and not design.external_image:
+        raise InputError(
+            "This board has no memory from which an engine could load its image. Give "
+            "--architecture stream, or leave --loadable out."
+        )
+    return design
 
 
 def _far_too_large(graph: Graph, program: Program, goal: Goal) -> bool:

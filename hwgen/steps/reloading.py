@@ -1,4 +1,4 @@
-"""Another model on the engine of an emitted folder."""
+"""Another model in the loadable design of an emitted folder."""
 
 import json
 from pathlib import Path
@@ -18,6 +18,7 @@ from hwgen.integer.lowering import lower
 from hwgen.mapping.engine.mapper import map_onto
 from hwgen.mapping.engine.plan import ENGINE_STAGE
 from hwgen.mapping.goal import Goal
+from hwgen.steps.loadable import reloaded_stream
 from hwgen.steps.options.goal import design_goal
 from hwgen.steps.quantizing import quantize_graph
 from hwgen.support.errors import CheckError, InputError
@@ -32,19 +33,23 @@ def reload_folder(
 ) -> dict[str, Any]:
     """The model is mapped around the folder's engine, and must give the very same hardware."""
     old, synthesized = _stored_design(directory)
-    engine = _loadable_engine(old, directory)
+    engine = None if old.image else _loadable_engine(old, directory)
     check_unedited(directory, force := settings.get("force"))
     graph, calibration = quantize_graph(graph, settings, progress)
     try:
-        design = map_onto(lower(graph), _goal(old, engine), engine.spec, engine.side_pace)
-        folder = Folder(design, graph, old.name, None, calibration, progress)
-        hardware = _unchanged_hardware(folder, directory)
+        if engine:
+            design = map_onto(lower(graph), _goal(old, engine), engine.spec, engine.side_pace)
+            folder = Folder(design, graph, old.name, None, calibration, progress)
+            files = _unchanged_hardware(folder, directory)
+            files = folder.files | files
+        else:
+            files = reloaded_stream(graph, calibration, directory, progress)
     except CheckError as error:
         raise CheckError(
             f"{graph.name} does not fit the design in {directory}. {error} {_EMIT_AGAIN}"
         ) from None
-    report = json.loads(folder.documents[REPORT_FILE]) | synthesized
-    files = folder.files | hardware | {REPORT_FILE: f"{json.dumps(report, indent=2)}\n".encode()}
+    report = json.loads(files[REPORT_FILE]) | synthesized
+    files |= {REPORT_FILE: f"{json.dumps(report, indent=2)}\n".encode()}
     write_folder(directory, files, force=force, spare_unchanged=True)
     return report
 
@@ -67,7 +72,7 @@ def _loadable_engine(design: Design, directory: Path) -> Engine:
         return design.engine
     raise InputError(
         f"The weights of the design in {directory} are part of its hardware, so it takes no other "
-        "model. One that is emitted with --architecture engine and without --board does."
+        "model. One that is emitted with --loadable does."
     )
 
 

@@ -252,6 +252,9 @@ class EmitOptions(QuantizeOptions, total=False):
         Annotated[Literal["auto", "stream", "engine"], ANY_CASE] | None,
         _design("KIND", "stream: a stage per layer. engine: one for all. Default: auto, by fit."),
     ]
+    loadable: Annotated[
+        bool | None, _design("", "Load the weights at run time, so that `reload` can change them.")
+    ]
     multipliers: Annotated[
         Count | None, _design("N", "The fastest design with at most N multipliers.")
     ]

@@ -1,5 +1,6 @@
 """What describes the folder: its README, its Makefile and report.json."""
 
+import hashlib
 import json
 import math
 from dataclasses import asdict
@@ -26,6 +27,7 @@ from hwgen.graph.quantization_record import KEY, record_of
 from hwgen.mapping.design import AxisPort, Design, Stage
 from hwgen.mapping.devices.area import Area
 from hwgen.mapping.engine.plan import ENGINE_STAGE, EnginePlan
+from hwgen.mapping.goal import Goal
 from hwgen.sim.plan import BUILD_FOLDER
 
 _Section = TypeVar("_Section", bound=BaseModel)
@@ -52,7 +54,7 @@ def document_files(
         quantization=record,
         names=names,
         ports=design.inputs + design.outputs,
-        roms=[rom for stage in design.stages for rom in stage.roms],
+        roms=[rom for stage in design.stages for rom in stage.roms if not rom.loaded],
         build_folder=BUILD_FOLDER,
         file_list=FILE_LIST,
     )
@@ -91,6 +93,16 @@ def _design(design: Design, name: str, wrapper: Area) -> report.Design:
         layers=[_layer(layer, stages) for layer, stages in layers.items()],
         stages=[_stage(stage, name, modules[stage.name]) for stage in design.stages],
         engine=design.engine and _engine(design, design.engine, name),
+        image=design.goal and _image(design.stream_image, design.goal, name),
+    )
+
+
+def _image(image: bytes, goal: Goal, name: str) -> report.Image:
+    return report.Image(
+        file=f"mem/{image_file(name)}",
+        bytes=len(image),
+        sha256=hashlib.sha256(image).hexdigest(),
+        goal=report.GOAL.dump_python(goal, mode="json", exclude={"technology"}),
     )
 
 
@@ -150,7 +162,7 @@ def _stage(stage: Stage, name: str, module: str) -> report.Stage:
         stage,
         instance=f"u_{stage.name}",
         module=module,
-        memories=[f"mem/{rom_file(name, rom)}" for rom in stage.roms],
+        memories=[f"mem/{rom_file(name, rom)}" for rom in stage.roms if not rom.loaded],
         queue_depth=queue.depth if (queue := queue_of(stage)) else 0,
         estimate=_estimate(stage.area),
     )

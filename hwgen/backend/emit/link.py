@@ -12,6 +12,7 @@ from hwgen.gateware.link.bridge import Bridge
 from hwgen.gateware.link.protocol import LINE_PINS
 from hwgen.mapping.design import Design
 from hwgen.mapping.devices.pll import FASTEST_MHZ
+from hwgen.support.errors import InputError
 from hwgen.support.progress import no_progress
 
 _FASTEST_ICE40_MHZ = 115
@@ -33,6 +34,8 @@ def boardless_link_file(design: Design, name: str) -> Files:
 
 def link_rtl(plan: LinkPlan) -> Files:
     check_port_count(plan)
+    if plan.image_port:
+        raise InputError("The host link cannot send an image. Leave --loadable or --board out.")
     module = link_module(plan.name)
     # Wide enough for any clock that synthesis may set, and for a user's own BIT_CYCLES.
     fastest = FASTEST_MHZ if plan.queue_bytes else _FASTEST_ICE40_MHZ

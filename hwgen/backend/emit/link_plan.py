@@ -82,6 +82,7 @@ class LinkPlan:
     outputs: tuple[LinkPort, ...]
     carries_state: bool = False
     image_words: int = 0  # of an engine's image outside the core
+    image_port: bool = False  # whether the core is a loadable stream design
     loads_image: bool = False
 
     @property
@@ -142,6 +143,7 @@ def plan_link(design: Design, name: str, board: Board | None = None) -> LinkPlan
         inputs=tuple(ports[: len(design.inputs)]),
         outputs=tuple(ports[len(design.inputs) :]),
         carries_state=design.program.carries_state,
+        image_port=bool(design.stream_image),
         image_words=len(design.engine.image) if design.engine and design.external_image else 0,
     )
     return plan.at(link_baud(board, design.clock_mhz), design.clock_mhz) if board else plan
@@ -162,7 +164,10 @@ def _design_id(design: Design, name: str) -> int:
     for path, content in sorted(
         (top_level_files(design, name) | memory_files(design, name)).items()
     ):
-        digest.update(path.encode() + (without_comments(content) if design.engine else content))
+        digest.update(
+            path.encode()
+            + (without_comments(content) if design.engine or design.stream_image else content)
+        )
     return int.from_bytes(digest.digest()[:4])
 
 

@@ -6,7 +6,9 @@ from hwgen.mapping.design import Design
 
 
 def image_files(design: Design, name: str) -> Files:
-    """What an engine reads from outside the core."""
+    """What an engine reads from outside the core, or a loadable design takes at its port."""
+    if design.stream_image:
+        return {f"mem/{image_file(name)}": design.stream_image}
     engine = design.engine
     return {f"mem/{image_file(name)}": engine.image_bytes} if engine and engine.external else {}
 
@@ -16,7 +18,9 @@ def memory_files(design: Design, name: str) -> Files:
     for stage in design.stages:
         for rom in stage.roms:
             module, digits = rom_module(name, rom), -(-rom.width // 4)
-            files[f"rtl/{module}.v"] = render("rom.v", name, module=module, style=rom.style)
-            lines = "".join(f"{word:0{digits}x}\n" for word in rom.words)
-            files[f"mem/{rom_file(name, rom)}"] = lines.encode()
+            template = "ram.v" if rom.loaded else "rom.v"
+            files[f"rtl/{module}.v"] = render(template, name, module=module, style=rom.style)
+            if not rom.loaded:
+                lines = "".join(f"{word:0{digits}x}\n" for word in rom.words)
+                files[f"mem/{rom_file(name, rom)}"] = lines.encode()
     return files

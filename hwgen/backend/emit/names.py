@@ -85,7 +85,7 @@ def stage_modules(design: Design, name: str) -> dict[str, str]:
 
 
 def rom_module(name: str, rom: Rom) -> str:
-    return f"{name}_rom_{rom.style}"
+    return f"{name}_{'ram' if rom.loaded else 'rom'}_{rom.style}"
 
 
 def rom_file(name: str, rom: Rom) -> str:

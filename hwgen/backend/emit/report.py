@@ -2,10 +2,13 @@
 
 from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, TypeAdapter
 
 from hwgen.gateware.engine.spec import EngineSpec
 from hwgen.graph.quantization_record import QuantizationRecord
+from hwgen.mapping.goal import Goal
+
+GOAL = TypeAdapter(Goal)
 
 
 class Resources(BaseModel):
@@ -87,6 +90,15 @@ class Engine(BaseModel):
     layers: list[EngineLayer]
 
 
+class Image(BaseModel):
+    """That of a loadable stream design. `goal` is what `reload` builds on."""
+
+    file: str
+    bytes: int
+    sha256: str
+    goal: dict[str, Any]
+
+
 class Design(BaseModel):
     name: str
     top: str
@@ -107,6 +119,7 @@ class Design(BaseModel):
     layers: list[Layer] = Field(min_length=1)
     stages: list[Stage]
     engine: Engine | None = None
+    image: Image | None = None
 
     @property
     def most_cycles(self) -> int:

@@ -114,6 +114,8 @@ def describe_design(report: Mapping[str, Any]) -> Lines:
         }
         for layer in design["layers"]
     )
+    if image := design.get("image"):
+        yield f"Image: {image['file']}, {image['bytes']:,} bytes, SHA-256 {image['sha256'][:12]}"
     if engine := design.get("engine"):
         yield from _describe_engine(engine)
     if multipliers := design["multipliers"]:

@@ -12,6 +12,7 @@ from hwgen.integer.lowering.context import Lowering, Operand, refit, refusal
 from hwgen.integer.lowering.multipliers import fixed_point, reciprocal, short_fixed_point
 from hwgen.integer.lowering.rescalers import add_rescale
 from hwgen.integer.program import Value
+from hwgen.integer.range import Range
 from hwgen.ops import traits
 from hwgen.ops.elementwise import nearest_steps
 from hwgen.support.errors import InputError
@@ -107,7 +108,7 @@ def _divide(lowering: Lowering, operand: Operand, fields: dict[str, Any]) -> Val
     """Stay on the same grid: divide a sum of codes exactly, and clamp."""
     limits = operand.value.range
     inside = fields["low"] <= limits.low and limits.high <= fields["high"]
-    if inside and (operand.divisor == 1).all():
+    if inside and (operand.divisor == 1).all() and not (lowering.loadable and operand.pending):
         return operand.value
     multiplier, shift = reciprocal(operand.divisor, limits.magnitude)
     constants = {"multiplier": multiplier, "shift": shift, "rounding": Rounding.HALF_AWAY}
@@ -124,7 +125,8 @@ def scale_steps(
 ) -> Value:
     """`factor * (value - divisor * zero_point) + bias`, in steps of the result."""
     value, zero = operand.value, operand.divisor * operand.zero_point
-    largest = max(value.range.magnitude, 1) + np.abs(zero).max()
+    size = lowering.builder.proven(value).magnitude
+    largest = max(size, 1) + np.abs(zero).max()
     # The bias enters before the factor, so a factor of about zero would need an endless offset.
     # Such a result is constant, and a factor just too small to change it gives the same.
     constant = (np.abs(factor) * largest < tolerance) & (bias != 0)
@@ -136,19 +138,21 @@ def scale_steps(
     offset = np.clip(bias, -decisive, decisive) / np.where(factor == 0, 1, factor) - zero
 
     bits = _fraction_bits(offset, factor, tolerance)
-    reach = math.ceil(value.range.magnitude + np.abs(offset).max()) << bits
+    reach = math.ceil(size + np.abs(offset).max()) << bits
     if reach.bit_length() > _WIDEST_OPERAND:
         raise InputError(
             f"Layer {fields['name']!r} needs {reach.bit_length()} bits to add its constants, and "
             f"hwgen computes with at most {_WIDEST_OPERAND}. Give it or its input fewer bits."
         )
-    if bits:
+    if bits or (lowering.loadable and _adds_real_constant(operand)):
+        most = max(bits, min(_MOST_FRACTION_BITS, _WIDEST_OPERAND - 2 - value.range.bits))
         value = lowering.builder.rescale(
             value,
             multiplier=1 << bits,
             rounding=Rounding.FLOOR,
             low=value.range.low << bits,
             high=value.range.high << bits,
+            loaded=lowering.if_loadable(Range(value.range.low << most, value.range.high << most)),
             name=fields["name"],
             sources=fields["sources"],
             output=f"{fields['output']}.widened",
@@ -161,6 +165,13 @@ def scale_steps(
     constants = {"offset": np.rint(offset * 2**bits), "multiplier": multiplier, "shift": shift}
     fields = fields | {key: refit(x, value.shape, value.shape) for key, x in constants.items()}
     return add_rescale(lowering, value, rounding=lowering.rounding, **fields)
+
+
+def _adds_real_constant(operand: Operand) -> bool:
+    """Whether other weights and scales could leave an offset that is not whole."""
+    is_weighted = operand.layer is not None and traits(operand.layer).weighted
+    in_chain = any(traits(node).affine == "shift" for node in operand.chain)
+    return in_chain or bool(is_weighted and operand.bias.any())
 
 
 def _fraction_bits(offset: np.ndarray, factor: np.ndarray, tolerance: float) -> int:

@@ -1,7 +1,7 @@
 """What a lowering rule works with: integer values that know which real numbers they stand for."""
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,6 +11,7 @@ from hwgen.graph import Graph, Node, Quantization, Shape, Tensor
 from hwgen.graph.rounding import Rounding
 from hwgen.integer.builder import ProgramBuilder
 from hwgen.integer.program import Value
+from hwgen.integer.range import Range
 from hwgen.support.errors import InputError
 from hwgen.support.registry import Registry
 
@@ -67,14 +68,19 @@ class Lowering:
     """The program so far, and the operand for each tensor that it computes.
 
     `to_codes` makes codes of a node's input that is not on a single grid as it stands.
+    A program is `loadable` if it has `declared` ranges for the quantized tensors.
     """
 
     def __init__(
-        self, graph: Graph, to_codes: Callable[["Lowering", Node, int, Shape], Operand]
+        self,
+        graph: Graph,
+        to_codes: Callable[["Lowering", Node, int, Shape], Operand],
+        declared: Mapping[str, Range] | None = None,
     ) -> None:
         self._to_codes = to_codes
         self.graph = graph
-        self.builder = ProgramBuilder(graph.name)
+        self.builder = ProgramBuilder(graph.name, declared)
+        self.loadable = bool(declared)
         self.rounding = Rounding(graph.metadata.get("rounding", Rounding.HALF_EVEN))
         # Where hwgen chose the grids, there is no other runtime whose arithmetic to follow.
         self.has_target = "target" in graph.metadata
@@ -82,6 +88,9 @@ class Lowering:
         self.operands: dict[str, Operand] = {}
         self.shared: dict[Hashable, Any] = {}
         """Work that one rule has done for several nodes, under a key of that rule's choice."""
+
+    def if_loadable(self, limits: Range) -> Range | None:
+        return limits if self.loadable else None
 
     def inputs(self, node: Node) -> list[Tensor]:
         return [self.graph.tensors[name] for name in node.inputs]

@@ -23,6 +23,7 @@ from hwgen.integer.lowering.context import (
 )
 from hwgen.integer.lowering.conv_transpose import split_phases
 from hwgen.integer.lowering.embedding import index_limits
+from hwgen.integer.lowering.loadable import check_loaded, declared_ranges
 from hwgen.integer.lowering.pixels import enter_pixels, reordering_only
 from hwgen.integer.lowering.staircase import rounded
 from hwgen.integer.lowering.unrounded import whole_codes
@@ -35,11 +36,12 @@ from hwgen.ops.plain import with_plain_grids
 from hwgen.support.errors import InputError
 
 
-def lower(graph: Graph) -> Program:
+def lower(graph: Graph, *, loadable: bool = False) -> Program:
     """The integer program of a prepared and quantized graph."""
     checks = {"index_limits": index_limits(graph), "flag_inputs": graph.metadata.get("flag_inputs")}
     host, graph = split_at_hardware(graph)
-    program = _closed(simplify(_lower_open(graph)[0]), graph, delay_lines=True)
+    program = simplify(_lower_open(graph, loadable=loadable)[0])
+    program = _closed(program, graph, delay_lines=True)
     prologue = program.prologue
     if host is not None:
         prologue = joined(with_plain_grids(host), prologue)
@@ -63,13 +65,13 @@ def _closed(program: Program, graph: Graph, *, delay_lines: bool) -> Program:
     return close_states(program, states, starts, delay_lines=delay_lines)
 
 
-def _lower_open(graph: Graph) -> tuple[Program, dict[str, Operand]]:
+def _lower_open(graph: Graph, *, loadable: bool = False) -> tuple[Program, dict[str, Operand]]:
     """Each state is still a pair of ports, after the others, and the host has no part in it."""
     check_shared_grids(graph)
     graph, preprocessing = without_pixels(graph)
     graph = split_phases(with_plain_grids(graph))
     graph = clear_moves(graph)
-    lowering = Lowering(graph, whole_codes)
+    lowering = Lowering(graph, whole_codes, declared_ranges(graph) if loadable else None)
     operands = lowering.operands
     host, entries, inputs = graph, [], []
     for name in user_inputs(graph):
@@ -127,7 +129,10 @@ def _lower_nodes(lowering: Lowering, nodes: list[Node]) -> None:
         result = lowering.graph.tensors[node.outputs[0]]
         try:
             if lost.isdisjoint(node.inputs):
+                first = len(lowering.builder.steps)
                 lowering.operands[result.name] = _lower_node(lowering, node)
+                if lowering.loadable:
+                    check_loaded(node, lowering.builder.steps[first:])
                 continue
         except NotQuantizedError as error:
             missing.append(error)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from hwgen.graph import Node, Shape
+from hwgen.integer.loadable import sums_range, weight_range
 from hwgen.integer.lowering.context import (
     LOWERINGS,
     Lowering,
@@ -50,6 +51,11 @@ def _weighted_sums(
     scale = source.scale * weight_scale
     bias_codes, real_bias = _bias(lowering, node, scale)
     whole, totals = int(source.zero_point), weights.sum(axis=1)
+    if lowering.loadable:
+        grid = lowering.inputs(node)[1].quantization
+        assert grid is not None
+        window["weight_range"] = weight_range(grid)
+        window["loaded"] = sums_range(source.value.range, weight_range(grid), weights.shape[1])
     sums = lowering.builder.conv(
         source.value,
         weights.reshape(len(weights), *kernel, -1),

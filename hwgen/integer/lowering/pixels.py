@@ -33,12 +33,15 @@ def enter_pixels(lowering: Lowering, edge: Edge, step: Preprocessing) -> tuple[V
     choice = refit(choice.reshape(shape), shape, shape)
     pixels = codes = builder.input(f"{tensor.name}.pixels", shape, Range(0, 255))
     fields: dict[str, Any] = {"name": f"{edge.outer.name}_preprocess", "output": tensor.name}
-    if (np.diff(tables) != 1).any():
+    limits = lowering.if_loadable(Range(tensor.quantization.low, tensor.quantization.high))
+    if limits or (np.diff(tables) != 1).any():
         if len(tables) == 1:
             codes = builder.table(pixels, tables[0], **fields)
         else:
             codes = builder.elementwise(
-                [pixels], lambda pixel: lookup(tables.ravel(), pixel + 256 * choice), **fields
+                [pixels],
+                lambda pixel: lookup(tables.ravel(), pixel + 256 * choice, limits),
+                **fields,
             )
     elif tables[:, 0].any():
         codes = builder.elementwise([pixels], lambda pixel: pixel + tables[choice, 0], **fields)

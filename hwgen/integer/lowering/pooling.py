@@ -18,6 +18,7 @@ from hwgen.integer.lowering.context import (
 )
 from hwgen.integer.lowering.window import map_shape, pair, window_fields
 from hwgen.integer.primitives import Reduction
+from hwgen.integer.range import Range
 from hwgen.ops.pooling import window_counts
 
 
@@ -84,11 +85,15 @@ def _pool(lowering: Lowering, node: Node, reduction: Reduction) -> Operand:
         fill = source.value.range.low
     else:
         fill = int(source.zero_point) if attributes["count_padding"] else 0
+    limits, count = source.value.range, math.prod(attributes["kernel"])
+    pads_zero_point = reduction is Reduction.SUM and padded and attributes["count_padding"]
+    sums = Range(limits.low * count, limits.high * count)
     pooled = lowering.builder.pool(
         source.value,
         reduction,
         kernel=pair(attributes["kernel"], 1),
         fill=fill,
+        loaded=lowering.if_loadable(sums) if pads_zero_point else None,
         **window_fields(node),
         **step_fields(node, _result_name(node, reduction)),
     )

@@ -68,6 +68,7 @@ def _space_to_batch(lowering: Lowering, node: Node) -> Operand:
         start=[-before.get(axis, 0) for axis in range(len(view))],
         shape=as_map(shape),
         fill=_fill(lowering, node, source),
+        loaded=lowering.if_loadable(source.value.range),
         **step_fields(node, node.outputs[0]),
     )
     return replace(source, value=value)
@@ -156,6 +157,7 @@ def _pad(lowering: Lowering, node: Node) -> Operand:
         start=[-amount for amount in node.attributes["pads_before"]],
         shape=as_map(shape),
         fill=_fill(lowering, node, source),
+        loaded=lowering.if_loadable(source.value.range),
         **step_fields(node, node.outputs[0]),
     )
     return replace(source, value=value)

@@ -25,7 +25,7 @@ def add_rescale(lowering: Lowering, source: Value, **fields: Any) -> Value:
     is_shift = all(np.ptp(x) == 0 for x in (step.multiplier, step.shift)) and _is_power(
         step.multiplier
     )
-    if lowering.has_target and not is_shift:
+    if lowering.has_target and not (is_shift or lowering.loadable):
         if 0 < step.high - step.low <= _FEW_STEPS:
             return _as_thresholds(lowering, step, source)
         if lowering.shifts_only and _bits_at_one_shift(step, source) <= _WIDEST_SUM:

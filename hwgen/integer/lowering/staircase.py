@@ -20,6 +20,7 @@ from hwgen.integer.lowering.bisection import first_where
 from hwgen.integer.lowering.chain import fold, rounding_fields, scale_steps, settle
 from hwgen.integer.lowering.context import Lowering, NotQuantizedError, Operand, refit, refusal
 from hwgen.integer.lowering.curves import bends, wide
+from hwgen.integer.lowering.loadable import not_loadable
 from hwgen.integer.lowering.unrounded import is_linear
 from hwgen.integer.program import Value
 from hwgen.ops import OPERATORS, traits
@@ -111,11 +112,11 @@ class _Staircase:
                 return False
         return True
 
-    def thresholds(self) -> tuple[np.ndarray, np.ndarray]:
+    def thresholds(self, lowest: int, highest: int) -> tuple[np.ndarray, np.ndarray]:
         """For each code above the lowest, the least `sign * value` that reaches it; and `sign`."""
         limits = self.operand.value.range
         sign = np.where(self.ends[1] < self.ends[0], -1, 1)
-        wanted = self.along_first_axis(np.arange(self.ends.min(), self.ends.max()) + 1)
+        wanted = self.along_first_axis(np.arange(lowest, highest) + 1)
         # A code that no value reaches ends up one past the range.
         low = np.where(sign > 0, limits.low, -limits.high) + 0 * wanted
         thresholds = first_where(lambda x: self.codes(sign * x) >= wanted, low, self.span)
@@ -143,7 +144,8 @@ def round_as_float(lowering: Lowering, operand: Operand, node: Node) -> Operand:
     if grid.axis is not None:
         raise refusal(node, "its result has a scale per channel", "Use a single scale.")
     fields = rounding_fields(operand, node)
-    value = _codes(lowering, _Staircase(lowering.graph, operand, grid), node, fields)
+    rule = _loaded_codes if lowering.loadable and not _stays(operand, grid) else _codes
+    value = rule(lowering, _Staircase(lowering.graph, operand, grid), node, fields)
     return Operand.of_codes(value, grid, tensor.shape)
 
 
@@ -168,7 +170,7 @@ def _codes(lowering: Lowering, stairs: _Staircase, node: Node, fields: dict[str,
             value, multiplier=0, zero_point=lowest, low=lowest, high=lowest, **fields
         )
     if stairs.is_monotonic and steps <= _MOST_STEPS:
-        thresholds, sign = stairs.thresholds()
+        thresholds, sign = stairs.thresholds(lowest, highest)
         return builder.threshold(
             value,
             _trimmed(thresholds, 1),
@@ -189,6 +191,34 @@ def _codes(lowering: Lowering, stairs: _Staircase, node: Node, fields: dict[str,
             is_rounded = link is operand.chain[0] and not operand.layer
             raise NotQuantizedError(node, link.outputs[0] if is_rounded else link.inputs[0])
     raise NotQuantizedError(node, next(n for n in operand.chain if traits(n).clamps).outputs[0])
+
+
+def _stays(operand: Operand, grid: Quantization) -> bool:
+    """Whether the operand holds the codes of `grid` already."""
+    same = (operand.scale == grid.scale).all() and (operand.zero_point == grid.zero_point).all()
+    return bool(same) and not operand.pending
+
+
+def _loaded_codes(
+    lowering: Lowering, stairs: _Staircase, node: Node, fields: dict[str, Any]
+) -> Value:
+    """As `_codes`, but the form depends on the widths alone."""
+    builder, operand, grid = lowering.builder, stairs.operand, stairs.grid
+    steps = grid.high - grid.low
+    if not is_linear(operand):
+        if (entries := stairs.entries(_LARGEST_TABLE)) is not None:
+            return builder.table(operand.value, entries, **fields)
+    elif steps > _FEW_STEPS and grid.rounding == "nearest":
+        # An average can have ties that a binary multiplier misses.
+        is_average = (operand.divisor > 1).any() and steps <= _MOST_STEPS
+        if not is_average and (rescaled := _rescaled(lowering, stairs, fields)):
+            return rescaled
+    if not stairs.is_monotonic or steps > _MOST_STEPS:
+        raise not_loadable(node)
+    thresholds, sign = stairs.thresholds(grid.low, grid.high)
+    return builder.threshold(
+        operand.value, _trimmed(thresholds, 1), sign=_trimmed(sign, 0), base=grid.low, **fields
+    )
 
 
 def _is_plain(operand: Operand) -> bool:
@@ -266,6 +296,8 @@ def _rescaled(lowering: Lowering, stairs: _Staircase, fields: dict[str, Any]) ->
         limits = {"zero_point": zero_point, "low": low, "high": high}
         return scale_steps(lowering, operand, factor, bias, fields | limits, _TOLERANCE)
 
+    if lowering.loadable:
+        return None
     # A binary multiplier just misses the ties of a factor such as 1/6, and the whole numbers that
     # a floor must not miss. Rounding to a fine grid first brings them back.
     added_before = 0 if grid.rounding == "nearest" else zero_point

@@ -25,10 +25,12 @@ from hwgen.integer.lowering.context import (
     sums_name,
 )
 from hwgen.integer.lowering.curves.fixed_point import ONE, product, reciprocal
+from hwgen.integer.lowering.loadable import not_loadable
 from hwgen.integer.lowering.multipliers import fixed_point
 from hwgen.integer.lowering.pairs import broadcast_to
 from hwgen.integer.lowering.quotients import magnitude, sign_times
 from hwgen.integer.lowering.staircase import rounded
+from hwgen.integer.range import Range
 from hwgen.integer.rounding import shift_right
 from hwgen.ops import traits
 from hwgen.ops.elementwise import nearest_steps
@@ -104,8 +106,9 @@ class _Result:
         nearby = np.floor((steps - 0.5) / factor).clip(limits.low, limits.high) + np.arange(-1, 3)
         products, nearby = nearby * factor, nearby.astype(np.int64)
         reached = np.where(steps > 0, products >= steps - 0.5, products > steps - 0.5)
-        # The shortest multiplier that takes every step where the float64 product does.
-        for bits in range(_DOUBLE_BITS + 1):
+        # The shortest multiplier that takes every step where the float64 product does. A loadable
+        # layer has the longest.
+        for bits in range(_DOUBLE_BITS * self._lowering.loadable, _DOUBLE_BITS + 1):
             shift = np.array(max(bits - math.frexp(factor)[1], 0), object)
             multiplier = min(round(math.ldexp(factor, shift.item())), 2**_DOUBLE_BITS)
             got = shift_right(nearby.astype(object) * multiplier, shift, Rounding.HALF_AWAY)
@@ -189,13 +192,13 @@ def _sum(lowering: Lowering, node: Node) -> Operand | None:
         return None
     bits = 20 if all(grid.high - grid.low < 256 for grid in grids) else 15
     common = 2 * max(float(grid.scale) for grid in grids)
-    if lowering.shifts_only:
+    if lowering.shifts_only and not lowering.loadable:
         # The finer input's own grid holds both exactly.
         bits = min(round(math.log2(common / min(float(grid.scale) for grid in grids))), bits)
 
     def combine(first: formula.Operand, second: formula.Operand) -> formula.Operand:
-        first = _refined(first, float(grids[0].scale) / common, bits, lowering.shifts_only)
-        second = _refined(second, float(grids[1].scale) / common, bits, lowering.shifts_only)
+        first = _refined(lowering, first, float(grids[0].scale) / common, bits)
+        second = _refined(lowering, second, float(grids[1].scale) / common, bits)
         if node.operator == "add":
             return first + second
         return second - first if node.attributes.get("swapped") else first - second
@@ -204,13 +207,19 @@ def _sum(lowering: Lowering, node: Node) -> Operand | None:
 
 
 def _refined(
-    centred: formula.Operand, ratio: float, bits: int, shifts_only: bool = False
+    lowering: Lowering, centred: formula.Operand, ratio: float, bits: int
 ) -> formula.Operand:
     """`centred * ratio` with `bits` fraction bits, for a ratio of at most one half."""
     multiplier, shift = map(int, fixed_point(np.array(ratio)))
+    if lowering.loadable:
+        scaled = formula.loaded(multiplier, Range(0, 2**31 - 1)) * centred
+        high = formula.shift_right(scaled, 31 - bits, Rounding.HALF_UP)
+        return formula.shift_right(
+            high, formula.loaded(shift - 31, Range(0, 31)), Rounding.HALF_AWAY
+        )
     if ratio == 1 / 2 and bits:
         return centred << (bits - 1)
-    if shifts_only:
+    if lowering.shifts_only:
         return formula.shift_right(centred, round(-math.log2(ratio)) - bits, Rounding.HALF_UP)
     high = formula.shift_right(centred * multiplier, min(shift, 31) - bits, Rounding.HALF_UP)
     return formula.shift_right(high, max(shift - 31, 0), Rounding.HALF_AWAY)
@@ -226,8 +235,8 @@ def _squared_difference(lowering: Lowering, node: Node) -> Operand | None:
     common = 2 * max(scales)
 
     def square(first: formula.Operand, second: formula.Operand) -> formula.Operand:
-        first = formula.constant(_refined(first, scales[0] / common, bits))
-        difference = first - _refined(second, scales[1] / common, bits)
+        first = formula.constant(_refined(lowering, first, scales[0] / common, bits))
+        difference = first - _refined(lowering, second, scales[1] / common, bits)
         return difference * difference
 
     return _combined(lowering, node, square, (common / 2**bits) ** 2)
@@ -245,6 +254,8 @@ def _quotient(lowering: Lowering, node: Node) -> Operand | None:
     tensors, result = lowering.inputs(node), _Result.of(lowering, node)
     if result is None or tensors[0].dtype == "int16":
         return None
+    if lowering.loadable:
+        raise not_loadable(node)
     order = slice(None, None, -1 if node.attributes.get("swapped") else 1)
     dividend, divisor = tensors[order]
     over, under = _grid(dividend), _grid(divisor)
@@ -297,10 +308,14 @@ def _combined(
 
     def centred(*expressions: formula.Expression) -> formula.Operand:
         codes: dict[str, formula.Operand] = dict(zip(held, expressions, strict=True))
-        for tensor in tensors:
+        sides = []
+        for tensor, grid in ((tensor, _grid(tensor)) for tensor in tensors):
+            limits = lowering.if_loadable(Range(grid.low, grid.high))
             if tensor.data is not None:
-                codes[tensor.name] = tensor.data.astype(np.int64).reshape(views[tensor.name])
-        return function(*(codes[t.name] - int(_grid(t).zero_point) for t in tensors))
+                data = tensor.data.astype(np.int64).reshape(views[tensor.name])
+                codes[tensor.name] = formula.loaded(data, limits)
+            sides.append(codes[tensor.name] - formula.loaded(int(grid.zero_point), limits))
+        return function(*sides)
 
     value = builder.elementwise(values, centred, **step_fields(node, sums_name(node)))
     result = Operand(value, np.array(scale), np.array(0), layer=node)

@@ -24,6 +24,7 @@ from hwgen.integer.lowering.context import (
 )
 from hwgen.integer.lowering.multipliers import unit_divisors
 from hwgen.integer.program import Value
+from hwgen.integer.range import Range
 from hwgen.ops import traits
 
 # The most that a result may be off by, as a part of the largest result.
@@ -32,6 +33,7 @@ _PRECISION = 2.0**-22
 _WIDEST_FACTOR = 32
 _WIDEST_SUMS_AS_FACTOR = 18
 _FAR = 2.0**61
+_LOADED_GAINS = Range(-1 << 24, (1 << 24) - 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,12 +64,15 @@ class _Term:
 
         return off(self.gain) * self.largest + off(self.bias) + max(off(self.low), off(self.high))
 
-    def in_units(self, value: formula.Expression, unit: float) -> formula.Expression:
+    def in_units(
+        self, value: formula.Expression, unit: float, limits: Range | None = None
+    ) -> formula.Expression:
+        """With `limits`, the gain is loaded."""
         gain, bias, low, high = (
             np.rint(real / unit).clip(-_FAR, _FAR).astype(np.int64)
             for real in (self.gain, self.bias, self.low, self.high)
         )
-        line = value * gain + bias
+        line = value * formula.loaded(gain, limits) + bias
         return formula.clip(line, low, high) if self.is_clipped else line
 
 
@@ -124,9 +129,13 @@ def join(lowering: Lowering, node: Node) -> Operand:
     fields = step_fields(node, sums_name(node))
     if traits(node).affine == "scale":
         left, right = (whole_codes(lowering, node, i, shape) for i, shape in enumerate(shapes))
+
+        def centred(codes: formula.Expression, side: Operand) -> formula.Expression:
+            return codes - formula.loaded(side.zero_point, lowering.if_loadable(codes.range))
+
         product = lowering.builder.elementwise(
             [left.value, right.value],
-            lambda a, b: (a - left.zero_point) * (b - right.zero_point),
+            lambda a, b: centred(a, left) * centred(b, right),
             **fields,
         )
         return Operand(product, np.asarray(left.scale * right.scale), np.array(0), layer=node)
@@ -139,9 +148,10 @@ def join(lowering: Lowering, node: Node) -> Operand:
     bias = sum((term.bias for term in terms if not term.is_clipped), np.array(0.0))
     terms = [term if term.is_clipped else replace(term, bias=np.array(0.0)) for term in terms]
     unit = _common_unit(terms)
+    gains = None if any(term.is_clipped for term in terms) else lowering.if_loadable(_LOADED_GAINS)
     total = lowering.builder.elementwise(
         [term.value for term in terms],
-        lambda a, b: terms[0].in_units(a, unit) + terms[1].in_units(b, unit),
+        lambda a, b: terms[0].in_units(a, unit, gains) + terms[1].in_units(b, unit, gains),
         **fields,
     )
     # As a zero point, a constant on the same grid cancels exactly.

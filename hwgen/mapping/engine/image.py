@@ -88,8 +88,17 @@ def _split(number: int, bits: int, size: int) -> list[int]:
 
 
 def _summed(checksum: int, words: list[int], spec: EngineSpec) -> int:
-    mask, left = (1 << spec.checksum_bits) - 1, spec.checksum_rotation
-    right = spec.checksum_bits - left
+    return _rotated_sum(checksum, words, spec.checksum_bits, spec.checksum_rotation)
+
+
+def checked_words(payload: list[int], identity: int) -> list[int]:
+    """The image of a loadable stream design: its length, `payload` and a check word."""
+    words = [len(payload) + 2, *payload]
+    return [*words, _rotated_sum(identity, words, WORD_BITS, 1)]
+
+
+def _rotated_sum(checksum: int, words: list[int], bits: int, left: int) -> int:
+    mask, right = (1 << bits) - 1, bits - left
     for word in words:
         checksum = ((checksum << left | checksum >> right) + word) & mask
     return checksum

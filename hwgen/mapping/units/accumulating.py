@@ -19,12 +19,13 @@ from hwgen.integer.range import Range
 from hwgen.mapping.devices.technology import Technology
 from hwgen.mapping.finishing import Finisher
 from hwgen.mapping.layout import Layout, ceil_div
+from hwgen.mapping.loaded_rescaling import LoadedRescaler
 from hwgen.mapping.plan import RomPlan, Unit, divisors
 from hwgen.mapping.rescaling import Rescaler
 from hwgen.mapping.thresholding import Thresholder
 
 FINISHERS: dict[type[Primitive], Callable[..., Finisher]] = {
-    Rescale: Rescaler,
+    Rescale: lambda step, *rest: (LoadedRescaler if step.loaded else Rescaler)(step, *rest),
     Threshold: Thresholder,
 }
 
@@ -120,4 +121,5 @@ def identity(step: Primitive, sums: Range) -> Rescale:
         zero_point=0,
         low=sums.low,
         high=sums.high,
+        loaded=step.loaded,
     )

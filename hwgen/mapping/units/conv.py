@@ -98,6 +98,11 @@ class ConvUnit(AccumulatingUnit):
                 f"Layer {self.layer!r} cannot have tile = {wanted.tile}: {cause}. "
                 "Leave tile out, and hwgen chooses."
             )
+        if wanted.digit_bits is not None and self._conv.loaded:
+            raise InputError(
+                f"With digit_bits, the weights of layer {self.layer!r} are wiring, and cannot be "
+                "loaded. Remove that key, or leave --loadable out."
+            )
         if wanted.digit_bits is not None:
             self._serial.check(self.layer, wanted)
         self._wanted = wanted
@@ -201,7 +206,9 @@ class ConvUnit(AccumulatingUnit):
             sum_bits=self.finisher.sum_bits(missing),
         )
         fill = partial(self._weights.words, fold, array, inputs_first=choice.order == _INPUTS_FIRST)
-        return self._around(choice, matvec, weight_roms(matvec, fill), missing, technology)
+        roms = [replace(rom, loaded=bool(self._conv.loaded)) for rom in weight_roms(matvec, fill)]
+        plan = self._around(choice, matvec, roms, missing, technology)
+        return plan.with_loaded_fill() if self._conv.loaded else plan
 
     def _around(
         self,
@@ -315,6 +322,8 @@ class ConvUnit(AccumulatingUnit):
 
     def _fit_operands(self, ragged: bool) -> Operands:
         """Lanes past a ragged edge need a weight of zero."""
+        if limits := self._conv.weight_range:
+            return Operands.of_weights(shape_of(self._seen), np.arange(limits.low, limits.high + 1))
         weights = np.append(np.unique(self._conv.weights), np.zeros(int(ragged), np.int64))
         return Operands.of_weights(shape_of(self._seen), weights)
 

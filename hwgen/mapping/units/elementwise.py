@@ -1,6 +1,7 @@
 """A formula of several inputs, as a pipeline or on a small sequencer."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -154,14 +155,18 @@ class ElementwiseUnit(Unit):
         words, repeats = table.order(lanes)
         own_lanes = lanes if array.shape[-1] > 1 else 1
         port, column = f"constants{position}", table.column(array)
-        roms.append(table.rom(port, _fields(term), [column], own_lanes, "a constant"))
+        rom = table.rom(port, _fields(term), [column], own_lanes, "a constant")
+        roms.append(replace(rom, loaded=term.loaded))
         return Constants(shape, own_lanes, port, words, repeats)
 
     def _lookup(self, position: int, lanes: int, roms: list[RomPlan]) -> Lookup:
         term = self._terms[position]
         ports = tuple(f"table{position}_{lane}" for lane in range(lanes))
         words, fill = len(term.array), partial(pack_words, _fields(term), [term.array[:, None]])
-        roms += [RomPlan(port, words, term.range.bits, "a table's entry", fill) for port in ports]
+        roms += [
+            RomPlan(port, words, term.range.bits, "a table's entry", fill, term.loaded)
+            for port in ports
+        ]
         return Lookup(shape_of(term.range), ports, words)
 
 

@@ -47,6 +47,7 @@ class GatherUnit(Unit):
         per_row = counted(core.beats, "word")
         contents = f"{values} of a table's row from the lowest bits up, in {per_row} a row"
         words = partial(self._words, choice.lanes)
+        loaded = bool(self.steps[0].loaded)
         return Plan(
             summary=f"{self.shapes()}, {counted(rows, 'row')}, {values} per cycle",
             inputs=(Layout(indices.size, indices.size, 1),),
@@ -54,7 +55,7 @@ class GatherUnit(Unit):
             bits=bits,
             head=JoinSpec(widths=(core.index_bits,), repeats=(core.beats,)),
             cores=(core,),
-            roms=(RomPlan("rows", rows * core.beats, core.width, contents, words),),
+            roms=(RomPlan("rows", rows * core.beats, core.width, contents, words, loaded),),
             firings=layout.beats,
         )
 

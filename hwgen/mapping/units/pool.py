@@ -41,7 +41,7 @@ class PoolUnit(AccumulatingUnit):
         windows = self.output.size // channels
         # Taps past the kernel's edge read the fill, so that must be of no effect.
         neutral = self._pool.fill <= self._seen.low if self._largest else self._pool.fill == 0
-        neutral &= self._seen == self._seen.including(self._pool.fill)
+        neutral &= self._seen == self._seen.including(self._pool.fill) and not self._pool.loaded
         found = [
             Choice(
                 max(windows * kernel_steps(self._pool.kernel, taps), height * width)
@@ -80,7 +80,7 @@ class PoolUnit(AccumulatingUnit):
             largest=self._largest,
         )
         drain = self.drain(sums, technology, span=channels)
-        return Plan(
+        plan = Plan(
             summary=f"{self.shapes()}, {pool.reduction} of {pool.kernel[0]}x{pool.kernel[1]}, "
             f"per cycle {lanes}/{channels} channels at {counted(across.taps, 'position')}",
             inputs=(layout,),
@@ -93,3 +93,4 @@ class PoolUnit(AccumulatingUnit):
             yields=drain.yields,
             spacing=drain.spacing,
         )
+        return plan.with_loaded_fill() if pool.loaded else plan

@@ -112,7 +112,7 @@ class RearrangeUnit(Unit):
             Choice(max(layout.beats for layout in self._layouts(lanes)), lanes, 0, None)
             for lanes in factors
         ]
-        if tours := self._tour.split():
+        if not self._step.loaded and (tours := self._tour.split()):
             layouts = self._whole_rows(tours[1])
             cycles, lanes = max(each.beats for each in layouts), max(each.row for each in layouts)
             if lanes <= _MOST_WIRED and cycles < min(choice.cycles for choice in choices):
@@ -135,7 +135,7 @@ class RearrangeUnit(Unit):
             (source, result), stored = self._layouts(choice.lanes), made
             scan = self._in_beats(choice.lanes).scan()
         depth = min(source.beats, _LIKELY_DEPTH)
-        return Plan(
+        plan = Plan(
             summary=f"{self.shapes()}, {counted(choice.lanes, 'value')} per cycle",
             inputs=(source,),
             output=result,
@@ -144,6 +144,7 @@ class RearrangeUnit(Unit):
             cores=cores,
             firings=scan.reads,
         )
+        return plan.with_loaded_fill() if self._step.loaded else plan
 
     def _layouts(self, lanes: int) -> tuple[Layout, Layout]:
         last = self._tour.walks[-1]

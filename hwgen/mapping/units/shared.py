@@ -203,7 +203,7 @@ def _form(unit: Unit) -> tuple[Rounding, int, int] | None:
     """What dense layers must have in common to share a rescaler. None for any other unit."""
     if not (isinstance(unit, ConvUnit) and unit.one_vector):
         return None
-    if not isinstance(rescale := unit.steps[1], Rescale):
+    if not isinstance(rescale := unit.steps[1], Rescale) or rescale.loaded:
         return None
     parity = (rescale.zero_point - rescale.low) % 2 * (rescale.rounding is Rounding.HALF_EVEN)
     return rescale.rounding, rescale.high - rescale.low, parity

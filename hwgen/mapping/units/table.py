@@ -37,6 +37,7 @@ class TableUnit(Unit):
         source, bits = shape_of(self.inputs[0].range), self.output.range.bits
         layout = Layout.of_tensor(self.output.shape, choice.lanes)
         contents = f"the result for the input whose low {self._address_bits} bits are the address"
+        loaded = bool(self._table.loaded)
         return Plan(
             summary=f"{self.shapes()}, {counted(choice.lanes, 'look-up')} per cycle",
             inputs=(layout,),
@@ -49,7 +50,9 @@ class TableUnit(Unit):
                 ),
             ),
             roms=tuple(
-                RomPlan(f"table{lane}", 1 << self._address_bits, bits, contents, self._words)
+                RomPlan(
+                    f"table{lane}", 1 << self._address_bits, bits, contents, self._words, loaded
+                )
                 for lane in range(choice.lanes)
             ),
             firings=layout.beats,

@@ -45,6 +45,8 @@ _WIDEST_VALUES = 16
 def tile_obstacle(conv: Conv, seen: Range, wanted: Folding) -> str | None:
     """Why a convolution of `seen` values can have no tiles, or not those that are `wanted`."""
     sizes = tile_sizes(conv.kernel[1])
+    if conv.loaded:
+        return "its weights are loaded, and tiles are as wide as the weights make them"
     if conv.groups > 1:
         return f"it has {conv.groups} groups, and tiles need one"
     if (conv.stride[1], conv.dilation[1], conv.run[1]) != (1, 1, 1):

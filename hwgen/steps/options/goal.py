@@ -49,6 +49,7 @@ def design_goal(options: Options) -> Goal:
     layers: Mapping[str, Mapping[str, Any]] = options.get("layers") or {}
     return Goal(
         architecture=options.get("architecture") or Goal.architecture,
+        loadable=bool(options.get("loadable")),
         multipliers=options.get("multipliers"),
         interval=options.get("interval"),
         fps=options.get("fps"),

@@ -18,6 +18,7 @@ from hwgen.integer.formula import Expression
 from hwgen.integer.lowering.context import Lowering, Operand, as_map, refit, step_fields
 from hwgen.integer.primitives import Reduction, Walk
 from hwgen.integer.program import Value
+from hwgen.integer.range import Range
 
 
 @dataclass(frozen=True)
@@ -91,9 +92,12 @@ class Rows:
 
     def powers_from_table(self, entries: np.ndarray) -> Value:
         """`entries[gap]`. Of the zeros that end the table, only one is stored."""
-        last = min(int(np.flatnonzero(entries)[-1]) + 1, self.span)
+        loaded = Range(0, int(entries[0])) if self.builder.declared else None
+        last = self.span if loaded else min(int(np.flatnonzero(entries)[-1]) + 1, self.span)
         gaps = self.of_gaps(lambda gap: formula.minimum(gap, last), "gaps")
-        return self.builder.table(gaps, entries[: last + 1], first=0, **self.fields("powers"))
+        return self.builder.table(
+            gaps, entries[: last + 1], first=0, loaded=loaded, **self.fields("powers")
+        )
 
     def divide(
         self,

@@ -29,6 +29,7 @@ from hwgen.integer.lowering.curves.tflite_rows import (
 from hwgen.integer.lowering.multipliers import fixed_point
 from hwgen.integer.primitives import Reduction
 from hwgen.integer.program import Value
+from hwgen.integer.range import Range
 
 _TABLE_BITS = 10
 _WIDEST_INPUT = 2 * _TABLE_BITS
@@ -138,6 +139,7 @@ def _tflite_16_bit(rows: Rows, grid: Quantization) -> Value:
         zero_point=65535,
         low=0,
         high=65535,
+        loaded=Range(0, 65535) if rows.builder.declared else None,
         **rows.fields("positions"),
     )
     powers = rows.builder.elementwise(
@@ -217,12 +219,14 @@ def _power_of_gap(rows: Rows, bits: int) -> Callable[[Expression], Expression]:
     gap_bits = rows.span.bit_length()
     split = gap_bits // 2 if gap_bits > _TABLE_BITS else 0
 
+    loaded = Range(0, 1 << bits) if rows.builder.declared else None
+
     def power(gap: Expression) -> Expression:
         coarse = _powers(rows, bits, 1 << (gap_bits - split), 1 << split)
-        result = formula.lookup(coarse, gap >> split)
+        result = formula.lookup(coarse, gap >> split, loaded)
         if not split:
             return result
-        fine = formula.lookup(_powers(rows, bits, 1 << split), gap & ((1 << split) - 1))
+        fine = formula.lookup(_powers(rows, bits, 1 << split), gap & ((1 << split) - 1), loaded)
         return product(result, fine, bits)
 
     return power
