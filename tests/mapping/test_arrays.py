@@ -37,7 +37,7 @@ def cores(design, name="conv"):
     ("family", "operands", "outputs", "kind", "blocks"),
     [
         ("ecp5", ANY_INT8, 16, PairedArray, 68),
-        ("ice40", ANY_INT8, 16, PairedArray, 68),
+        ("ice40", ANY_INT8, 16, PlainArray, 64),
         ("gowin", ANY_INT8, 16, PairedArray, 34),
         ("xilinx7", ANY_INT8, 16, PackedArray, 64),
         ("ecp5", ANY_INT8, 1, PlainArray, 8),

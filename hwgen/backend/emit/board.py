@@ -35,7 +35,7 @@ def wrapper_area(board: Board, source: Design | Program) -> Area:
 
 def goal_on_board(goal: Goal, board: Board, program: Program) -> Goal:
     """`goal` in the board's family, within what the wrapper and the link leave of it."""
-    technology = TECHNOLOGIES[board.family]
+    technology = replace(TECHNOLOGIES[board.family], spram_blocks=board.spram.blocks)
     whole = Area(**board.resources.model_dump())
     left = whole + wrapper_area(board, program) * -1
     capacity = Area(*(max(0, amount) for amount in astuple(left)))

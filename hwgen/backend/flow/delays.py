@@ -70,6 +70,7 @@ _ICE40_RAM = {  # setup, hold
     "WE": (251, 92),
     "MASK": (516, 0),
 }
+_SPRAM_SETUP, _SPRAM_HOLD = 305, 157
 _MAC_PRODUCT_8, _MAC_PRODUCT_16 = 5959, 9050  # MUL_*_BYPASS, from B to O
 _MAC_PRODUCT_SETUP = 6504  # MAC_U_16X16_BYPASS, from B to the accumulator
 _MAC_SUM, _MAC_SUM_SETUP = 5263, 2761  # ADS_ and ACC_U_32P32_BYPASS, from B
@@ -91,6 +92,11 @@ def _ice40_ram(cell: Cell) -> None:
         Check(check.port, check.clock, *_ICE40_RAM[check.port.partition("_")[0]])
         for check in cell.checks
     ]
+
+
+def _ice40_spram(cell: Cell) -> None:
+    ports = _matching(cell.inputs, r"(ADDRESS|DATAIN|MASKWREN)_\d+|WREN|CHIPSELECT")
+    cell.checks = [Check(port, "CLOCK", _SPRAM_SETUP, _SPRAM_HOLD) for port in ports]
 
 
 def _ice40_dsp(cell: Cell) -> None:
@@ -154,6 +160,7 @@ ICE40 = Delays(
     lambda design: {
         "ICESTORM_LC": _ice40_logic,
         "ICESTORM_RAM": _ice40_ram,
+        "ICESTORM_SPRAM": _ice40_spram,
         "ICESTORM_DSP": _ice40_dsp,
         "SB_GB": _trusted,
     },

@@ -13,7 +13,7 @@ Cell = dict[str, Any]
 
 
 class Editor:
-    """For cells whose ports have one bit each. `finish` must follow the last change.
+    """Only `add` takes ports of several bits, as lists. `finish` must follow the last change.
 
     `drivers` gives the cell that drives each net, and `readers` the cells and ports that read it.
     """
@@ -60,7 +60,10 @@ class Editor:
             "parameters": dict(parameters),
             "attributes": {},
             "port_directions": dict.fromkeys(inputs, "input") | dict.fromkeys(outputs, "output"),
-            "connections": {port: [net] for port, net in {**inputs, **outputs}.items()},
+            "connections": {
+                port: net if isinstance(net, list) else [net]
+                for port, net in {**inputs, **outputs}.items()
+            },
         }
         self._enter(name)
 

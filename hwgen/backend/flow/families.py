@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from .delays import ECP5, GOWIN, ICE40, Delays
 from .editing import Editor
+from .halves import KEEP_PRODUCTS_BARE, share_blocks
 from .operands import align_operands
 from .retiming import move_registers_into_blocks
 from .settings import Change, Lut, edit_ecp5_configuration
@@ -79,6 +80,7 @@ class Family:
 
 _YOWASP = "0.11.1.0.post826"
 _REGISTERED_PRODUCTS = "t:$mul %co2 t:$*dff* %i %co1:+[Q] w:* %i %a"
+_WIDE_PRODUCTS = "*_rescale*/t:$mul *_formula*/t:$mul %u *_engine*/t:$mul %u"
 
 # The area model is fitted to these commands.
 FAMILIES = {
@@ -128,13 +130,17 @@ FAMILIES = {
             ICE40,
             Lut("SB_LUT4", "LUT_INIT", "I0 I1 I2 I3", "O"),
             "ICESTORM_LC",
+            rewrites=(share_blocks,),
         ),
         command_without_dsp="synth_ice40",
         # Where two products are added, ice40_dsp can move one's register into both DSP blocks,
         # which leaves the adder without that operand. It does not take a kept wire's register as
         # an input register, and the check would find any operand that is left undriven.
         interludes=(
-            ("coarse", f"opt_clean; setattr -set keep 1 {_REGISTERED_PRODUCTS}"),
+            (
+                "coarse",
+                f"opt_clean; setattr -set keep 1 {_REGISTERED_PRODUCTS}; {KEEP_PRODUCTS_BARE}",
+            ),
             ("map_ram", "check -assert"),
         ),
         # Yosys 0.69 can move one register into two DSP blocks, as the output of one and an input
@@ -144,7 +150,7 @@ FAMILIES = {
             "opt_clean",
             "setattr -set keep 1 t:$mul %co6 t:$dff %i %co1:+[Q] w:* %i",
             # It also loses bits of the pieces of a wide product, unless their results stay outside.
-            "setattr -set keep 1 *_rescale*/t:$mul *_formula*/t:$mul %u %co1:+[Y] w:* %i",
+            f"setattr -set keep 1 {_WIDE_PRODUCTS} %co1:+[Y] w:* %i",
         ),
     ),
     "gowin": Family(

@@ -208,6 +208,12 @@ class Flash(_Table, frozen=True):
         return self
 
 
+class Spram(_Table, frozen=True):
+    """An iCE40's single-port RAMs, of 32 KB each."""
+
+    blocks: Annotated[int, Field(ge=0, le=4), WHOLE] = 0
+
+
 class Tools(_Table, frozen=True):
     """Arguments for Yosys's synthesis command, nextpnr, the packer and openFPGALoader."""
 
@@ -235,6 +241,7 @@ class Board(_Table, frozen=True):
     spi: Spi | None = None
     sdram: Sdram | None = None
     flash: Flash | None = None
+    spram: Spram = Spram()
     tools: Tools = Tools()
 
     @property
@@ -264,6 +271,8 @@ class Board(_Table, frozen=True):
 
     def _check_memories(self) -> None:
         sdram, flash = self.sdram, self.flash
+        if self.spram.blocks and self.family != "ice40":
+            raise ValueError("has [spram], which only an ice40 has")
         if sdram and self.family not in ("ecp5", "gowin"):
             raise ValueError("has [sdram], which hwgen drives only on ecp5 and gowin")
         if sdram and not sdram.pins and self.family != "gowin":

@@ -185,7 +185,8 @@ TECHNOLOGIES: Mapping[str, Technology] = {
     # A flip-flop shares a cell only with the LUT that feeds it, so it is dear and fills the chip.
     "ice40": Technology(
         fabric=FABRICS["ice40"],
-        dsp_bits=(16, 16),  # Yosys never uses a block as its two halves of 8×8
+        dsp_bits=(16, 16),
+        half_dsp_bits=8,
         dsp_least=(2, 11),
         bram_shapes=((2048, 2), (1024, 4), (512, 8), (256, 16)),
         lut_ram=None,
