@@ -46,8 +46,9 @@ def constants_of(job: Job, value_bits: int) -> Constants:
         active = (levels << (POINT + shift).astype(object)) // np.maximum(abs(multiplier), 1) + 1
         bound = reach + np.where(multiplier == 0, 0, active)
         bias = np.clip(bias.astype(object), -bound, bound).astype(np.int64)
-        if (bias != job.bias).any():
-            sums = Range(int((bias - reach).min()), int((bias + reach).max()))
+        own = Range(int((bias - reach).min()), int((bias + reach).max()))
+        if own.signed_bits < sums.signed_bits or (bias != job.bias).any():
+            sums = own
     return Constants(bias, multiplier.astype(np.int64), shift, sums.signed_bits)
 
 
