@@ -144,10 +144,10 @@ def test_a_hold_violation_fails_after_other_seeds_and_leaves_no_bitstream(built,
 def test_a_block_without_delays_gives_no_fmax_and_no_bitstream(built, monkeypatch):
     def disguise_the_ram(design):
         for cell in design.cells.values():
-            cell.kind = cell.kind.replace("_RAM", "_SPRAM")
+            cell.kind = cell.kind.replace("ICESTORM_RAM", "UNKNOWN_RAM")
 
     alter_routed(monkeypatch, disguise_the_ram)
-    with pytest.raises(hwgen.CheckError, match=r"cannot be timed.*ICESTORM_SPRAM.RDATA"):
+    with pytest.raises(hwgen.CheckError, match=r"cannot be timed.*UNKNOWN_RAM.RDATA"):
         hwgen.synthesize(built, route_seed=5)
     synth = report(built)["synth"]
     assert not synth["timing_met"] and "fmax_mhz" not in synth
@@ -194,7 +194,7 @@ def test_the_netlist_equals_the_golden_model_and_a_wrong_cell_shows(built):
     assert report(built)["sim"]["netlist"]
     netlist = built / "build/synth/core.v"
     text = netlist.read_text()
-    assert text.count("SB_MAC16 ") == 2
+    assert text.count("SB_MAC16 ") == 1  # for both products
     # Only the netlist changes, so this fails unless the netlist is what runs.
     netlist.write_text(text.replace("SB_CARRY ", "wrong_carry ") + _WRONG_CARRY)
     with pytest.raises(hwgen.CheckError, match="synthesis has changed"):
