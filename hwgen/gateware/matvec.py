@@ -22,9 +22,10 @@ class MatVecSpec:
     depthwise layer has a group per channel. Each group of each pixel has an `array`, which takes
     the inputs of all taps. Sums are modulo `2**sum_bits`.
 
-    Two options give signals a whole cycle to cross a layer that lies far apart. With `sharing`,
-    every so many outputs have their own register for each value. With `slice_bits`, the weights are
-    in several memories of that width, each between its own address and data registers.
+    Three options give signals a whole cycle to cross a layer that lies far apart. With `sharing`,
+    every so many outputs have their own register for each value. With `near_weights`, the weights
+    have a register too. With `slice_bits`, they are in several memories of that width, each between
+    its own address and data registers.
     """
 
     array: MultiplyArray
@@ -34,6 +35,7 @@ class MatVecSpec:
     words: int
     sum_bits: int
     sharing: int = 0
+    near_weights: bool = False
     slice_bits: int = 0
 
     pace = 1
@@ -66,7 +68,7 @@ class MatVecSpec:
     @property
     def travel(self) -> int:
         """The cycles that operands take to reach the multipliers."""
-        return 2 if self.slice_bits else int(self.sharing > 0)
+        return 2 if self.slice_bits else int(self.sharing > 0 or self.near_weights)
 
     @property
     def latency(self) -> int:
@@ -119,8 +121,9 @@ class MatVec(FlowCore):
         ports = {name: getattr(self, name) for name in spec.memories}
         if not spec.slice_bits:
             (port,) = ports.values()
-            m.d.comb += port.addr.eq(wrapping_counter(m, spec.words, start[spec.travel], "word"))
-            return port.data
+            asking = start[spec.travel - spec.near_weights]
+            m.d.comb += port.addr.eq(wrapping_counter(m, spec.words, asking, "word"))
+            return register(m, port.data, "weights_near") if spec.near_weights else port.data
         address = wrapping_counter(m, spec.words, start[0], "word")
         for name, port in ports.items():
             m.d.comb += port.addr.eq(own_register(m, address, f"{name}_address"))

@@ -130,7 +130,7 @@ class BitLength:
 
 @dataclass(frozen=True)
 class RowProduct:
-    """Value two values multiplied in logic: a row of AND gates for each bit of the `factor`.
+    """Any two values multiplied in logic: a row of AND gates for each bit of the `factor`.
 
     Unlike `products.RowProduct`, it negates a row by inverting it and adding a term of 1, which
     takes no carry chain.

@@ -12,7 +12,8 @@ from hwgen.gateware.streams import limits
 
 
 def maximum(first: Value, second: Value) -> Value:
-    return Mux(first > second, first, second)
+    """The sign of a difference ends its carry chain, while `>` takes more logic after it."""
+    return Mux((second - first)[-1], first, second)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -164,14 +164,17 @@ class Rescale(FlowCore):
 
     def _round(self, m: Module, total: Value, name: str) -> Value:
         spec = self._spec
-        whole = register(m, total.shift_right(spec.shift), f"{name}_whole")
+        exact = named(m, total.shift_right(spec.shift), f"{name}_exact")
+        whole = register(m, exact, f"{name}_whole", shape=spec.result)
+        # A tie must not be lowered from `low`.
+        least = spec.low + (spec.tie_parity is not None)
+        below = register(m, ~at_least(exact, least), f"{name}_below")
+        above = register(m, at_least(exact, spec.high + 1), f"{name}_above")
         if spec.tie_parity is not None:
             tie = register(m, total[: spec.shift] == 0, f"{name}_tie")
             whole = whole - (tie & (whole[0] ^ spec.tie_parity))
         low, high = Const(spec.low, spec.result), Const(spec.high, spec.result)
-        clamped = Mux(
-            at_least(whole, spec.low), Mux(at_least(whole, spec.high + 1), high, whole), low
-        )
+        clamped = Mux(below, low, Mux(above, high, whole))
         return register(m, clamped, f"{name}_result", shape=spec.result)
 
 

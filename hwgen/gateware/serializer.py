@@ -62,9 +62,9 @@ class Serializer(FlowCore):
             m.d.sync += remaining.eq(remaining - 1)
 
         load = pulse_chain(m, self.i.start, LEAD, "load")[-1]
-        shift = pulse_chain(m, due, LEAD, "shift")[-1]
-        with m.If(load):
+        # The enable of so many bits comes straight from a register.
+        with m.If(pulse_chain(m, self.o.start, LEAD - spec.latency, "moving")[-1]):
             m.d.sync += held.eq(self.i.payload)
-        with m.Elif(shift):
-            m.d.sync += held[:-1].eq(held[1:])
+            with m.If(~load):
+                m.d.sync += held[:-1].eq(held[1:])
         return m

@@ -11,7 +11,7 @@ memory the time to fetch the constants for that beat.
 
 A payload is a number of lanes of one shape, lane 0 in the lowest bits: an `ArrayLayout`. Where
 several inputs travel side by side, it is a `StructLayout`. A component that only moves beats, such
-as a `Fifo`, takes them as plain bits. Value two ports of equal width can be connected.
+as a `Fifo`, takes them as plain bits. Any two ports of equal width can be connected.
 """
 
 from collections.abc import Iterable

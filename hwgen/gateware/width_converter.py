@@ -44,7 +44,7 @@ def row_plan(row: int, source: int, result: int) -> tuple[list[Move], int, list[
 class WidthConverter(Component):
     """Turn rows of `row` values of `bits` from `source` lanes per beat into `result` lanes.
 
-    Value two lane counts work, and each row starts a new beat on both sides. Inputs shift into a
+    Any two lane counts work, and each row starts a new beat on both sides. Inputs shift into a
     register, from which the output is picked. Makes one of `moves` per cycle. Latency: 1 cycle.
     """
 
@@ -96,8 +96,14 @@ class WidthConverter(Component):
         width = len(self.i0.payload)
         recent = Signal(max(width, reaches[-1] * self._bits), reset_less=True)
         picked = Signal.like(pick, reset_less=True)
-        with m.If(self.i0.valid & self.i0.ready):
-            m.d.sync += recent.eq(Cat(recent, self.i0.payload)[width:])
+        # The sender may be far away, so the enable of these many bits does not wait for `valid`.
+        with m.If(self.i0.ready):
+            m.d.sync += recent[-width:].eq(self.i0.payload)
+            if len(recent) > width:
+                newest_counts = Signal()
+                m.d.sync += newest_counts.eq(self.i0.valid)
+                with m.If(newest_counts):
+                    m.d.sync += recent[:-width].eq(recent[width:])
         with m.If(free):
             m.d.sync += [self.o0.valid.eq(step & gives), picked.eq(pick)]
         with m.Switch(picked):

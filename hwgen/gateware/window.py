@@ -180,9 +180,10 @@ class Window(FlowHead):
         limit = Signal(self._bits, init=first_limit)
         with m.If(release):
             m.d.sync += limit.eq(origin + room)
-        following = named(m, written + 1, "following", self._bits)
+        following = Signal(self._bits, init=1)
         with m.If(self.i0.valid & self.i0.ready):
-            m.d.sync += [written.eq(following), self.i0.ready.eq(following != limit)]
+            m.d.sync += [written.eq(following), following.eq(following + 1)]
+            m.d.sync += self.i0.ready.eq(following != limit)
         with m.Else():
             m.d.sync += self.i0.ready.eq(written != limit)
         return written
@@ -192,8 +193,11 @@ class Window(FlowHead):
         m.d.sync += self.o.start.eq(self.fire)
         inside = delayed(m, inside, LEAD, "inside_read")
         lanes, beat = [], ArrayLayout(spec.source, spec.lanes)
-        arriving = Value.cast(self.i0.payload)
         fill = self.fill.data if spec.fill is None else Const(spec.fill, spec.result)
+        # No read comes soon enough to miss a late write, so a beat has a cycle to reach the rings.
+        arriving = register(m, Value.cast(self.i0.payload), "arriving")
+        place = register(m, written[: spec.depth.bit_length() - 1], "place")
+        storing = register(m, self.i0.valid & self.i0.ready, "storing")
         for tap, start in enumerate(spec.scan.address.starts):
             ring = buffer_memory(width=beat.size, words=spec.depth, style=spec.style)
             m.submodules[f"ring{tap}"] = ring
@@ -201,9 +205,9 @@ class Window(FlowHead):
             low = spec.part_of[tap] * beat.size if spec.part_of else 0
             address = origin[: len(read.addr)] + start % spec.depth
             m.d.comb += [
-                write.addr.eq(written),
+                write.addr.eq(place),
                 write.data.eq(arriving[low : low + beat.size]),
-                write.en.eq(self.i0.valid & self.i0.ready),
+                write.en.eq(storing),
                 read.addr.eq(register(m, address, f"address{tap}", shape=len(read.addr))),
             ]
             values = Cat(extended(m, beat(read.data), spec.result, f"stored{tap}"))

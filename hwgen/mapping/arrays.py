@@ -69,19 +69,18 @@ def mixed_arrays(
     return mixes
 
 
-def outputs_per_copy(array: MultiplyArray, technology: Technology) -> int:
-    """How many outputs read each copy of a value, or 0 if it needs no copies."""
+def outputs_per_copy(array: MultiplyArray) -> int:
+    """How many outputs can read each copy of a value, or 0 if it never needs copies."""
     match array:
         case MixedArray():
-            return outputs_per_copy(array.logic, technology)
+            return outputs_per_copy(array.logic)
         case PairedArray():
             rows = 2  # an adder, which lies by its DSP block
         case PlainArray(DigitProduct() as product) if array.source.width > 1:
             rows = len(product.outline())
         case _:  # operands have registers of their own, or rows of one bit lie close together
             return 0
-    sharing = ceil_div(_ROWS_PER_REGISTER, rows)
-    return sharing if technology.slow_wires and array.outputs > sharing else 0
+    return ceil_div(_ROWS_PER_REGISTER, rows)
 
 
 @lru_cache(maxsize=1 << 14)

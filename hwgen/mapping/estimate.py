@@ -81,8 +81,9 @@ def _window(spec: WindowSpec, technology: Technology) -> Area:
     ring = technology.ram(spec.depth, spec.lanes * spec.source.width)[1]
     tap = ring + Area(bits, bits + 5 + spec.lanes * spec.result.width)
     bounds = sum((2 + len(set(b.starts))) * b.limit.bit_length() for b in scan.bounds)
-    control = Area((7 + technology.adder_cells) * bits + bounds, 6 * bits + 6 + bounds / 2)
-    return tap * scan.taps + counter_area(*scan.counts) + control
+    control = Area((7 + technology.adder_cells) * bits + bounds, 8 * bits + 5 + bounds / 2)
+    arriving = Area(flip_flops=spec.parts * spec.lanes * spec.source.width)
+    return tap * scan.taps + arriving + counter_area(*scan.counts) + control
 
 
 @estimate.register
@@ -151,6 +152,8 @@ def _matvec(spec: MatVecSpec, technology: Technology) -> Area:
     if spec.slice_bits:
         address_bits = (spec.words - 1).bit_length()
         registers += sum(address_bits + len(bits) for bits in spec.memories.values())
+    elif spec.near_weights:
+        registers += spec.weights * spec.array.stored_bits
     return arrays + Area(flip_flops=registers) + counter_area(spec.words)
 
 

@@ -74,9 +74,17 @@ class Weights:
 
 def matvec_of(array: MultiplyArray, technology: Technology, **sizes: int) -> MatVecSpec:
     """With the registers that the family's wires call for."""
-    matvec = MatVecSpec(array=array, sharing=outputs_per_copy(array, technology), **sizes)
+    matvec = MatVecSpec(array=array, **sizes)
     word_bits = matvec.weights * array.stored_bits
-    return replace(matvec, slice_bits=technology.rom_slice(matvec.words, word_bits))
+    sharing = outputs_per_copy(array) * technology.slow_wires
+    # Logic that works on its operands at once has no time to wait for a block RAM far away.
+    near_weights = sharing > 0 and technology.rom(matvec.words, word_bits)[1].bram > 0
+    return replace(
+        matvec,
+        sharing=sharing * (array.outputs > sharing or matvec.taps > 1 or near_weights),
+        near_weights=near_weights,
+        slice_bits=technology.rom_slice(matvec.words, word_bits),
+    )
 
 
 def weight_roms(matvec: MatVecSpec, fill: Callable[[], tuple[int, ...]]) -> list[RomPlan]:

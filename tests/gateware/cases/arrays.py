@@ -124,6 +124,7 @@ CASES = {
     "digits_ternary": digits(signed(3), [-1, 0, 1], 1, delay=1),
     "digits_empty_position": digits(signed(4), [-16, 0, 1, 17, 32], delay=3),
     "digits_shared_values": digits(INT8, INT8, 2, 3, groups=2, delay=4, sharing=2),
+    "digits_near_weights": digits(INT8, INT8, 2, 3, delay=4, sharing=3, near_weights=True),
     "digits_sliced_weights": digits(INT8, INT8, 2, 3, groups=2, delay=5, slice_bits=36),
     "digits_shared_and_sliced": digits(
         INT8, INT8, 2, 3, groups=2, delay=5, sharing=2, slice_bits=36

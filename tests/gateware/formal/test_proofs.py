@@ -48,7 +48,7 @@ BROKEN = {
     broken(FORK, "drops", "done.all()", "done.any()"): "holds_no_more",
     broken(JOIN, "hurries", "in inputs).all()", "in inputs).any()"): "nothing_extra",
     broken(JOIN, "keeps", "self.fire & last_use", "self.fire & last_use & 0"): "nothing_extra",
-    broken(CONVERTER, "overwrites", "self.i0.valid & self.i0.ready", "self.i0.valid"): "stable",
+    broken(CONVERTER, "overwrites", "If(self.i0.ready)", "If(self.i0.valid)"): "stable",
     broken(CONVERTER, "ignores_reset", "len(plan))))", "len(plan))), reset_less=True)"): "extra",
     broken(PIPELINE, "waits", "~self.o0.valid | self.o0.ready", "self.o0.ready"): "makes_progress",
 }
