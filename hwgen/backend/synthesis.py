@@ -6,13 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from hwgen.backend.emit.clock import tune_clock
-from hwgen.backend.flow.errors import DesignFailure, FlowError
+from hwgen.backend.flow.errors import DesignFailure, FlowError, TooLarge
 from hwgen.backend.flow.families import Router
 from hwgen.backend.flow.steps import Flow
 from hwgen.backend.flow.tools import Tools
 from hwgen.backend.toolchain import find_router, find_tool
 from hwgen.support.errors import CheckError, InputError
 from hwgen.support.progress import Progress, no_progress
+
+
+class TooLargeError(CheckError):
+    """The design does not pack, place or route on its device."""
 
 
 class _InstallingTools(Tools):
@@ -30,6 +34,8 @@ def open_flow(folder: Path, progress: Progress, **settings: Any) -> Iterator[Flo
         yield Flow(
             folder, _InstallingTools(), announce=lambda text: progress(text, 0, 0), **settings
         )
+    except TooLarge as error:
+        raise TooLargeError(str(error)) from error
     except DesignFailure as error:
         raise CheckError(str(error)) from error
     except FlowError as error:

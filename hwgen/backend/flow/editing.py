@@ -82,12 +82,24 @@ class Editor:
         self.cells[name]["connections"][port] = [net]
         self.cells[name]["port_directions"][port] = "input"
 
+    def disconnect(self, name: str, port: str) -> None:
+        net = self.net(name, port)
+        self.readers[net].discard((name, port))
+        if self.cells[name]["port_directions"][port] == "output":
+            del self.drivers[net]
+        del self.cells[name]["connections"][port], self.cells[name]["port_directions"][port]
+
+    def replace(self, name: str, port: str, old: Net, new: Net) -> None:
+        """`port` is an input, which may have several bits."""
+        bits = self.cells[name]["connections"][port]
+        bits[:] = [new if bit == old else bit for bit in bits]
+        self.readers[old].discard((name, port))
+        self.readers[new].add((name, port))
+
     def merge(self, net: Net, into: Net) -> None:
         """The readers of `net`, which are all cells, read `into` instead."""
         for name, port in list(self.readers[net]):
-            bits = self.cells[name]["connections"][port]
-            bits[:] = [into if bit == net else bit for bit in bits]
-        self.readers[into] |= self.readers.pop(net)
+            self.replace(name, port, net, into)
 
     def finish(self) -> None:
         """Takes the nets that have gone out of the named wires."""

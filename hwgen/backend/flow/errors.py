@@ -25,5 +25,9 @@ class DesignFailure(FlowError):
     exit_status = 1
 
 
+class TooLarge(DesignFailure):
+    """The device has too few cells or wires for it."""
+
+
 class TimeLimit(DesignFailure):
     """A failure that takes nothing from what an earlier run found."""

@@ -6,9 +6,11 @@ import math
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from .delays import ECP5, GOWIN, ICE40, Delays
 from .editing import Editor
+from .fanout import copy_busy_drivers
 from .halves import KEEP_PRODUCTS_BARE, share_blocks
 from .operands import align_operands
 from .retiming import move_registers_into_blocks
@@ -28,8 +30,8 @@ class Router:
 
     `sites` is the row of nextpnr's report that counts the logic cells after packing. `rewrites`
     change Yosys's netlist, and `retune` the text of a routed design, if nextpnr cannot.
-    nextpnr gets the arguments `large` for a design of many cells. The cells of the `pinned`
-    resources get their sites beforehand.
+    nextpnr gets the arguments `large` for a design of many cells. If the types of its
+    `blocks` are given, by resource, hwgen places such a design itself.
     """
 
     nextpnr: str
@@ -44,15 +46,23 @@ class Router:
     rewrites: tuple[Callable[[Editor], None], ...] = ()
     packer_output: tuple[str, ...] = ()
     large: tuple[str, ...] = ()
-    pinned: Mapping[str, str] = field(default_factory=dict)
+    blocks: Mapping[str, str] = field(default_factory=dict)
     retune: Callable[[str, list[Change]], str] | None = None
+
+
+class Interlude(NamedTuple):
+    """Commands to run on reaching `label` in a synthesis script, which goes on at `resume`."""
+
+    label: str
+    commands: str
+    resume: str = ""
 
 
 @dataclass(frozen=True)
 class Family:
     """`costs` gives, for each resource, how much a cell takes whose type matches a pattern.
 
-    Each of the `interludes` is a label within `command`, and what to run on reaching it.
+    With `flattens_late`, one of the `interludes` flattens the design, and `command` does not.
     """
 
     title: str
@@ -60,7 +70,8 @@ class Family:
     costs: Mapping[str, Mapping[str, float]]
     router: Router | None = None
     command_without_dsp: str | None = None
-    interludes: tuple[tuple[str, str], ...] = ()
+    interludes: tuple[Interlude, ...] = ()
+    flattens_late: bool = False
     preparation: tuple[str, ...] = ()
 
     def area(self, cells: Mapping[str, int]) -> dict[str, float]:
@@ -103,12 +114,23 @@ FAMILIES = {
             ECP5,
             Lut("LUT4", "INIT", "A B C D", "Z"),
             "TRELLIS_COMB",
-            rewrites=(align_operands, move_registers_into_blocks),
-            # Quicker and tighter than the default on large designs, but a minute on any.
+            rewrites=(align_operands, move_registers_into_blocks, copy_busy_drivers),
             # The default router finds shorter paths, but stalls on the last arcs of a large design.
-            large=("--placer", "static", "--router", "router2"),
-            pinned={"dsp": "MULT18X18D", "bram": "DP16KD"},
+            large=("--router", "router2"),
+            blocks={"dsp": "MULT18X18D", "bram": "DP16KD"},
             retune=edit_ecp5_configuration,
+        ),
+        # Mapping a memory takes as long as its module is large, and equal modules are done once.
+        flattens_late=True,
+        # In the script, each of these repeats for seconds a round until not one cell changes.
+        interludes=(
+            Interlude(
+                "map_ffram",
+                "memory_map; flatten; opt -fast -mux_undef -undriven -fine; "
+                "techmap -map +/techmap.v -map +/lattice/arith_map_ccu2c.v; "
+                "opt_expr; opt_merge; opt_dff",
+                resume="map_ffs",
+            ),
         ),
     ),
     "ice40": Family(
@@ -137,11 +159,11 @@ FAMILIES = {
         # which leaves the adder without that operand. It does not take a kept wire's register as
         # an input register, and the check would find any operand that is left undriven.
         interludes=(
-            (
+            Interlude(
                 "coarse",
                 f"opt_clean; setattr -set keep 1 {_REGISTERED_PRODUCTS}; {KEEP_PRODUCTS_BARE}",
             ),
-            ("map_ram", "check -assert"),
+            Interlude("map_ram", "check -assert"),
         ),
         # Yosys 0.69 can move one register into two DSP blocks, as the output of one and an input
         # of the other, which loses a product. It takes no kept register for an input.

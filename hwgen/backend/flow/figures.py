@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .analysis import analyse
-from .errors import DesignFailure, FlowError
+from .errors import DesignFailure, FlowError, TooLarge
 from .families import RESOURCES, Router
 from .netlist import OUTSIDE, Netlist
 from .routed import Routed
@@ -90,12 +90,12 @@ def shortfalls(target: Target, figures: Figures) -> list[str]:
     return lines
 
 
-def does_not_fit(target: Target, causes: list[str]) -> DesignFailure:
+def does_not_fit(target: Target, causes: list[str]) -> TooLarge:
     advice = (
         "Emit it with fewer --multipliers, with a lower --max-logic, --max-dsp or --max-bram, or "
         "for a larger board."
     )
-    return DesignFailure("\n".join([f"The design does not fit {target.title}.", *causes, advice]))
+    return TooLarge("\n".join([f"The design does not fit {target.title}.", *causes, advice]))
 
 
 def nearly_met(figures: Figures) -> bool:

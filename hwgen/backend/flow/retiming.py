@@ -11,7 +11,7 @@ import itertools
 import re
 from functools import cache
 
-from .editing import Editor, Net
+from .editing import Cell, Editor, Net
 
 _FLIP_FLOP, _LUT = "TRELLIS_FF", "LUT4"
 _PLAIN = {"CEMUX": "1 ", "CLKMUX": "CLK", "GSR": "DISABLED", "LSRMUX": "LSR", "REGSET": "RESET"}
@@ -30,6 +30,11 @@ def move_registers_into_blocks(netlist: Editor) -> None:
         if not netlist.cells[name]["parameters"]:  # as Yosys makes it of a `*`
             _register_product(netlist, name)
             _register_operands(netlist, name)
+
+
+def answers_late(cell: Cell) -> bool:
+    """Whether it is a block RAM without its output register."""
+    return cell.get("type") == "DP16KD" and "OUTREG" not in cell["parameters"].values()
 
 
 def _register_read(netlist: Editor, name: str, sides: str) -> None:
@@ -69,7 +74,7 @@ def _register_operands(netlist: Editor, name: str) -> None:
         from_ram = netlist.cells.get(netlist.drivers.get(netlist.net(source, "DI"), ""), {})
         if not _loads_every_cycle(netlist, source, clock) or _reset(netlist, source) is not None:
             return
-        if from_ram.get("type") == "DP16KD" and "OUTREG" not in from_ram["parameters"].values():
+        if answers_late(from_ram):
             return  # that path has no time to spare for the way to the block
     for port, source in sources.items():
         netlist.connect(name, port, netlist.net(source, "DI"))

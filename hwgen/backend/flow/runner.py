@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import hashlib
 import json
+import math
 import re
 import shutil
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from . import figures as measure
@@ -19,11 +20,25 @@ from .locks import folder_lock
 from .target import BUILD_FOLDER, Target
 
 _FULL_DISK = 2**16
+_WATCH_SECONDS = 5
+_ROUNDS_OF_GRACE = 3000
 _NO_ROOM = re.compile(
     r"^ERROR: .*(unable to place|no BELs remaining|unable to find (a|legal) placement"
     r"|failed to (expand region|route)|routing design failed).*",
     re.I | re.M,
 )
+
+
+def congestion(log: str) -> int:
+    """The wires that nextpnr's second router still overuses, once it has stopped gaining, or 0.
+
+    It would go on for hours. A round is quick with few such wires, so those get more rounds.
+    """
+    counts = [int(count) for count in re.findall(r"iter=\d+ wires=\d+ overused=(\d+)", log)]
+    if not counts or not (fewest := min(counts)):
+        return 0
+    rounds = min(max(10, _ROUNDS_OF_GRACE // fewest), 200)
+    return fewest if fewest > 0.8 * min(counts[:-rounds], default=math.inf) else 0
 
 
 class StepRunner:
@@ -54,6 +69,7 @@ class StepRunner:
         inputs: Sequence[str],
         outputs: Sequence[str],
         read: Callable[[], Figures],
+        prepare: Callable[[], object] = dict,
     ) -> Figures:
         """What `read` makes of the command's outputs. STEP.done.json keeps it for the next time."""
         done, key = self.build / f"{step}.done.json", self._key(command, inputs)
@@ -64,6 +80,7 @@ class StepRunner:
         done.unlink(missing_ok=True)
         for output in set(outputs) - {self.target.bitstream}:  # which is replaced at one stroke
             (self.folder / output).unlink(missing_ok=True)
+        prepare()
         self.announce(activity)
         self._execute(command, self.build / f"{step}.log")
         if self._key(command, inputs) != key:
@@ -84,27 +101,39 @@ class StepRunner:
 
     def _execute(self, command: list[str], log: Path) -> None:
         name, start = Path(command[0]).name, time.monotonic()
-        try:
-            with log.open("wb") as output:
-                status = subprocess.run(
-                    command,
-                    cwd=self.folder,  # YoWASP tools need relative paths
-                    stdin=subprocess.DEVNULL,
-                    stdout=output,
-                    stderr=output,
-                    timeout=self.time_limit and self.time_limit - self._spent,
-                ).returncode
-        except subprocess.TimeoutExpired:
-            raise TimeLimit(
-                f"{name} did not finish within the time limit of {self.time_limit:g} s. Raise the "
-                f"limit, or emit a smaller design. Finished steps are kept. The log is {log}."
-            ) from None
+        deadline = start + (self.time_limit or math.inf) - self._spent
+        with (
+            log.open("wb") as output,
+            subprocess.Popen(
+                command,
+                cwd=self.folder,  # YoWASP tools need relative paths
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+            ) as tool,
+        ):
+            try:
+                status = self._watch(tool, name, log, deadline)
+            finally:
+                tool.kill()
         self._spent += time.monotonic() - start
         disk = shutil.disk_usage(self.build)
         if disk.total and disk.free < _FULL_DISK:  # some tools cut a file short and exit with 0
             raise FlowError(f"The disk of {self.build} is full. Make room, and run this again.")
         if status:
             raise self._failure(name, status, log)
+
+    def _watch(self, tool: subprocess.Popen[bytes], name: str, log: Path, deadline: float) -> int:
+        while (left := deadline - time.monotonic()) > 0:
+            with suppress(subprocess.TimeoutExpired):
+                return tool.wait(min(left, _WATCH_SECONDS))
+            if "nextpnr" in name and (wires := congestion(log.read_text("utf-8", "replace"))):
+                cause = f"{name} cannot route it: {wires:,} wires stay wanted by several signals."
+                raise measure.does_not_fit(self.target, [cause])
+        raise TimeLimit(
+            f"{name} did not finish within the time limit of {self.time_limit:g} s. Raise the "
+            f"limit, or emit a smaller design. Finished steps are kept. The log is {log}."
+        )
 
     def _failure(self, name: str, status: int, log: Path) -> FlowError:
         text = log.read_text("utf-8", "replace")

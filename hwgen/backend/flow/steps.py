@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
+from importlib.util import find_spec
 from pathlib import Path
 
 from . import figures as measure
-from . import floorplan
+from . import packing
 from .editing import Editor
 from .errors import DesignChanged, DesignFailure, TimeLimit
 from .families import Router
@@ -27,6 +28,7 @@ _TIMING = f"{BUILD_FOLDER}/timing.json"
 _PACKING = f"{BUILD_FOLDER}/packing.json"
 _DELAYS = f"{BUILD_FOLDER}/routed.sdf"
 _ROUTED_NETLIST = f"{BUILD_FOLDER}/routed.json"
+_PLACED_NETLIST = f"{BUILD_FOLDER}/placed.json"
 _TUNED_NETLIST = f"{BUILD_FOLDER}/tuned.json"
 _NO_BOARD = "For a bitstream, emit the design with --board."
 
@@ -86,7 +88,7 @@ class Flow(Synthesizer):
         assert router
 
         def read() -> Figures:
-            return measure.packing(router, json.loads((self.folder / _PACKING).read_bytes()))
+            return measure.packing(router, self._read(_PACKING))
 
         with self._locked():
             area = self._synthesize()
@@ -143,8 +145,12 @@ class Flow(Synthesizer):
         constraints = [target.constraints] if target.constraints else []
         nextpnr = self._nextpnr(router)
         aim = target.tuning["planned_mhz"] if target.tuning else target.clock_mhz
-        blocks = sum(figures[resource] for resource in router.pinned)
-        netlist = self._pin_blocks(router) if blocks > _FEW_BLOCKS else NETLIST
+        blocks = sum(figures[resource] for resource in router.blocks)
+        placing = router.blocks and (large or blocks > _FEW_BLOCKS)
+        if placing and not (find_spec("numpy") and find_spec("scipy")):
+            self.announce("Without NumPy and SciPy, placing takes longer and gives a slower clock")
+            placing = False
+        netlist = _PLACED_NETLIST if placing else NETLIST
         command = [
             *nextpnr,
             *(router.large if large else ()),
@@ -155,8 +161,12 @@ class Flow(Synthesizer):
             *("--freq", str(aim), "--timing-allow-fail", "--seed", str(self.seed)),
         ]
 
+        def place(seed: int = self.seed) -> None:
+            if placing:
+                self._place(router, seed)
+
         def read(seed: int) -> Figures:
-            report = json.loads((self.folder / _TIMING).read_bytes())
+            report = self._read(_TIMING)
             design = read_routed(self.folder / _DELAYS, self.folder / _ROUTED_NETLIST)
             return measure.timing(target, self._netlist, report, design) | {"route_seed": seed}
 
@@ -171,39 +181,55 @@ class Flow(Synthesizer):
                 early = result["hold_slack_ns"] < 0
                 outcome = "Violated a hold time" if early else f"Reached {result['fmax_mhz']:g} MHz"
                 self.announce(f"{outcome}; trying harder with seed {seed}")
-                self._execute([*command[:-1], str(seed), "--tmg-ripup"], self.build / "pnr.log")
+                place(seed)
+                # The router of large designs would rip up for hours if the clock is out of reach.
+                harder = [] if large and router.large else ["--tmg-ripup"]
+                self._execute([*command[:-1], str(seed), *harder], self.build / "pnr.log")
                 result = read(seed)
             return result
 
-        activity = "Placing and routing with nextpnr"
-        return self._step("pnr", activity, command, [netlist, *constraints], [routed], settle)
+        activity = f"{'Routing' if placing else 'Placing and routing'} with nextpnr"
+        return self._step(
+            "pnr", activity, command, [NETLIST, *constraints], [routed], settle, place
+        )
 
-    def _pin_blocks(self, router: Router) -> str:
-        """The path of a copy of the netlist in which the blocks have their sites."""
+    def _place(self, router: Router, seed: int) -> None:
+        """Writes a copy of the netlist in which the cells have their sites."""
+        from . import placer  # which takes NumPy and SciPy
+
         target = self.target
-        probe, placed, pinned = (f"{BUILD_FOLDER}/{n}.json" for n in ("probe", "sites", "pinned"))
-        counts = {kind: target.resources[resource] for resource, kind in router.pinned.items()}
-        floorplan.write_probe(self.folder / probe, counts)
+        probe, sites, wide, cut = (
+            f"{BUILD_FOLDER}/{name}.json" for name in ("probe", "sites", "wide", "cut")
+        )
+        netlist = self._read(NETLIST)
+        module = netlist["modules"][target.top]
+        editor, ports = Editor(module), module["ports"] if target.constraints else {}
+        counts = {kind: target.resources[resource] for resource, kind in router.blocks.items()}
+        self._write(probe, packing.device_probe(counts, ports))
+        self._write(wide, packing.wide_cells(editor))
 
-        def pin() -> Figures:
-            sites = floorplan.sites_of(json.loads((self.folder / placed).read_bytes()), counts)
-            netlist = json.loads((self.folder / NETLIST).read_bytes())
-            editor = Editor(netlist["modules"][target.top])
-            kinds = {cell["type"] for cell in editor.cells.values()}
-            sizes = {kind: _fabric(target.family.area({kind: 1})) for kind in kinds}
-            capacity = _fabric(target.resources)
-            chosen = floorplan.choose_sites(editor, sites, sizes, capacity, self.seed)
-            for name, site in chosen.items():
-                editor.cells[name]["attributes"]["BEL"] = site
-            (self.folder / pinned).write_text(json.dumps(netlist), "utf-8")
+        def give_sites() -> Figures:
+            packing.cut_wide_cells(editor, self._read(cut))
+            try:
+                placer.place(editor, packing.read_device(self._read(sites), counts, ports), seed)
+            except placer.NoRoom:
+                causes = ["Its logic and flip-flops cannot all share tiles."]
+                raise measure.does_not_fit(target, causes) from None
+            self._write(_PLACED_NETLIST, netlist)
             return {}
 
-        command = [*self._nextpnr(router), "--json", probe, "--no-route", "--write", placed]
-        command += ["--seed", str(self.seed)]
-        self._step(
-            "sites", "Finding sites for the blocks", command, [probe, NETLIST], [pinned], pin
-        )
-        return pinned
+        nextpnr, constraints = self._nextpnr(router), filter(None, [target.constraints])
+        command = [*nextpnr, *self._pins(router), "--json", probe, "--no-route", "--write", sites]
+        self._step("sites", "Finding the sites", command, [probe, *constraints], [sites], dict)
+        command = [*nextpnr, "--json", wide, "--pack-only", "--no-promote-globals", "--write", cut]
+        command += ["--seed", str(seed)]
+        self._step("place", "Placing", command, [NETLIST, sites], [_PLACED_NETLIST], give_sites)
+
+    def _read(self, path: str) -> packing.Json:
+        return json.loads((self.folder / path).read_bytes())
+
+    def _write(self, path: str, netlist: packing.Json) -> None:
+        (self.folder / path).write_text(json.dumps(netlist), "utf-8")
 
     def _nextpnr(self, router: Router) -> list[str]:
         return [str(self.tools.router(router)[0]), *self.target.nextpnr_arguments]
@@ -217,7 +243,7 @@ class Flow(Synthesizer):
         routed = f"{BUILD_FOLDER}/{router.result[1]}"
         if not self.target.tuning:
             return routed
-        design = json.loads((self.folder / _ROUTED_NETLIST).read_bytes())
+        design = self._read(_ROUTED_NETLIST)
         if not (changes := apply_settings(design, self._settings()["values"])):
             return routed
         tuned = f"{BUILD_FOLDER}/tuned{Path(routed).suffix}"
@@ -225,7 +251,7 @@ class Flow(Synthesizer):
             text = router.retune((self.folder / routed).read_text("utf-8"), changes)
             (self.folder / tuned).write_text(text, "utf-8")
             return tuned
-        (self.folder / _TUNED_NETLIST).write_text(json.dumps(design), "utf-8")
+        self._write(_TUNED_NETLIST, design)
         if tuned != _TUNED_NETLIST:
             command = [*self._nextpnr(router), "--json", _TUNED_NETLIST, router.result[0], tuned]
             command += ["--no-pack", "--no-place", "--no-route"]
@@ -246,7 +272,3 @@ class Flow(Synthesizer):
         self._step("bitstream", "Packing the bitstream", command, [routed], [bitstream], publish)
         (self.folder / bitstream).touch()  # for make, which goes by time
         return bitstream
-
-
-def _fabric(amounts: Mapping[str, float]) -> float:
-    return amounts["logic_cells"] + amounts["flip_flops"]

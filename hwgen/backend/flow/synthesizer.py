@@ -9,6 +9,7 @@ from functools import cached_property
 
 from . import figures as measure
 from .editing import Editor
+from .families import Interlude
 from .figures import Figures
 from .netlist import INPUT_MARK, Netlist
 from .runner import StepRunner
@@ -94,15 +95,16 @@ class Synthesizer(StepRunner):
 
     def _script(self, top: str, sources: Sequence[str], output: str) -> list[str]:
         # Stopping before `check` leaves out `autoname`: it is slow, and its names mislead.
-        passes, start = [], ""
-        for label, interlude in (*self.target.family.interludes, ("check", "hierarchy -check")):
-            passes += [f"{self.target.command} -top {top} -run {start}:{label}", interlude]
-            start = label
+        passes, start, family = [], "", self.target.family
+        command = self.target.command + " -noflatten" * family.flattens_late
+        for label, commands, resume in (*family.interludes, Interlude("check", "hierarchy -check")):
+            passes += [f"{command} -top {top} -run {start}:{label}", commands]
+            start = resume or label
         return [
             *_elaboration(top, sources),
             *([_KEEP_SETTINGS] if self.target.tuning else []),
             f"setattr -set {INPUT_MARK} 1 i:*",
-            *self.target.family.preparation,
+            *family.preparation,
             *passes,
             "stat",
             "blackbox =A:whitebox",

@@ -209,16 +209,47 @@ def test_other_families_have_no_netlist_simulation(tmp_path):
         hwgen.simulate(emit_tiny(tmp_path, "tangnano-20k", 27), netlist=True)
 
 
-def test_many_blocks_keep_the_sites_that_the_floorplan_gives_them(tmp_path, monkeypatch):
+def test_nextpnr_keeps_our_sites_and_packs_the_same_logic_as_without_them(tmp_path, monkeypatch):
     monkeypatch.setattr(steps, "_FEW_BLOCKS", 0)
     synth = hwgen.synthesize(emit_tiny(tmp_path, "orangecrab-25f", 48))
-
-    def sites(file, attribute):
-        modules = json.loads((tmp_path / "build/synth" / file).read_bytes())["modules"].values()
-        cells = [cell for module in modules for cell in module["cells"].items()]
-        blocks = ("MULT18X18D", "DP16KD")
-        return {name: c["attributes"][attribute] for name, c in cells if c["type"] in blocks}
-
-    assert sites("pinned.json", "BEL") == sites("routed.json", "NEXTPNR_BEL")
-    assert len(sites("pinned.json", "BEL")) == synth["dsp"] + synth["bram"] == 3
+    assert synth["timing_met"] and synth["dsp"] + synth["bram"] == 3
     assert synth["logic_cells"] < synth["packed_cells"] == synth["placed"]["TRELLIS_COMB"]["used"]
+
+    def cells(file):
+        modules = json.loads((tmp_path / "build/synth" / file).read_bytes())["modules"].values()
+        return {name: cell for module in modules for name, cell in module["cells"].items()}
+
+    routed = cells("routed.json")
+    ours = {name: cell["attributes"].get("BEL") for name, cell in cells("placed.json").items()}
+    left = {n for n, cell in routed.items() if cell["attributes"]["NEXTPNR_BEL"] != ours.get(n)}
+    assert {routed[n]["type"] for n in left if "PACKER" not in n} <= {
+        "TRELLIS_IO",
+        "DCCA",
+        "EHXPLLL",
+    }
+
+    nextpnr, _ = find_router(FAMILIES["ecp5"].router)
+    files = ["--json", "build/synth/netlist.json", "--write", "build/synth/plain.json"]
+    subprocess.run([nextpnr, "--25k", "--pack-only", "-q", *files], cwd=tmp_path, check=True)
+    assert _logic(routed) == _logic(cells("plain.json"))
+
+
+def _logic(cells):
+    """The parameters and drivers of each cell. Those that start or end a chain have no own name."""
+    drivers = {
+        bits[0]: ("end" if name.startswith("$nextpnr_") else name, port)
+        for name, cell in cells.items()
+        for port, bits in cell["connections"].items()
+        if bits and cell["port_directions"][port] == "output"
+    }
+    logic = {}
+    for name, cell in cells.items():
+        if cell["type"] != "TRELLIS_IO" and not name.startswith("$nextpnr_"):
+            ports = {
+                "DI" if port == "M" else port: bits
+                for port, bits in cell["connections"].items()
+                if bits and port != "FCO"
+            }
+            parameters = {key: value for key, value in cell["parameters"].items() if key != "SD"}
+            logic[name] = parameters, {port: drivers.get(bits[0]) for port, bits in ports.items()}
+    return logic

@@ -5,6 +5,7 @@ import re
 import subprocess
 from pathlib import Path
 
+from hwgen.backend.flow import fanout
 from hwgen.backend.flow.editing import Editor
 from hwgen.backend.flow.families import FAMILIES
 from hwgen.backend.simulation.netlist import ecp5_models
@@ -39,6 +40,7 @@ module NAME (input clk, input [63:0] in, output reg [36*12-1:0] out);
   integer n;
   initial for (n = 0; n < 64; n = n + 1) rom[n] = n * 36'h9e3779b97;
   reg [35:0] word, constant, inner, plain, held, reset;
+  reg mixed;
   reg signed [7:0] a;
   reg signed [10:0] b;
   reg signed [17:0] c;
@@ -46,12 +48,13 @@ module NAME (input clk, input [63:0] in, output reg [36*12-1:0] out);
     word <= rom[from];
     constant <= word;
     {a, b} <= in[18:0];
+    mixed <= in[51] ^ in[52];
     if (enable) c <= in[35:18];
     inner <= a * b;
     plain <= in[17:0] * in[35:18];
     if (enable) held <= a * c;
     reset <= blank ? 0 : b * c;
-    out <= {w1, w2, w4, w9, w18, w36, banked, constant, inner, plain, held, reset};
+    out <= {w1, w2, w4, w9, w18, w36, banked, constant ^ {36{mixed}}, inner, plain, held, reset};
   end
 endmodule
 """
@@ -78,7 +81,9 @@ endmodule
 """
 
 
-def test_registers_move_into_the_blocks_only_where_every_cycle_stays_the_same(tmp_path):
+def test_the_netlist_changes_only_where_every_cycle_stays_the_same(tmp_path, monkeypatch):
+    monkeypatch.setattr(fanout, "MOST_READERS", 2)
+
     def run(*command):
         environment = tool_environment("iverilog")
         done = subprocess.run(
@@ -100,6 +105,8 @@ def test_registers_move_into_the_blocks_only_where_every_cycle_stays_the_same(tm
     def parameters(kind):
         return {name: editor.cells[name]["parameters"] for name in editor.of_type(kind)}
 
+    copies = {editor.kind(name) for name in editor.cells if name.startswith("$copy")}
+    assert copies == {"LUT4", "TRELLIS_FF"}
     rams = parameters("DP16KD")
     assert [n.split(".")[0] for n in rams if "OUTREG" not in rams[n].values()] == ["enabled"]
     assert len(rams) == 9 and sorted(map(len, parameters("MULT18X18D").values())) == [0, 1, 1, 3]
