@@ -7,6 +7,8 @@ from typing import NamedTuple
 import torch
 from torch import nn
 
+import hwgen
+
 
 class Bottleneck(NamedTuple):
     kernel: int
@@ -134,3 +136,14 @@ def settled(network: nn.Module, images: torch.Tensor) -> nn.Module:
             module.momentum = 1.0
     network.train()(images)
     return network.eval()
+
+
+def model_of(source):
+    """The model in a folder of the public ones, or the U-Net, and the options that it needs."""
+    if source.name == "u_net":
+        torch.manual_seed(0)
+        images = torch.randn(8, 3, 32, 32)
+        return hwgen.quantize(settled(u_net(), images), calibrate=images.numpy()), {}
+    if (source / "model.tflite").exists():
+        return source / "model.tflite", {}
+    return source / "model.onnx", {"calibrate": source / "calibration.npz"}

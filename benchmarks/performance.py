@@ -4,21 +4,28 @@
     python benchmarks/performance.py speed:kws         only the runs whose names start so
     python benchmarks/performance.py --no-route speed use      cycles and estimates, in minutes
 
-Each result is kept under build/benchmarks/, and a table is written once all of its runs are there.
+Each result is kept under build/benchmarks/. A table that a run belongs to is written again, with
+the rows of all results that are there.
 """
 
 import argparse
+import io
 import json
 import math
 import os
+import re
 import shutil
 import subprocess
+import sys
+import tarfile
 import time
+from collections import Counter
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from networks import model_of
 from tables import MODELS, ROOT, WORK, write_table
 
 import hwgen
@@ -52,42 +59,51 @@ NOT_ROUTED = "not routed"
 BUDGETS = (128, 512)
 SAMPLES = 8
 LANES = 64
-ROUTE_LIMIT_SECONDS = 3600
+FIRST_RELEASE = "afe621b"
+PHASES = {
+    "Choosing": "emit and sim",
+    "Synthesizing": "Yosys",
+    "Finding the sites": "place",
+    "Placing and routing": "route",
+    "Routing": "route",
+}
+"""By the words that begin an activity. Other activities count with the one before."""
 
 
-def timed(seconds, step, function, *arguments, **options):
-    """Processor time, tools included, which other work on the machine hardly changes."""
-    before = sum(os.times()[:4])
-    result = function(*arguments, **options)
-    seconds[step] = sum(os.times()[:4]) - before
-    return result
+class Stopwatch:
+    """Processor time by phase, tools included, which other work on the machine hardly changes.
 
+    It follows a command's progress, and shows each new activity.
+    """
 
-def route_anyway(folder):
-    """A missed clock is a result too, and the table marks it."""
-    try:
-        hwgen.synthesize(folder, time_limit=ROUTE_LIMIT_SECONDS)
-    except hwgen.CheckError:
-        if "fmax_mhz" not in json.loads((folder / "report.json").read_bytes()).get("synth", {}):
-            raise
+    def __init__(self, phase):
+        self.seconds, self._phase, self._activity = Counter(), phase, ""
+        self._since = sum(os.times()[:4])
 
+    def __call__(self, activity, done=0, total=0):
+        if activity != self._activity:
+            print(f"{time.strftime('%X')}   {activity}", flush=True)
+            self.stop()
+            phases = (phase for words, phase in PHASES.items() if activity.startswith(words))
+            self._phase, self._activity = next(phases, self._phase), activity
 
-def model_of(source):
-    """The model in a folder of the public ones, and the options that it needs."""
-    if source.name == "u_net":
-        return quantized_u_net(), {}
-    if (source / "model.tflite").exists():
-        return source / "model.tflite", {}
-    return source / "model.onnx", {"calibrate": source / "calibration.npz"}
+    def stop(self):
+        now = sum(os.times()[:4])
+        self.seconds[self._phase] += now - self._since
+        self._since = now
+        return dict(self.seconds)
 
 
 def plan(name, models, folder, **goal):
     """The figures of `build`'s report that are known before any Verilog is written."""
-    (model, options), seconds = model_of(models / name), {}
+    model, options = model_of(models / name)
     settings = resolve(options | goal, EmitOptions)
     graph = prepared_graph(model, settings, no_progress, idle_options.FOR_VECTORS)
-    design = timed(seconds, "plan", folder_of, graph, settings, no_progress).design
+    watch = Stopwatch("plan")
+    design = folder_of(graph, settings, no_progress).design
+    seconds = watch.stop()
     figures = {
+        "clock_mhz": design.clock_mhz,
         "multipliers": design.multipliers,
         "macs_executed": design.macs_executed,
         "interval_cycles": design.interval,
@@ -97,31 +113,40 @@ def plan(name, models, folder, **goal):
     return {"model": {"macs": hwgen.inspect(graph).macs}, "design": figures, "seconds": seconds}
 
 
-def build(name, models, folder, *, route=False, samples=SAMPLES, **goal):
+def build(name, models, folder, *, samples=SAMPLES, **goal):
     """The design's report, after checking its cycles, and any outputs that tflite-micro gave."""
-    source, seconds = models / name, {}
+    source = models / name
     model, options = model_of(source)
+    if source.exists():
+        options["data"] = source / "data.npz"
     shutil.rmtree(folder, ignore_errors=True)  # or finished steps would take no time
-    planned = timed(seconds, "emit", hwgen.emit_rtl, model, folder, **options, **goal)
-    data = {"data": source / "data.npz"} if source.exists() else {}
-    run = timed(seconds, "sim", hwgen.simulate, folder, samples=samples, **data)
+    watch = Stopwatch("emit and sim")
+    built = hwgen.build(model, folder, samples=samples, progress=watch, **options, **goal)
     for key in "interval_cycles", "latency_cycles":
-        np.testing.assert_equal(getattr(run, key), planned["design"][key])
+        np.testing.assert_equal(getattr(built.simulation, key), built.report["design"][key])
     if (source / "model.tflite").exists():
-        [outputs] = run.outputs.values()
+        [outputs] = built.simulation.outputs.values()
         np.testing.assert_array_equal(outputs, np.load(source / "expected.npy")[:samples])
-    if route:
-        timed(seconds, "route", route_anyway, folder)
-    return json.loads((folder / "report.json").read_bytes()) | {"seconds": seconds}
+    return built.report | {"seconds": watch.stop()}
 
 
-def quantized_u_net():
-    import torch
-    from networks import settled, u_net
-
-    torch.manual_seed(0)
-    images = torch.randn(SAMPLES, 3, 32, 32)
-    return hwgen.quantize(settled(u_net(), images), calibrate=images.numpy())
+def first_release(name, models, folder):
+    """The report of the design that version 0.1.0, from this clone's history, gives the board."""
+    code = WORK / FIRST_RELEASE
+    if not code.exists():
+        archive = subprocess.check_output(["git", "archive", FIRST_RELEASE], cwd=ROOT)
+        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+            files.extractall(code, filter="data")
+    shutil.rmtree(folder, ignore_errors=True)
+    script = (
+        "import sys, pathlib, hwgen, networks\n"
+        "model, options = networks.model_of(pathlib.Path(sys.argv[1]))\n"
+        f"hwgen.emit_rtl(model, sys.argv[2], board={BOARD!r}, **options)"
+    )
+    command = [sys.executable, "-c", script, (models / name).resolve(), folder]
+    paths = {"PYTHONPATH": str(ROOT / "benchmarks")}
+    subprocess.run(command, cwd=code, env=os.environ | paths, check=True)
+    return json.loads((folder / "report.json").read_bytes())
 
 
 def logic_multipliers(inputs, models, folder):
@@ -165,7 +190,7 @@ def simulator_speed(models, folder):
 
 
 def all_runs(route):
-    on_board = partial(partial(build, route=True) if route else plan, board=BOARD)
+    on_board = partial(build if route else plan, board=BOARD)
     budgeted = partial(build, samples=2) if route else plan
     return {
         **{
@@ -174,9 +199,12 @@ def all_runs(route):
             for model in RECORDS_MS
         },
         **{
-            f"others:{model}:{name}": partial(on_board, model, **goal)
-            for name, goal in GOALS.items()
+            f"others:{model}:{name}": partial(run, model)
             for model in OTHERS
+            for name, run in {
+                "0.1.0": first_release,
+                **{name: partial(on_board, **goal) for name, goal in GOALS.items()},
+            }.items()
         },
         **{
             f"use:{model}:{budget}": partial(budgeted, f"mlperf_{model}_int8", multipliers=budget)
@@ -237,18 +265,18 @@ def write_others(results):
     for name, report in results.items():
         (_, model, goal), found = name.split(":"), Figures.of(report)
         macs = report["model"]["macs"]
-        per_cycle = macs / found.cycles
+        per_cycle, mhz = macs / found.cycles, found.mhz or report["design"]["clock_mhz"]
         rows.append(
             [
                 *(f"`{model}`", goal, f"{macs:,}", f"{found.cycles:,}", found.cells_text),
                 *(f"{per_cycle:.0f}", f"{1000 * per_cycle / found.cells:.1f}"),
-                f"{per_cycle * found.mhz / 1000:.1f}" if found.mhz else NOT_ROUTED,
-                f"{per_cycle * found.mhz / found.cells:.2f}" if found.mhz else NOT_ROUTED,
+                f"{mhz:g}" if found.mhz else f"{mhz:g}, {NOT_ROUTED}",
+                *(f"{per_cycle * mhz / 1000:.1f}", f"{per_cycle * mhz / found.cells:.2f}"),
             ]
         )
     per_cycle = ["Products per cycle", "The same per 1,000 cells"]
-    per_second = ["Billion products/s", "Million products/s per cell"]
-    header = ["Model", "Goal", "Products", "Latency, cycles", "Logic cells"]
+    per_second = ["Clock, MHz", "Billion products/s", "Million products/s per cell"]
+    header = ["Model", "Design", "Products", "Latency, cycles", "Logic cells"]
     write_table(PAGE, "others", [*header, *per_cycle, *per_second], rows)
 
 
@@ -303,16 +331,15 @@ def main():
     arguments = parser.parse_args()
     runs = all_runs(route=not arguments.no_route)
     WORK.mkdir(parents=True, exist_ok=True)
-    folders = {name: WORK / name.replace(":", "-") for name in runs}
+    folders = {name: WORK / re.sub(r"[:.]", "-", name) for name in runs}
+    kept = {name: folder.with_suffix(".json") for name, folder in folders.items()}
     for name, run in runs.items():
         if name.startswith(tuple(arguments.prefixes)):
             print(f"{time.strftime('%X')} {name}", flush=True)
-            result = run(arguments.models, folders[name])
-            folders[name].with_suffix(".json").write_text(json.dumps(result))
-    for table, write in TABLES.items():
-        kept = {name: folders[name].with_suffix(".json") for name in runs if name.startswith(table)}
-        if all(path.exists() for path in kept.values()):
-            write({name: json.loads(path.read_bytes()) for name, path in kept.items()})
+            kept[name].write_text(json.dumps(run(arguments.models, folders[name])))
+            table = name.partition(":")[0]
+            rows = [other for other in runs if other.startswith(table) and kept[other].exists()]
+            TABLES[table]({other: json.loads(kept[other].read_bytes()) for other in rows})
 
 
 if __name__ == "__main__":
