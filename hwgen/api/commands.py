@@ -37,6 +37,7 @@ from hwgen.steps.preparing import Model, check_model_destination, dataset_for, r
 from hwgen.steps.preprocessing import check_pixel_units, with_camera
 from hwgen.steps.quantizing import quantize_graph
 from hwgen.steps.reloading import reload_folder
+from hwgen.steps.stepping_back import largest_that_routes
 from hwgen.steps.summary import ModelSummary, summarize
 from hwgen.support.errors import InputError
 from hwgen.support.options import (
@@ -251,16 +252,24 @@ def build(
     if "data" in settings:
         # Data that does not fit should stop the build before anything is written.
         settings["data"] = samples = dataset_for(settings["data"], graph)
-    emitted = design_digest(
-        directory, emit_folder(graph, directory, settings, progress, samples), "sim"
-    )
-    result = simulate_folder(directory, settings, progress)
-    report = _report_of(directory, emitted)
-    save_outputs(result.outputs, save, settings.get("force"))
-    if "board" in settings:
-        synthesize_folder(directory, settings, progress)
-        report = _report_of(directory, emitted)
-    return BuildResult(report=report, simulation=result)
+    folder, emitted = directory, ""
+
+    def emit(limited: Options) -> int:
+        nonlocal emitted
+        report = emit_folder(graph, folder, limited, progress, samples)
+        emitted = design_digest(folder, report, "sim")
+        return int(report["design"]["estimate"]["logic_cells"])
+
+    def finish() -> BuildResult:
+        result = simulate_folder(folder, settings, progress)
+        report = _report_of(folder, emitted)
+        save_outputs(result.outputs, save, settings.get("force"))
+        if "board" in settings:
+            synthesize_folder(folder, settings, progress)
+            report = _report_of(folder, emitted)
+        return BuildResult(report=report, simulation=result)
+
+    return largest_that_routes(settings, emit, finish)
 
 
 def _report_of(directory: Path, digest: str) -> dict[str, Any]:

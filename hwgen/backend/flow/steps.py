@@ -161,6 +161,9 @@ class Flow(Synthesizer):
             *("--freq", str(aim), "--timing-allow-fail", "--seed", str(self.seed)),
         ]
 
+        # The router of large designs would rip up for hours if the clock is out of reach.
+        ripping = [] if large and router.large else ["--tmg-ripup"]
+
         def place(seed: int = self.seed) -> None:
             if placing:
                 self._place(router, seed)
@@ -174,7 +177,7 @@ class Flow(Synthesizer):
             """A near miss is worth the slower router that rips up late paths, and another seed."""
             result = read(self.seed)
             # Ripping up only shortens paths, so a hold violation needs a new placement at once.
-            first = self.seed + (result.get("hold_slack_ns", 0) < 0)
+            first = self.seed + (not ripping or result.get("hold_slack_ns", 0) < 0)
             for seed in range(first, first + _RETRIES):
                 if not measure.nearly_met(measure.judged(result, needed_mhz)):
                     break
@@ -182,9 +185,7 @@ class Flow(Synthesizer):
                 outcome = "Violated a hold time" if early else f"Reached {result['fmax_mhz']:g} MHz"
                 self.announce(f"{outcome}; trying harder with seed {seed}")
                 place(seed)
-                # The router of large designs would rip up for hours if the clock is out of reach.
-                harder = [] if large and router.large else ["--tmg-ripup"]
-                self._execute([*command[:-1], str(seed), *harder], self.build / "pnr.log")
+                self._execute([*command[:-1], str(seed), *ripping], self.build / "pnr.log")
                 result = read(seed)
             return result
 
