@@ -151,7 +151,7 @@ def test_a_block_without_delays_gives_no_fmax_and_no_bitstream(built, monkeypatc
         hwgen.synthesize(built, route_seed=5)
     synth = report(built)["synth"]
     assert not synth["timing_met"] and "fmax_mhz" not in synth
-    assert "ICESTORM_SPRAM.RADDR" in synth["untimed"] and not list(built.glob("build/synth/*.bin"))
+    assert "UNKNOWN_RAM.RADDR" in synth["untimed"] and not list(built.glob("build/synth/*.bin"))
 
 
 def test_a_design_that_does_not_fit_names_the_resource_and_the_layer(built):
