@@ -51,7 +51,7 @@ def reloaded_stream(
                 f"It needs another {path}: its constants are wider than that layer has room for, "
                 "or the folder is not as this version of hwgen writes it."
             )
-    documents = document_files(design, graph, old.name, board, Area())
+    documents = document_files(design, graph, old.name, board, Area(), old.link_fps)
     new = json.loads(documents[REPORT_FILE])
     new["design"]["estimate"] = stored["design"]["estimate"]
     documents[REPORT_FILE] = f"{json.dumps(new, indent=2)}\n".encode()
