@@ -23,6 +23,7 @@ _PROGRESS_CYCLES = 50_000
 _FEWEST_TIMED_FRAMES = 4
 _LONGER_TIMED_RUNS = (16, 64)
 _FRAMES_AROUND_RESET = 2
+_CAMERA_FRAMES = 3
 _JAMMED_SHARE = 0.25
 _MOST_UNASKED_RESETS = 16
 _JAM_NOW = 2  # where 1 blocks the outputs only before a reset
@@ -70,11 +71,39 @@ class Bench:
                 return
         self.capture = {str(i): np.concatenate(parts) for i, parts in self.board.captured.items()}
         measured, started = (found.cycles, found.queues), time.perf_counter()
-        goes_on = not found.failed and (not job.pressure or await self.pressure())
+        goes_on = not found.failed
+        if goes_on and plan.camera_cycles and job.measures:
+            goes_on = await self.camera()
+        goes_on = goes_on and (not job.pressure or await self.pressure())
         if goes_on and job.mishaps:
             await self.mishaps()
         found.cycles, found.queues = measured
         found.unmeasured_seconds = time.perf_counter() - started
+
+    async def camera(self) -> bool:
+        """Sends frames at the camera's pace, until the pipeline has been full for a while."""
+        plan, found, harness = self.plan, self.board.findings, self.harness
+        frames = min(_CAMERA_FRAMES + plan.latency // plan.camera_cycles, plan.batch_frames)
+        found.ending["camera_frames"] = frames
+        harness.patience.value = int(harness.patience.value) + plan.camera_cycles
+        self.apply(Spell(0, 0))
+        await self.clear_error()
+        harness.camera.value = 1
+        goes_on = await self.batch(0, frames, 0, last=True, timed=False)
+        harness.camera.value = 0
+        self.apply(Spell(0, self.job.stalls))
+        if int(harness.camera_waited.value):
+            flag = "high" if int(harness.overflow_seen.value) else "low"
+            found.fault = f"tready fell while the camera ran, and overflow is {flag}."
+        elif int(harness.overflow_seen.value):
+            found.fault = "overflow is high, although the camera never had to wait."
+        self.blame("That happened only at the camera's pace.")
+        return goes_on and not found.failed
+
+    async def clear_error(self) -> None:
+        for clears in (1, 0):
+            self.harness.clear_error.value = clears
+            await Timer(2 * _CLOCK_NS, "ns")
 
     async def pressure(self) -> bool:
         """Fills and drains every buffer."""
@@ -109,9 +138,7 @@ class Bench:
 
     async def repairs(self, flaw: Flaw, sample: int) -> bool:
         found, harness = self.board.findings, self.harness
-        for clears in (1, 0):
-            harness.clear_error.value = clears
-            await Timer(2 * _CLOCK_NS, "ns")
+        await self.clear_error()
         if int(harness.error_seen.value):
             found.fault = "clear_error does not clear frame_error."
             return False

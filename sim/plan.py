@@ -70,6 +70,7 @@ class Plan:
     real_samples: int | None = None  # how many stored vectors, from the first, are the user's
     framing: str = "none"  # which marks the inputs check; a harness before format 4 sends no flaws
     carries_state: bool = False  # whether the samples are the frames of one stream, in order
+    camera_cycles: int = 0  # from one frame to the next, if a camera feeds the inputs
     format: int = FORMAT
 
     def indices(self, role: str) -> list[int]:

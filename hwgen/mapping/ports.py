@@ -9,6 +9,28 @@ from hwgen.mapping.conversion import port_layout
 from hwgen.mapping.layout import Layout, ceil_div
 from hwgen.support.errors import InputError
 
+_WIDEST_PIXEL_BITS = 64
+
+
+@dataclass(frozen=True)
+class Camera:
+    """It rests `line_blanking` pixels after a line, and `frame_blanking` lines after a frame."""
+
+    pixel_mhz: float
+    line_blanking: int = 0
+    frame_blanking: int = 0
+
+    def picture(self, program: Program) -> tuple[int, int]:
+        """The height and width of the largest input."""
+        shapes = (program.values[port.value].shape for port in program.inputs)
+        return max((int(shape[0]), int(shape[1])) for shape in shapes)
+
+    def period(self, program: Program, clock_mhz: float) -> float:
+        """The cycles from one frame to the next."""
+        height, width = self.picture(program)
+        pixels = (height + self.frame_blanking) * (width + self.line_blanking)
+        return pixels * clock_mhz / self.pixel_mhz
+
 
 @dataclass(frozen=True, kw_only=True)
 class PortStyle:
@@ -18,6 +40,7 @@ class PortStyle:
     output_width: int | None = None
     framing: Framing = "frame"
     reset_low: bool = False
+    camera: Camera | None = None
 
     def layout(self, program: Program, port: Port, inner: Layout) -> Layout:
         """The beats at `port`, whose values the nearest layer has in the layout `inner`."""
@@ -27,7 +50,11 @@ class PortStyle:
         if lanes is None:
             lanes = port_layout(inner).lanes
             if self.framing == "video" and value.shape[0] > 1:  # video comes in whole pixels
-                lanes += -lanes % value.shape[-1]
+                pixel_bits = value.shape[-1] * lane_bits(value.range)
+                if port in program.inputs or not (self.camera or pixel_bits > _WIDEST_PIXEL_BITS):
+                    lanes += -lanes % value.shape[-1]
+                else:  # these go to a bus, and not to a screen
+                    lanes = 1 << (lanes - 1).bit_length()
         return Layout(value.size, row, lanes)
 
     def least_interval(self, program: Program) -> int:

@@ -11,6 +11,7 @@ from hwgen.backend.results import Simulation
 from hwgen.data import Dataset
 from hwgen.graph import Graph, identifier
 from hwgen.integer.lowering import lower
+from hwgen.mapping.camera import camera_goal, with_camera_buffers
 from hwgen.mapping.design import Design
 from hwgen.mapping.devices.board import Board
 from hwgen.mapping.goal import Goal
@@ -29,8 +30,9 @@ def design_of(graph: Graph, goal: Goal, board: Board | None, progress: Progress)
     """The hardware of the quantized `graph`, with the foldings that are pinned in it."""
     progress("Choosing each layer's folding", 0, 0)
     program = lower(graph)
-    goal = pinned_goal(goal, graph, program)
-    return map_design(program, goal_on_board(goal, board, program) if board else goal, graph)
+    goal = camera_goal(pinned_goal(goal, graph, program), program)
+    goal = goal_on_board(goal, board, program) if board else goal
+    return with_camera_buffers(map_design(program, goal, graph), goal)
 
 
 def folder_of(

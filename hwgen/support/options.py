@@ -304,6 +304,15 @@ class EmitOptions(QuantizeOptions, total=False):
         Annotated[Literal["frame", "video", "none"], ANY_CASE] | None,
         _ports("KIND", "frame (default): tlast ends it. video: tuser, and tlast per line. none."),
     ]
+    pixel_rate: Annotated[
+        Rate | None, _ports("MHZ", "A camera's pixel clock. The design then never makes it wait.")
+    ]
+    line_blanking: Annotated[
+        Amount | None, _ports("PIXELS", "The camera's pause after each line. Default: 0.")
+    ]
+    frame_blanking: Annotated[
+        Amount | None, _ports("LINES", "The camera's pause after each frame. Default: 0.")
+    ]
     reset: Annotated[
         Annotated[Literal["high", "low"], ANY_CASE] | None,
         _ports("LEVEL", "The reset's active level: high (default) or low."),

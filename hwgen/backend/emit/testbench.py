@@ -1,6 +1,7 @@
 """The folder's testbench: the HDL harness, a copy of the cocotb code, and golden vectors."""
 
 import io
+import math
 from collections.abc import Iterable
 from importlib import resources
 from typing import Any
@@ -36,6 +37,7 @@ def testbench_files(
     probes = _probes(design)
     frames, real_samples = _stored_frames(design, probes, data)
     queues = [queue for queue in map(queue_of, design.stages) if queue]
+    camera = design.port_style.camera
     plan = Plan(
         harness=harness,
         model=model_file(name),
@@ -48,6 +50,7 @@ def testbench_files(
         real_samples=real_samples,
         framing=design.port_style.framing,
         carries_state=design.program.carries_state,
+        camera_cycles=math.ceil(camera.period(design.program, design.clock_mhz)) if camera else 0,
     )
     vectors = golden_vectors(design.program, plan, frames, progress)
     archive = io.BytesIO()

@@ -11,7 +11,7 @@ from hwgen.mapping.devices.board import Board, load_board
 from hwgen.mapping.devices.link_rate import link_baud, with_link
 from hwgen.mapping.devices.pll import achieved_mhz
 from hwgen.mapping.goal import Folding, Goal
-from hwgen.mapping.ports import PortStyle
+from hwgen.mapping.ports import Camera, PortStyle
 from hwgen.support.errors import InputError
 from hwgen.support.options import Options
 from hwgen.support.toml_file import names_a_file
@@ -19,6 +19,7 @@ from hwgen.support.toml_file import names_a_file
 FACTORS = [field.name for field in dataclasses.fields(Folding)]
 """The keys of a `[layers."NAME"]` table that fold the layer."""
 
+_FASTEST_PIXELS_MHZ = 10_000
 _TIME_PREFIXES = {"": 1, "m": 1e-3, "u": 1e-6, "μ": 1e-6, "n": 1e-9}
 
 
@@ -40,6 +41,8 @@ def lowest_clock(
     """The least MHz that meet the goal, or None if an option or a board's file sets the clock."""
     if settings.get("clock") or not board or names_a_file(settings.get("board") or ""):
         return None
+    if goal.ports.camera:
+        return goal.clock_mhz
     hertz = max(design.interval * (goal.fps or 0), design.latency / (goal.latency or math.inf))
     return min(float(hertz) / 1e6, goal.clock_mhz)
 
@@ -47,6 +50,7 @@ def lowest_clock(
 def design_goal(options: Options) -> Goal:
     """What the options ask of the mapper."""
     layers: Mapping[str, Mapping[str, Any]] = options.get("layers") or {}
+    camera = _camera(options)
     return Goal(
         architecture=options.get("architecture") or Goal.architecture,
         loadable=bool(options.get("loadable")),
@@ -64,7 +68,8 @@ def design_goal(options: Options) -> Goal:
         ports=PortStyle(
             input_width=options.get("input_width"),
             output_width=options.get("output_width"),
-            framing=options.get("framing") or "frame",
+            framing=options.get("framing") or ("video" if camera else "frame"),
+            camera=camera,
             reset_low=options.get("reset") == "low",
         ),
         foldings={
@@ -73,6 +78,19 @@ def design_goal(options: Options) -> Goal:
             if (factors := {key: settings[key] for key in FACTORS if key in settings})
         },
     )
+
+
+def _camera(options: Options) -> Camera | None:
+    blanking = options.get("line_blanking"), options.get("frame_blanking")
+    if not (rate := options.get("pixel_rate")):
+        if any(blanking):
+            raise InputError("Blanking describes a camera. Add its --pixel-rate, in MHz.")
+        return None
+    if options.get("framing") not in (None, "video"):
+        raise InputError("--pixel-rate describes a camera, which needs --framing video.")
+    if rate > _FASTEST_PIXELS_MHZ:
+        raise InputError(f"--pixel-rate is in MHz, so {rate:g} is too much. Try {rate / 1e6:g}.")
+    return Camera(rate, blanking[0] or 0, blanking[1] or 0)
 
 
 def _seconds(duration: str) -> float:
