@@ -13,7 +13,9 @@ def store_files(store: StoreSpec | None, name: str) -> Files:
     if store.sdram:
         blueprint = Blueprint(SdramStore, sdram=store.sdram, flash=store.flash, width=store.width)
     else:
-        blueprint = Blueprint(FlashStore, flash=store.flash, width=store.width)
+        blueprint = Blueprint(
+            FlashStore, flash=store.flash, width=store.width, cached_words=store.cached_words
+        )
     module = f"{name}_image_store"
     names = ModuleNames(name, [module])
     return component_files({"image_store": (module, blueprint)}, names, "board", no_progress)

@@ -10,11 +10,13 @@ from amaranth.lib.wiring import In, Out
 from hwgen.gateware.component import Component
 from hwgen.gateware.registers import named
 
+SEEK_BYTES = 512
 _WAKE = [0xAB]
 _ENABLE_QUAD = [[0x50], [0x31, 0x02]]
 """Until the power goes, so the flash's stored settings stay as they are."""
 
 _READ_DUAL, _READ_QUAD = 0x3B, 0x6B
+_ADDRESS_BITS, _BLOCK_BITS = 24, 15
 _SLOW_PACE = 4
 _WAKE_BITS = 10
 _GAP = _DUMMY = 8
@@ -65,15 +67,17 @@ class FlashReader(Component):
     """
 
     rewind: Signal  # in: start again. Not before the first word has come
+    block: Signal  # in, if it `seeks`: where to start, in units of 512 bytes
     o: stream.Interface  # out
     pins: _Pins  # out
 
-    def __init__(self, *, spec: FlashSpec, width: int) -> None:
+    def __init__(self, *, spec: FlashSpec, width: int, seeks: bool = False) -> None:
         if width // spec.lanes * spec.pace < spec.pace + 3:
             raise ValueError("a word must take longer than the way to the flash and back")
-        self._spec = spec
+        self._spec, self._seeks = spec, seeks
+        block = {"block": In(_BLOCK_BITS)} if seeks else {}
         super().__init__(
-            {"rewind": In(1), "o": Out(stream.Signature(width)), "pins": Out(spec.pins)}
+            {"rewind": In(1), **block, "o": Out(stream.Signature(width)), "pins": Out(spec.pins)}
         )
 
     def elaborate(self, platform: object) -> Module:
@@ -114,7 +118,10 @@ class FlashReader(Component):
     def _send_commands(self, m: Module, tick: Signal, reading: Signal) -> Signal:
         """Raises `reading` when the data comes next. Returns whether the clock pulses."""
         spec, pins = self._spec, self.pins
-        read = [_READ_QUAD if spec.quad else _READ_DUAL, *spec.address.to_bytes(3)]
+        read = [
+            _READ_QUAD if spec.quad else _READ_DUAL,
+            *(0 if self._seeks else spec.address).to_bytes(3),
+        ]
         # For each step: whether the flash is selected, the clock pulses, we drive, and the bit.
         script: list[tuple[int, ...]] = []
         for command in [_WAKE, *_ENABLE_QUAD * spec.quad, read]:
@@ -132,6 +139,10 @@ class FlashReader(Component):
                 strict=True,
             )
         )
+        if self._seeks:
+            first = len(script) - _DUMMY - _ADDRESS_BITS
+            given = Cat(Const(0, first), self.block[::-1]).bit_select(step, 1)
+            written = named(m, written | given, "with_block")
         waking = Signal(_WAKE_BITS + 1)
         asleep = named(m, step[(_GAP + 8).bit_length() - 1] & ~waking[-1], "asleep")
         with m.If(tick & ~reading):

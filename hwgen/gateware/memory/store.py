@@ -9,6 +9,7 @@ from amaranth.lib.wiring import In, Out
 
 from hwgen.gateware.component import Component
 from hwgen.gateware.fifo import Queue
+from hwgen.gateware.memory.cache import CachedFlash
 from hwgen.gateware.memory.flash import FlashReader, FlashSpec
 from hwgen.gateware.memory.passes import DIGEST_BITS, Gatherer, ImagePasses
 from hwgen.gateware.memory.sdram import READ_LATENCY, SdramController, SdramSpec
@@ -21,13 +22,17 @@ _HOST = wiring.Signature({"start": Out(1), "data": Out(8), "valid": Out(1), "end
 
 @dataclass(frozen=True)
 class StoreSpec:
-    """The core gets words of `width` bits. Its clock must lie between the two frequencies."""
+    """The core gets words of `width` bits. Its clock must lie between the two frequencies.
+
+    So many `cached_words` of a flash lie in the chip too.
+    """
 
     sdram: SdramSpec | None
     flash: FlashSpec | None
     width: int
     least_mhz: float
     most_mhz: float
+    cached_words: int = 0
 
     @property
     def pins(self) -> list[tuple[str, int, bool]]:
@@ -120,13 +125,17 @@ class FlashStore(_Store):
 
     flash: wiring.PureInterface  # out: the pins
 
-    def __init__(self, *, flash: FlashSpec, width: int) -> None:
-        self._flash = flash
+    def __init__(self, *, flash: FlashSpec, width: int, cached_words: int = 0) -> None:
+        self._flash, self._cached_words = flash, cached_words
         super().__init__(width, flash=Out(flash.pins))
 
     def elaborate(self, platform: object) -> Module:
         m, width = Module(), len(self.o.payload)
-        m.submodules.reader = reader = FlashReader(spec=self._flash, width=width)
+        m.submodules.reader = reader = (
+            CachedFlash(spec=self._flash, words=self._cached_words)
+            if self._cached_words
+            else FlashReader(spec=self._flash, width=width)
+        )
         m.submodules.passes = passes = ImagePasses(width=width, room=self._flash.room)
         wiring.connect(m, reader.pins, wiring.flipped(self.flash))
         self._serve(m, passes, reader.o)

@@ -1,6 +1,9 @@
 """What a board's SDRAM and flash offer an engine's image."""
 
+from dataclasses import replace
+
 from hwgen.gateware.engine.spec import WORD_BITS
+from hwgen.gateware.memory.cache import BLOCK_WORDS, CACHE_BITS
 from hwgen.gateware.memory.flash import FlashSpec
 from hwgen.gateware.memory.sdram import SdramSpec
 from hwgen.gateware.memory.store import READ_AHEAD_WORDS, StoreSpec
@@ -17,6 +20,8 @@ _SLOWEST_SHARE = 0.6
 _REFRESH_MICROSECONDS, _FEWEST_REFRESHES = 63_000, 4096
 _SDRAM_STORE = Area(logic_cells=620, flip_flops=480, bram=2)
 _FLASH_STORE = Area(logic_cells=230, flip_flops=135)
+_CACHED_STORE = Area(logic_cells=480, flip_flops=300, bram=2)
+_SEEK_CYCLES = 55
 
 
 def image_memory(board: Board, clock_mhz: float) -> ImageMemory | None:
@@ -45,3 +50,18 @@ def image_memory(board: Board, clock_mhz: float) -> ImageMemory | None:
             area=_FLASH_STORE,
         )
     return None
+
+
+def with_cache(memory: ImageMemory, words: int, image_words: int) -> ImageMemory:
+    """A flash of which so many `words` of 16 bits lie in the chip, for an image of that length."""
+    assert memory.store
+    block = BLOCK_WORDS * CACHE_BITS // WORD_BITS
+    shared = min(image_words, 2 * words * CACHE_BITS // WORD_BITS)
+    saved = shared / 2 * (memory.word_cycles - _SEEK_CYCLES / block)
+    return replace(
+        memory,
+        word_cycles=memory.word_cycles - saved / image_words,
+        ahead_words=block,
+        store=replace(memory.store, width=CACHE_BITS, cached_words=words),
+        area=_CACHED_STORE,
+    )

@@ -16,6 +16,8 @@ def compiled(folder, template, files=None, **values):
 
     def run(*plusargs):
         command = [compiler.with_name("vvp"), "-n", "a.out", *(f"+{arg}" for arg in plusargs)]
-        return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=60).stdout
+        return subprocess.run(
+            command, cwd=folder, capture_output=True, text=True, timeout=60
+        ).stdout
 
     return run

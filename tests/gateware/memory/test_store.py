@@ -7,7 +7,7 @@ import pytest
 
 from hwgen.backend.emit.image_store import store_files
 from hwgen.mapping.devices.board import load_board
-from hwgen.mapping.devices.memories import image_memory
+from hwgen.mapping.devices.memories import image_memory, with_cache
 from tests.gateware.memory.icarus import compiled
 
 BENCH = Path(__file__).with_name("store_bench.v.j2").read_text()
@@ -25,6 +25,7 @@ def image(units, digest):
         ("tangnano-20k", 64, 1300, "host"),
         ("icebreaker", 16, 100, "flashed"),
         ("icebreaker", 64, 100, "flashed"),
+        ("icebreaker", 16, 601, "cached"),
     ],
 )
 def test_the_core_gets_the_image_over_and_over_at_the_rate_that_is_promised(
@@ -32,6 +33,8 @@ def test_the_core_gets_the_image_over_and_over_at_the_rate_that_is_promised(
 ):
     board = load_board(board)
     memory = image_memory(board, board.clock.default_mhz)
+    if source == "cached":
+        memory, source = with_cache(memory, 1024, units), "flashed"
     store = replace(memory.store, width=width)
     wanted = image(units, 0x12345678)
     (tmp_path / ("host.bin" if source == "host" else "image.bin")).write_bytes(wanted)
