@@ -92,6 +92,8 @@ class Family:
 _YOWASP = "0.11.1.0.post826"
 _REGISTERED_PRODUCTS = "t:$mul %co2 t:$*dff* %i %co1:+[Q] w:* %i %a"
 _WIDE_PRODUCTS = "*_rescale*/t:$mul *_formula*/t:$mul %u *_engine*/t:$mul %u"
+_ICE40_WIRE_PS = 2500
+"""Yosys expects a third of this, and so lets logic grow as deep as the longest adder is slow."""
 
 # The area model is fitted to these commands.
 FAMILIES = {
@@ -168,6 +170,7 @@ FAMILIES = {
         # Yosys 0.69 can move one register into two DSP blocks, as the output of one and an input
         # of the other, which loses a product. It takes no kept register for an input.
         preparation=(
+            f"scratchpad -set synth_ice40.abc9.W {_ICE40_WIRE_PS}",
             "proc",
             "opt_clean",
             "setattr -set keep 1 t:$mul %co6 t:$dff %i %co1:+[Q] w:* %i",
