@@ -45,7 +45,7 @@ def axis_of(beat: ShapeLike, framing: Framing = "frame") -> wiring.Signature:
     )
 
 
-def _position(
+def frame_position(
     m: Module, row: int, lines: int, lanes: int, framing: Framing, step: Value
 ) -> tuple[Value, Value, list[Value]]:
     """Whether the next beat starts a video frame, whether it ends a line, and the lanes it uses."""
@@ -111,7 +111,7 @@ class AxisInput(Component):
             pass_beats(m, self.axis, data, queue, self.error)
         else:
             pushes = named(m, queue.valid & queue.ready, "pushes")
-            place = _position(m, *self._frame, self._framing, pushes)
+            place = frame_position(m, *self._frame, self._framing, pushes)
             repair_frames(m, self.axis, data, queue, self.error, self._framing, place)
         return m
 
@@ -134,7 +134,7 @@ def repair_frames(
     framing: Framing,
     place: tuple[Value, Value, list[Value]],
 ) -> Value:
-    """Whole frames of `data` into `queue`, whose next beat has the `place` that `_position` gives.
+    """Whole frames of `data` into `queue`, whose next beat is at a `frame_position`, `place`.
 
     The result is high while beats are dropped.
     """
@@ -218,7 +218,7 @@ class AxisOutput(Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         moves = self.i0.valid & self.axis.tready
-        starts_frame, ends_line, used = _position(m, *self._frame, self._framing, moves)
+        starts_frame, ends_line, used = frame_position(m, *self._frame, self._framing, moves)
         lanes = [
             named(m, Mux(keep, value, 0), f"lane{index}", self._lane_bits)
             for index, (keep, value) in enumerate(zip(used, self.i0.payload, strict=True))

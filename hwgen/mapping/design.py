@@ -88,7 +88,8 @@ class Stage:
     @property
     def clears_state(self) -> bool:
         """Whether it takes the top level's `clear_state`."""
-        return getattr(self.blueprint.parameters.get("head"), "marks_fresh", False)
+        head, engine = (self.blueprint.parameters.get(key) for key in ("head", "spec"))
+        return getattr(head, "marks_fresh", False) or getattr(engine, "state", False)
 
     @property
     def adders(self) -> int:
@@ -173,7 +174,7 @@ class Design:
 
     @cached_property
     def ways_back(self) -> list[Stream]:
-        """The streams that a state or an engine takes from a later stage."""
+        """The streams that a state takes from a later stage."""
         made, back = set[str](), []
         for stage in self.stages:
             back += [self.streams[name] for name in stage.inputs.values() if name not in made]

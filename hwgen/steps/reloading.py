@@ -7,7 +7,7 @@ from typing import Any
 import pydantic
 
 from hwgen.backend.emit.folder import Folder
-from hwgen.backend.emit.names import Files, rom_file, stage_modules
+from hwgen.backend.emit.names import Files
 from hwgen.backend.emit.report import Design, Engine
 from hwgen.backend.emit.top_level import without_comments
 from hwgen.backend.emit.writer import check_unedited, write_folder
@@ -15,8 +15,7 @@ from hwgen.backend.flow.errors import FlowError
 from hwgen.backend.flow.results import REPORT_FILE, opened, read_report, stale_sections
 from hwgen.graph import Graph
 from hwgen.integer.lowering import lower
-from hwgen.mapping.engine.mapper import map_onto
-from hwgen.mapping.engine.plan import ENGINE_STAGE
+from hwgen.mapping.engine.reloading import map_onto
 from hwgen.mapping.goal import Goal
 from hwgen.steps.loadable import reloaded_stream
 from hwgen.steps.options.goal import design_goal
@@ -38,7 +37,7 @@ def reload_folder(
     graph, calibration = quantize_graph(graph, settings, progress)
     try:
         if engine:
-            design = map_onto(lower(graph), _goal(old, engine), engine.spec, engine.side_pace)
+            design = map_onto(lower(graph), _goal(old, engine), engine.spec)
             folder = Folder(design, graph, old.name, None, calibration, progress)
             files = _unchanged_hardware(folder, directory)
             files = folder.files | files
@@ -95,18 +94,6 @@ def _unchanged_hardware(folder: Folder, directory: Path) -> Files:
     changed = {p for p in new if without_comments(new[p]) != without_comments(old.get(p, b""))}
     if not changed:
         return old
-    modules = stage_modules(folder.design, folder.name)
-    for stage in folder.design.stages:
-        own = {f"mem/{rom_file(folder.name, rom)}" for rom in stage.roms}
-        own |= {path for path in new if path.startswith(f"rtl/{folder.name}_{stage.name}_")}
-        own.add(f"rtl/{modules[stage.name]}.v")
-        if stage.name != ENGINE_STAGE and not stage.transports and own & changed:
-            raise CheckError(
-                f"Layer {stage.layer!r} is a stage beside the engine, with its constants built in, "
-                "and they differ. If it is one of the last, end both models before it with "
-                "--outputs."
-            )
     raise CheckError(
-        "Its inputs and outputs differ in size, range or name, other layers lie beside the engine, "
-        "or rtl/ is not as this version of hwgen writes it."
+        "Its ports have other names, or rtl/ is not as this version of hwgen writes it."
     )

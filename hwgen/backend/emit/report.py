@@ -76,7 +76,7 @@ class EngineLayer(BaseModel):
 
 
 class Engine(BaseModel):
-    """`spec`, `side_pace` and the two widths are what `reload` builds on."""
+    """`spec` and the two widths are what `reload` builds on."""
 
     automatic: bool
     image: str
@@ -84,7 +84,6 @@ class Engine(BaseModel):
     image_bytes: int
     image_sha256: str
     spec: EngineSpec
-    side_pace: int
     input_width: int | None
     output_width: int | None
     layers: list[EngineLayer]

@@ -16,7 +16,7 @@ from hwgen.backend.emit.vectors import Codes, golden_vectors, synthetic_frames
 from hwgen.data import Dataset
 from hwgen.integer.host import encode_inputs
 from hwgen.mapping.design import AxisPort, Design, Stream
-from hwgen.mapping.engine.plan import ENGINE_STAGE, EngineLayer
+from hwgen.mapping.engine.plan import ENGINE_STAGE, StoredValue
 from hwgen.mapping.layout import Layout
 from hwgen.sim.flaws import MOST_FLAWED_FRAMES, zero_tail
 from hwgen.sim.plan import CHECKSUM_FACTOR, PLAN_FILE, VECTORS_FILE, Plan, Probe, plain_count
@@ -65,7 +65,7 @@ def testbench_files(
             design=design,
             plan=plan,
             queues=queues,
-            stored=_engine_layers(design),
+            stored={name: value for name, (_, value) in _stored_values(design).items()},
             checksum_factor=CHECKSUM_FACTOR,
         ),
         parts: render(
@@ -112,10 +112,12 @@ def _plain_frames(design: Design, data: Dataset | None) -> tuple[Codes, int]:
     return {name: np.concatenate([given[name], made[name]]) for name in made}, len(real)
 
 
-def _engine_layers(design: Design) -> dict[str, EngineLayer]:
-    """By the name of the probe that reads each one from the engine's memory."""
+def _stored_values(design: Design) -> dict[str, tuple[str, StoredValue]]:
+    """Each with its layer, by the name of the probe that reads it from the engine's memory."""
     layers = design.engine.layers if design.engine else ()
-    return {f"{ENGINE_STAGE}_layer{number}": layer for number, layer in enumerate(layers)}
+    found = [(layer.name, value) for layer in layers for value in layer.values]
+    found.sort(key=lambda pair: pair[1].first_instruction)
+    return {f"{ENGINE_STAGE}_value{number}": pair for number, pair in enumerate(found)}
 
 
 def _probes(design: Design) -> list[Probe]:
@@ -138,13 +140,10 @@ def _probes(design: Design) -> list[Probe]:
         for stage in design.stages
         for s in stage.outputs.values()
     ]
-    if engine := design.engine:
-        turns, stored = dict(engine.turns), []
-        for name, layer in _engine_layers(design).items():
-            value, turns[name] = design.program.values[layer.value], layer.turn
-            stream = Stream(name, value.name, Layout(value.size, value.shape[-1], 1), value.range)
-            stored.append(probe(stream, "inner", layer.name, (f"u_{ENGINE_STAGE}",) * 2))
-        inner = sorted(stored + inner, key=lambda probe: turns[probe.name])
+    for name, (layer, stored) in _stored_values(design).items():
+        value = design.program.values[stored.name]
+        stream = Stream(name, value.name, Layout(value.size, value.size, 1), value.range)
+        inner.append(probe(stream, "inner", layer, (f"u_{ENGINE_STAGE}",) * 2))
     return [
         *(
             probe(port, "input", port.port.name, ("the testbench", f"u_{port.stage}"))

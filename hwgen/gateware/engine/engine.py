@@ -2,30 +2,34 @@
 
 from functools import lru_cache
 
-from amaranth import Module, Mux, Signal
+from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth.hdl import ValueLike
 from amaranth.lib import stream, wiring
 from amaranth.lib.data import View
 from amaranth.lib.wiring import In, Out
 
+from hwgen.gateware.axis import axis_of
 from hwgen.gateware.component import Component
 from hwgen.gateware.engine.array import WindowSums, array_latency, spreading
 from hwgen.gateware.engine.buffer import Buffer, LoadedBuffer
 from hwgen.gateware.engine.finisher import Finisher, finisher_latency
 from hwgen.gateware.engine.loader import Loader
 from hwgen.gateware.engine.mover import Mover
+from hwgen.gateware.engine.ports import Inlet, Outlet
 from hwgen.gateware.engine.readers import ADDRESS_BITS, AXI_READ, AxiRead, AxiReader, RomReader
-from hwgen.gateware.engine.spec import WORD_BITS, Action, EngineSpec
+from hwgen.gateware.engine.spec import TRANSFER, WORD_BITS, Action, EngineSpec
+from hwgen.gateware.engine.vector import VectorUnit
+from hwgen.gateware.engine.vector_spec import Space
 from hwgen.gateware.engine.walker import Walker
 from hwgen.gateware.loops import wrapping_counter
-from hwgen.gateware.registers import delayed, pulse_chain, register
+from hwgen.gateware.registers import delayed, named, pulse_chain, register
 from hwgen.gateware.rom import RomPort
-
-MOVING_OVERHEAD = {Action.RECEIVE: 3, Action.SEND: 8}
 
 
 def overhead(spec: EngineSpec, action: Action) -> int:
     """The cycles from taking one instruction to taking the next, besides its steps and pauses."""
-    return MOVING_OVERHEAD.get(action, 2 + array_latency(spec) + finisher_latency(spec))
+    own = {Action.RECEIVE: 3, Action.SEND: 3 if spec.narrow else 8, Action.VECTOR: 2}
+    return own.get(action, 2 + array_latency(spec) + finisher_latency(spec))
 
 
 @lru_cache(maxsize=64)
@@ -48,37 +52,38 @@ def _feed(m: Module, words: stream.Interface, image: stream.Interface) -> None:
 class Engine(Component):
     """Run the instructions of an image, one after another and over and over.
 
-    An instruction receives a tensor on one of `i0`, `i1`..., sends one on `o0`, `o1`..., or
-    computes `lanes` channels of a layer at all positions. Meanwhile the next one is loaded.
+    An instruction receives a tensor on one of `i0`, `i1`..., sends one on `o0`, `o1`..., computes
+    `lanes` channels of a layer at all positions, or serves the vector unit. Meanwhile the next one
+    is loaded.
 
     The image lies in a memory of `rom_words`, or comes on `stored` in words of `store_bits`. If
     both are 0, it lies at `image_address` behind AXI4.
-    `widths` has the bits of each stream, and `signed` names those with a sign. Activations are
-    signed, so values that need the top bit, on the streams in `offset`, have it inverted.
     """
 
     image_address: Signal  # in
     axi: AxiRead  # out
     stored: stream.Interface  # in: the image from its start after a reset, over and over
     image_error: Signal  # out: the image is unreadable, damaged, or for another engine
+    errors: Signal  # out: a bit for each input, high after a beat with a wrong mark
+    clear_state: Signal  # in: the next frame to begin is the first of a new stream
 
     def __init__(
         self,
         *,
         spec: EngineSpec,
-        widths: dict[str, int],
-        signed: tuple[str, ...],
-        offset: tuple[str, ...],
         rom_words: int,
         store_bits: int = 0,
     ) -> None:
         self._store_bits = store_bits
         self._spec, self._rom_words = spec, rom_words
-        self._signed, self._offset = signed, offset
         members = {
-            name: (In if name.startswith("i") else Out)(stream.Signature(width))
-            for name, width in widths.items()
+            "errors": Out(len(spec.inlets)),
+            **({"clear_state": In(1)} if spec.state else {}),
         }
+        for side, flow, ports in ("i", In, spec.inlets), ("o", Out, spec.outlets):
+            for number, port in enumerate(ports):
+                beat = axis_of(port.lanes * port.lane_bits, port.framing)
+                members[f"{side}{number}"] = flow(beat)
         if rom_words:
             members["image"] = Out(RomPort(words=rom_words, shape=WORD_BITS))
         elif store_bits:
@@ -100,6 +105,7 @@ class Engine(Component):
         m.submodules.activations = activations = Buffer(
             width=spec.word.size,
             words=spec.activation_words,
+            parts=spec.lanes,
             lean=spec.narrow,
             single_port=spec.single_port,
         )
@@ -117,7 +123,7 @@ class Engine(Component):
         multiplies = walker.stepping & computes
         drain = array.latency + finisher.latency
         computed = pulse_chain(m, multiplies & walker.ends, drain, "draining")[-1]
-        m.d.comb += [loader.instructions.ready.eq(~busy), retires.eq(computed | mover.done)]
+        m.d.comb += loader.instructions.ready.eq(~busy)
         m.d.sync += [start.eq(takes), busy.eq(takes | (busy & ~retires))]
 
         # A single row of weights serves every step, as a pool needs.
@@ -126,30 +132,33 @@ class Engine(Component):
         with m.If(multiplies):
             m.d.sync += row.eq(Mux(walker.ends_window | one_row, 0, row + 1))
 
-        # The word that is written next or, while sending, read.
+        # The word that the array writes next, or that the mover is at.
         target = Signal(spec.address_bits, reset_less=True)
-        sending = register(m, instruction.action == Action.SEND, "sending")
         with m.If(start):
             m.d.sync += target.eq(instruction.target)
-        with m.Elif(activations.write.enable | (sending & walker.stepping & mover.ends_word)):
+        with m.Elif(finisher.complete | (walker.stepping & ~computes & mover.ends_word)):
             m.d.sync += target.eq(target + instruction.target_step)
 
-        read = Mux(sending, target, walker.address[spec.slice_bits :])
+        fresh = self._fresh(m, mover, retires & instruction.ends_image)
+        vector = self._vector(m, loader, start, fresh) if spec.vector else None
+        walking = Mux(computes, walker.address[spec.slice_bits :], target)
+        # Between instructions, the loader may fill the activations through the vector unit.
+        lent = register(m, ~busy | (instruction.action == Action.VECTOR), "lent") if vector else 0
+        self._share_activations(m, activations, finisher, mover, vector, lent, walking)
+        on_map = walker.on_map & ~(fresh & instruction.forgets) if spec.state else walker.on_map
         m.d.comb += [
+            retires.eq(computed | mover.done | (vector.done if vector else 0)),
             loader.idle.eq(~busy),
             walker.walk.eq(instruction.walk),
-            walker.start.eq(start),
+            walker.start.eq(start & (instruction.action != Action.VECTOR)),
             walker.advance.eq(mover.advance & ~(finisher.completing & spec.single_port)),
-            activations.address.eq(register(m, read, "read")),
-            activations.write.enable.eq(finisher.complete | mover.complete),
-            activations.write.address.eq(target),
-            activations.write.data.eq(Mux(computes, finisher.word, mover.word)),
+            activations.write.address.eq(Mux(finisher.complete, target, activations.address)),
             weights.address.eq(delayed(m, Mux(bank, ~row, row), 2 + spreading(spec), "row")),
             array.action.eq(instruction.action),
             array.fill.eq(instruction.fill),
             array.stepping.eq(multiplies),
             array.part.eq(walker.address),
-            array.on_map.eq(walker.on_map),
+            array.on_map.eq(on_map),
             array.ends_window.eq(walker.ends_window),
             array.word.eq(activations.data),
             array.row.eq(weights.data),
@@ -158,17 +167,17 @@ class Engine(Component):
             finisher.clamp.eq(instruction.clamp),
             finisher.bank.eq(bank),
             mover.action.eq(instruction.action),
-            mover.packs.eq(instruction.packs),
+            mover.transfer.eq(instruction.fill),
+            mover.start.eq(start),
             mover.stepping.eq(walker.stepping),
             mover.ends_window.eq(walker.ends_window),
             mover.ends.eq(walker.ends),
-            mover.fetched.eq(activations.data),
         ]
         if spec.lookup:
             wiring.connect(m, loader.tables, finisher.tables)
             looks_up = register(m, instruction.action == Action.LOOKUP, "looks_up")
             m.d.comb += finisher.looks_up.eq(looks_up)
-        self._connect_streams(m, mover, instruction)
+        self._connect_ports(m, mover, instruction)
         return m
 
     def _read_image(self, m: Module, loader: Loader) -> None:
@@ -187,20 +196,83 @@ class Engine(Component):
             m.d.comb += bus.base.eq(self.image_address)
             m.d.sync += self.image_error.eq(loader.error | bus.error)
 
-    def _connect_streams(self, m: Module, mover: Mover, instruction: View) -> None:
-        spec = self._spec
-        top_bit = 1 << (spec.value_bits - 1)
-        for port in range(spec.receivers):
-            source = getattr(self, name := f"i{port}")
-            value = source.payload.as_signed() if name in self._signed else source.payload
-            with m.If(instruction.port == port):
+    def _fresh(self, m: Module, mover: Mover, ends_frame: Value) -> Value:
+        """High from the first value of a stream's first frame until that of the next frame."""
+        if not self._spec.state:
+            return Const(0)
+        between, cleared, fresh = Signal(init=1), Signal(init=1), Signal()
+        with m.If(self.clear_state):
+            m.d.sync += cleared.eq(1)
+        with m.If(between & mover.writes):
+            m.d.sync += [between.eq(0), cleared.eq(0), fresh.eq(cleared | self.clear_state)]
+        with m.If(ends_frame):
+            m.d.sync += between.eq(1)
+        return fresh
+
+    def _vector(self, m: Module, loader: Loader, start: Value, fresh: Value) -> VectorUnit:
+        instruction = loader.instructions.payload
+        m.submodules.vector = vector = VectorUnit(self._spec)
+        wiring.connect(m, loader.data, vector.data)
+        m.d.comb += [
+            vector.start.eq(start & (instruction.action == Action.VECTOR)),
+            vector.has_program.eq(instruction.fill[: len(loader.data.space)] == Space.PROGRAM),
+            vector.fresh.eq(fresh),
+        ]
+        return vector
+
+    def _share_activations(
+        self,
+        m: Module,
+        activations: Buffer,
+        finisher: Finisher,
+        mover: Mover,
+        vector: VectorUnit | None,
+        lent: ValueLike,
+        walking: Value,
+    ) -> None:
+        """The array writes whole words. The mover and the vector unit read and write one value."""
+        spec, lane_bits = self._spec, (self._spec.lanes - 1).bit_length()
+        word, lane, value, writes = walking, mover.lane, mover.value, mover.writes
+        fetched_lane = mover.fetched_lane
+        if vector:
+            own_lane, own_word = vector.address[:lane_bits], vector.address[lane_bits:]
+            word, lane = Mux(lent, own_word, word), Mux(lent, own_lane, lane)
+            value, writes = Mux(lent, vector.value, value), writes | vector.writes
+            fetched_lane = Mux(lent, own_lane, fetched_lane)
+            m.d.comb += vector.fetched.eq(mover.fetched)
+        value, lane = register(m, value, "value"), register(m, lane, "lane")
+        single = pulse_chain(m, writes, 1, "writes")[-1] << lane
+        fetched_lane = named(m, fetched_lane, "fetched_lane", lane_bits)
+        m.d.comb += [
+            activations.address.eq(register(m, word, "word", shape=spec.address_bits)),
+            activations.write.enable.eq(finisher.complete.replicate(spec.lanes) | single),
+            activations.write.data.eq(
+                Mux(finisher.complete, finisher.word, value.replicate(spec.lanes))
+            ),
+            mover.fetched.eq(activations.data.word_select(fetched_lane, spec.value_bits)),
+        ]
+
+    def _connect_ports(self, m: Module, mover: Mover, instruction: View) -> None:
+        spec, transfer = self._spec, TRANSFER(instruction.fill[: TRANSFER.size].as_unsigned())
+        for number, port in enumerate(spec.inlets):
+            m.submodules[f"inlet{number}"] = inlet = Inlet(port=port, value_bits=spec.value_bits)
+            wiring.connect(m, wiring.flipped(getattr(self, f"i{number}")), inlet.axis)
+            limb = inlet.limbs.payload
+            extension = (limb[-1] & transfer.extends).replicate(spec.value_bits - len(limb))
+            m.d.comb += [inlet.ends.eq(mover.i_ends), self.errors[number].eq(inlet.error)]
+            with m.If(instruction.port == number if len(spec.inlets) > 1 else 1):
                 m.d.comb += [
-                    mover.i.payload.eq(value ^ top_bit if name in self._offset else value),
-                    mover.i.valid.eq(source.valid),
-                    source.ready.eq(mover.i.ready),
+                    mover.i.payload.eq(Cat(limb, extension)),
+                    mover.i.valid.eq(inlet.limbs.valid),
+                    inlet.limbs.ready.eq(mover.i.ready),
                 ]
-        for port in range(spec.senders):
-            sink, value = getattr(self, name := f"o{port}"), mover.o.payload
-            m.d.comb += sink.payload.eq(value ^ top_bit if name in self._offset else value)
-            with m.If(instruction.port == port):
-                m.d.comb += [sink.valid.eq(mover.o.valid), mover.o.ready.eq(sink.ready)]
+        for number, port in enumerate(spec.outlets):
+            outlet = Outlet(port=port, value_bits=spec.value_bits)
+            m.submodules[f"outlet{number}"] = outlet
+            wiring.connect(m, outlet.axis, wiring.flipped(getattr(self, f"o{number}")))
+            m.d.comb += [outlet.limbs.payload.eq(mover.o.payload), outlet.ends.eq(mover.o_ends)]
+            with m.If(instruction.port == number if len(spec.outlets) > 1 else 1):
+                m.d.comb += [
+                    outlet.limbs.valid.eq(mover.o.valid),
+                    mover.o.ready.eq(outlet.limbs.ready),
+                ]

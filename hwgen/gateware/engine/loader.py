@@ -17,6 +17,7 @@ from hwgen.gateware.engine.spec import (
     Action,
     EngineSpec,
 )
+from hwgen.gateware.engine.vector import DataPort, data_port_of
 from hwgen.gateware.memory import buffer_memory
 from hwgen.gateware.registers import register
 
@@ -29,8 +30,8 @@ def handover_cycles(spec: EngineSpec) -> int:
 
 class Loader(Component):
     """Write a record's constants and weights into their buffers, check the record, and then
-    offer its instruction. Tables exist once, so they wait until `idle`. Weights fill their buffer
-    from either end in turn, and wait until `idle` where they meet those that are in use.
+    offer its instruction. Tables and the vector unit's data wait until `idle`. Weights fill their
+    buffer from either end in turn, and wait until `idle` where they meet those that are in use.
 
     Takes one word per cycle. After a wrong check word it raises `error` and stops until a reset,
     so nothing is computed from an image that is damaged or was made for another engine.
@@ -43,6 +44,7 @@ class Loader(Component):
     weights: WritePort  # out
     constants: WritePort  # out
     tables: WritePort  # out, if there are tables
+    data: DataPort  # out, if there is a vector unit
     error: Signal  # out
 
     def __init__(self, spec: EngineSpec) -> None:
@@ -57,6 +59,7 @@ class Loader(Component):
                 "weights": Out(loaded_port_of(spec, spec.row_bits, spec.row.size)),
                 "constants": Out(loaded_port_of(spec, spec.beat_bits + 1, spec.constants.size)),
                 **(tables if spec.lookup else {}),
+                **({"data": Out(data_port_of(spec))} if spec.vector else {}),
                 "error": Out(1),
             }
         )
@@ -79,8 +82,10 @@ class Loader(Component):
         ports = [self.weights, self.constants, *([self.tables] if spec.lookup else [])]
         instruction_words, row_words = map(spec.words_of, (spec.instruction.size, spec.row.size))
         entry_words = max(spec.words_of(len(port.data)) for port in ports)
-        place = Signal(range(max(entry_words, instruction_words) + 1))
-        entry = Signal(max(spec.row_bits, spec.beat_bits, TABLE_INDEX_BITS * spec.lookup))
+        word_values = WORD_BITS // spec.value_bits
+        place = Signal(range(max(entry_words, instruction_words, word_values) + 1))
+        longest = TABLE_INDEX_BITS * spec.lookup, spec.count_bits * bool(spec.vector)
+        entry = Signal(max(spec.row_bits, spec.beat_bits, *longest))
         gathered = self._gathered(m, word, place, entry_words)
         written = register(m, entry, "written")
         for port in ports:
@@ -94,21 +99,23 @@ class Loader(Component):
             m.d.comb += self.tables.address.eq(written)
         reading, copying = Signal(name="reading"), Signal(name="copying")
         instruction = self._instruction(m, word, place, reading, copying)
-        last_row = register(m, (instruction.rows - 1)[: len(entry)], "last_row")
+        last_row = register(m, instruction.rows - 1, "last_row", shape=len(entry))
         is_wide = register(m, instruction.action == Action.CONVOLVE, "is_wide")
         has_payload = instruction.rows != 0
         free_rows = Signal(spec.row_bits + 1)  # less 1, so the top bit means none
         checked = "HAND_OVER" if spec.narrow else "OFFER"
 
-        def fill(port: WritePort, last_place: ValueLike, last_entry: ValueLike, then: str) -> None:
+        def fill(
+            port: WritePort | None, last_place: ValueLike, last_entry: ValueLike, then: str
+        ) -> None:
             m.d.comb += wants.eq(1)
             with m.If(present):
                 m.d.sync += place.eq(place + 1)
-                if spec.narrow:
+                if port and spec.narrow:
                     m.d.sync += port.enable.eq(Cat(place == n for n in range(len(port.enable))))
                 with m.If(place == last_place):
                     m.d.sync += [place.eq(0), entry.eq(entry + 1)]
-                    if not spec.narrow:
+                    if port and not spec.narrow:
                         m.d.sync += port.enable.eq(1)
                     with m.If(entry == last_entry):
                         m.d.sync += entry.eq(0)
@@ -142,6 +149,9 @@ class Loader(Component):
             with m.State("FIRST_CHECK"), m.If(passes_check()):
                 with m.If(~has_payload):
                     m.next = checked
+                    if spec.vector:
+                        with m.If(instruction.action == Action.VECTOR):
+                            m.next = "REWIND"
                 if spec.lookup:
                     with m.Elif(instruction.has_tables):
                         m.next = "WAIT"
@@ -153,6 +163,23 @@ class Loader(Component):
                 with m.State("TABLES"):
                     last_word = spec.words_of(len(self.tables.data)) - 1
                     fill(self.tables, last_word, (1 << TABLE_INDEX_BITS) - 1, "CONSTANTS")
+            if spec.vector:
+                per_word = spec.word_bits // spec.value_bits
+                part = place[: (per_word - 1).bit_length()]
+                m.d.sync += [self.data.value.eq(word.word_select(part, spec.value_bits))]
+                m.d.sync += self.data.valid.eq(0)
+                m.d.comb += [
+                    self.data.space.eq(instruction.fill),
+                    self.data.first.eq(instruction.target),
+                ]
+                with m.State("REWIND"), m.If(self.idle):
+                    m.d.comb += self.data.rewinds.eq(1)
+                    m.next = "DATA"
+                with m.State("DATA"):
+                    last_word = instruction.walk.channel_count[: spec.count_bits]
+                    fill(None, word_values - 1, last_word, "SECOND_CHECK")
+                    m.d.comb += wants.eq(part.all())
+                    m.d.sync += self.data.valid.eq(present)
             with m.State("CONSTANTS"):
                 last_word = spec.words_of(spec.constants.size) - 1
                 fill(self.constants, last_word, spec.beats - 1, "WEIGHTS")

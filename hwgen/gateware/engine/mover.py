@@ -1,85 +1,116 @@
-"""Tensors between the engine's streams and its activations."""
+"""Tensors between the engine's ports and its activations."""
 
-from amaranth import Cat, Module, Mux, Signal
+from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import stream
 from amaranth.lib.data import View
 from amaranth.lib.wiring import In, Out
 
 from hwgen.gateware.component import Component
 from hwgen.gateware.engine.array import WORD_DELAY
-from hwgen.gateware.engine.spec import Action, EngineSpec
+from hwgen.gateware.engine.spec import TRANSFER, Action, EngineSpec
 from hwgen.gateware.fifo import Queue
 from hwgen.gateware.registers import delayed, named, pulse_chain, register
 
 SEND_QUEUE_VALUES = 9
 
 
-class Mover(Component):
-    """Pack the values of a stream into words, or send words as values, one value per cycle.
+def cycles_per_sent_value(spec: EngineSpec) -> int:
+    """A narrow engine has no queue, and fetches a value when the one before has left."""
+    return WORD_DELAY + 2 if spec.narrow else 1
 
-    Each step of the walker is one value, and each of its windows starts a new word or, if it
-    `packs` them, a new slice.
+
+class Mover(Component):
+    """Give the values of a stream their lanes, or send the values of words, one at a time.
+
+    Each step of the walker is one value, and each of its windows starts a new word or, if the
+    transfer `packs` them, a new slice.
     """
 
     action: Signal  # in
-    packs: Signal  # in
+    transfer: View  # in
+    start: Signal  # in
     i: stream.Interface  # in
+    i_ends: Signal  # out: the next value is the frame's last
     o: stream.Interface  # out
+    o_ends: Signal  # out: `o` has the frame's last value
     advance: Signal  # out: the walker may take a step
     stepping: Signal  # in
     ends_window: Signal  # in
     ends: Signal  # in
     ends_word: Signal  # out: this step takes the last value of a word
-    fetched: View  # in: the word of the step 3 cycles before
-    word: View  # out
-    complete: Signal  # out: `word` is to be written
+    lane: Signal  # out: that of this step
+    value: Signal  # out: for the activations
+    writes: Signal  # out: `value` goes to `lane`
+    fetched: Signal  # in: the value of the step 3 cycles before
+    fetched_lane: Signal  # out: the lane of that step
     done: Signal  # out: the last value has arrived or left
 
     def __init__(self, spec: EngineSpec) -> None:
         self._spec = spec
+        outputs = "i_ends", "o_ends", "advance", "ends_word", "writes", "done"
         super().__init__(
             {
                 "action": In(spec.instruction["action"].shape),
-                "i": In(stream.Signature(spec.value)),
-                "o": Out(stream.Signature(spec.value)),
-                **dict.fromkeys(("packs", "stepping", "ends_window", "ends"), In(1)),
-                "fetched": In(spec.word),
-                "word": Out(spec.word),
-                **dict.fromkeys(("advance", "ends_word", "complete", "done"), Out(1)),
+                "transfer": In(TRANSFER),
+                "i": In(stream.Signature(spec.value_bits)),
+                "o": Out(stream.Signature(spec.value_bits)),
+                **dict.fromkeys(("start", "stepping", "ends_window", "ends"), In(1)),
+                "fetched": In(spec.value_bits),
+                "value": Out(spec.value_bits),
+                **dict.fromkeys(("lane", "fetched_lane"), Out(range(max(2, spec.lanes)))),
+                **dict.fromkeys(outputs, Out(1)),
             }
         )
 
     def elaborate(self, platform: object) -> Module:
-        m, spec = Module(), self._spec
-        receiving = register(m, self.action == Action.RECEIVE, "receiving")
+        m, spec, transfer, lane = Module(), self._spec, self.transfer, self.lane
+        receiving = Signal()
         sending = register(m, self.action == Action.SEND, "sending")
-        m.submodules.queue = queue = Queue(width=spec.value_bits + 1, depth=SEND_QUEUE_VALUES)
-        m.d.comb += self.advance.eq(Mux(receiving, self.i.valid, queue.room | ~sending))
-        receives, sends = self.stepping & receiving, self.stepping & sending
+        receives = named(m, receiving & self.i.valid, "receives")
+        sends = named(m, self.stepping & sending, "sends")
+        with m.If(self.start):
+            m.d.sync += receiving.eq(self.action == Action.RECEIVE)
+        with m.Elif(receives & self.ends):
+            m.d.sync += receiving.eq(0)
 
-        lane = Signal(range(max(2, spec.lanes)))
-        skipped = Mux(self.packs, spec.fan_in - 1, spec.lanes - 1)
+        skipped = Mux(transfer.packs, spec.fan_in - 1, spec.lanes - 1)
         reached = named(m, Mux(self.ends_window, lane | skipped, lane), "reached")
         m.d.comb += self.ends_word.eq(self.ends | (reached == spec.lanes - 1))
         with m.If(receives | sends):
             m.d.sync += lane.eq(Mux(self.ends_word, 0, reached + 1))
 
-        m.d.comb += self.i.ready.eq(receives)
-        m.d.sync += self.complete.eq(receives & self.ends_word)
-        for index, value in enumerate(self.word):
-            with m.If(receives & (lane == index)):
-                m.d.sync += value.eq(self.i.payload)
+        top_bit = transfer.flips << (spec.value_bits - 1)
+        room, last = self._send(m, sends, self.fetched ^ top_bit)
+        m.d.comb += [
+            self.advance.eq(Mux(receiving, self.i.valid, room | ~sending)),
+            self.i.ready.eq(receiving),
+            self.i_ends.eq(self.ends & transfer.ends_frame),
+            self.o_ends.eq(last & transfer.ends_frame),
+            self.value.eq(self.i.payload ^ top_bit),
+            self.writes.eq(receives),
+            self.fetched_lane.eq(delayed(m, lane, WORD_DELAY, "lane")),
+        ]
+        m.d.sync += self.done.eq((self.o.valid & self.o.ready & last) | (receives & self.ends))
+        return m
 
-        chosen = delayed(m, lane, WORD_DELAY, "lane")
-        value = self.fetched.as_value().word_select(chosen, spec.value_bits)
+    def _send(self, m: Module, sends: Value, value: Value) -> tuple[Value, Value]:
+        """Whether another value may be fetched, and whether that on `o` is the transfer's last."""
+        arrives = pulse_chain(m, sends, WORD_DELAY, "arriving")[-1]
+        if self._spec.narrow:
+            room, stays = Signal(init=1), self.o.valid & ~self.o.ready
+            m.d.sync += [
+                room.eq((room & ~sends) | (self.o.valid & self.o.ready)),
+                self.o.valid.eq(arrives | stays),
+            ]
+            m.d.comb += self.o.payload.eq(register(m, value, "leaving", enable=arrives))
+            return room, register(m, self.ends, "last", enable=sends)
+        m.submodules.queue = queue = Queue(width=len(value) + 1, depth=SEND_QUEUE_VALUES)
         m.d.comb += [
             queue.claim.eq(sends),
-            queue.push.eq(pulse_chain(m, sends, WORD_DELAY, "arriving")[-1]),
+            queue.push.eq(arrives),
             queue.payload.eq(Cat(value, delayed(m, self.ends, WORD_DELAY, "ends"))),
             self.o.payload.eq(queue.o.payload),
             self.o.valid.eq(queue.o.valid),
             queue.o.ready.eq(self.o.ready),
         ]
-        sent = self.o.valid & self.o.ready & queue.o.payload[-1]
-        m.d.sync += self.done.eq(sent | (receives & self.ends))
-        return m
+        return queue.room, queue.o.payload[-1]

@@ -2,7 +2,8 @@
 
 An image is 64-bit words. The first holds their number, and records follow. A record is an
 instruction and a check word. One that computes goes on with its tables if it has any, the
-constants of its channels, its rows of weights, and a second check word.
+constants of its channels, its rows of weights, and a second check word. One for the vector unit
+goes on with its data and a second check word.
 
 A check word equals the running sum before it. The sum starts from the engine's identity, and for
 each word it is rotated left before the word is added.
@@ -18,6 +19,9 @@ from enum import IntEnum
 from amaranth import Shape, signed
 from amaranth.lib.data import ArrayLayout, StructLayout
 
+from hwgen.gateware.axis import Framing
+from hwgen.gateware.engine.vector_spec import VectorSpec
+
 WORD_BITS, NARROW_WORD_BITS = 64, 16
 BURST_WORDS = 16
 TABLE_INDEX_BITS, TABLE_ENTRY_BITS = 8, 32
@@ -28,7 +32,11 @@ POINT = 31
 LOOPS = ("row", "column", "kernel_row", "kernel_column", "channel")
 """Outermost first. The last three make up one window."""
 
-_IMAGE_FORMAT = 2
+TRANSFER = StructLayout({"packs": 1, "flips": 1, "extends": 1, "ends_frame": 1})
+"""What the `fill` of an instruction that receives or sends holds. Activations are signed, so it
+`flips` the top bit of values that need it, and `extends` the sign of narrower ones."""
+
+_IMAGE_FORMAT = 3
 
 
 class Action(IntEnum):
@@ -39,6 +47,8 @@ class Action(IntEnum):
     MAXIMUM = 4
     LOOKUP = 5
     """The sum of two tables' entries, at the two values of a window."""
+    VECTOR = 6
+    """Data for the vector unit. `fill` has its space, and `channel_count` its words less 1."""
 
 
 class Rule(IntEnum):
@@ -57,6 +67,17 @@ def words_of(bits: int) -> int:
 
 
 @dataclass(frozen=True, kw_only=True)
+class PortSpec:
+    """A beat has `lanes` numbers of `lane_bits`. Video has `lines` of `line` numbers."""
+
+    lanes: int = 1
+    lane_bits: int = 8
+    framing: Framing = "frame"
+    line: int = 0
+    lines: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
 class EngineSpec:
     """All that shapes the hardware. Any program that stays within it runs.
 
@@ -64,7 +85,8 @@ class EngineSpec:
     are rescaled per cycle. All three are powers of two, and `lanes` is the largest. A word of the
     activations holds `lanes` channels of one position. Two instructions in a row share the
     `weight_rows`. `depthwise`, `maximum`, `lookup` and `ties` say which units exist. With `seams`,
-    the map that an instruction reads may lie in two pieces.
+    the map that an instruction reads may lie in two pieces. With `state`, it knows the first frame
+    of a stream, in which an instruction that `forgets` reads only padding.
 
     A `paired` array does two products per multiplier. A scaler takes `passes` cycles for a result,
     and multiplies in logic unless it has `scaler_blocks`, which are DSP blocks and for one pass.
@@ -83,13 +105,15 @@ class EngineSpec:
     position_bits: int
     activation_words: int
     weight_rows: int
-    receivers: int
-    senders: int
     depthwise: bool
     maximum: bool
     lookup: bool
     ties: bool
     dsp_bits: tuple[int, int]
+    inlets: tuple[PortSpec, ...] = ()
+    outlets: tuple[PortSpec, ...] = ()
+    vector: VectorSpec | None = None
+    state: bool = False
     seams: bool = False
     paired: bool = False
     passes: int = 1
@@ -224,10 +248,10 @@ class EngineSpec:
         return StructLayout(
             {
                 "action": Shape.cast(Action).width,
-                "port": max(1, (max(self.receivers, self.senders) - 1).bit_length()),
+                "port": max(1, (max(len(self.inlets), len(self.outlets)) - 1).bit_length()),
                 "ends_image": 1,
                 "has_tables": 1,
-                "packs": 1,
+                "forgets": int(self.state),
                 "rows": self.row_bits + 1,
                 "target": self.address_bits,
                 "target_step": self.address_bits,

@@ -1,1 +1,1 @@
-"""From a program to one shared engine, with stream stages for the steps that it has no unit for."""
+"""From a program to one engine, on which its layers take turns."""

@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from hwgen.gateware.arrays.plain import sum_cost
 from hwgen.gateware.engine.array import multiply_array, spreading, sums_of
+from hwgen.gateware.engine.mover import SEND_QUEUE_VALUES
 from hwgen.gateware.engine.readers import AXI_QUEUE_WORDS, ROM_QUEUE_WORDS
 from hwgen.gateware.engine.scaler import scaler_latency, scaler_product
 from hwgen.gateware.engine.spec import (
@@ -15,6 +16,7 @@ from hwgen.gateware.engine.spec import (
     WORD_BITS,
     EngineSpec,
 )
+from hwgen.gateware.engine.vector_spec import VECTOR_BITS, VECTOR_STEP
 from hwgen.mapping.devices.area import Area
 from hwgen.mapping.devices.technology import SPRAM_SHAPE, Technology, mux_cells
 from hwgen.mapping.estimate import queue_area
@@ -23,13 +25,13 @@ from hwgen.mapping.layout import ceil_div
 _AXI_READER = Area(logic_cells=170, flip_flops=100)
 _SCALERS, _PASSES = (1, 2, 4, 8), (2, 4, 8)
 _USUAL_SUM_BITS = 32
-_SMALL_PART = 8000
+SMALL_PART = 8000
 """With fewer logic cells than this, an engine is narrow."""
 
 
 def variants(least: EngineSpec, technology: Technology, logic_cells: float) -> Iterator[EngineSpec]:
     """The engines with the array's size of `least`, for a part with so many `logic_cells`."""
-    if logic_cells < _SMALL_PART:
+    if logic_cells < SMALL_PART:
         bases = [replace(least, word_bits=NARROW_WORD_BITS)]
         if least.word.size <= technology.spram_blocks * SPRAM_SHAPE[1]:
             bases.append(replace(bases[0], single_port=True))
@@ -49,8 +51,7 @@ def engine_area(spec: EngineSpec, technology: Technology, rom_words: int) -> Are
     area = _activations(spec, technology) + _datapath(replace(spec, activation_words=1), technology)
     walk, instruction = spec.walk.size, spec.instruction.size
     area += Area(1.6 * walk, walk / 2) + _registers(instruction * (2 - spec.narrow), technology)
-    word = spec.word.size
-    area += Area(word + spec.value_bits * mux_cells(spec.lanes) + 150, word + 100)
+    area += _mover(spec, technology) + _vector(spec, technology)
     if rom_words:
         source = technology.rom(rom_words, WORD_BITS)[1]
         source += queue_area(WORD_BITS, ROM_QUEUE_WORDS, technology)
@@ -59,6 +60,26 @@ def engine_area(spec: EngineSpec, technology: Technology, rom_words: int) -> Are
     return replace(area, logic_cells=area.logic_cells * technology.packing[0]) + technology.packed(
         source
     )
+
+
+def _mover(spec: EngineSpec, technology: Technology) -> Area:
+    bits = spec.value_bits
+    area = Area(spec.word.size + bits * (mux_cells(spec.lanes) + 2) + 60, 2 * bits + 30)
+    for port in spec.inlets + spec.outlets:
+        beat = port.lanes * port.lane_bits
+        area += Area(2 * beat - bits / 2 + 10, beat - bits / 2)
+        area += Area(beat + 40, beat + 30) * (port.framing == "video")
+    return area if spec.narrow else area + queue_area(bits + 1, SEND_QUEUE_VALUES, technology)
+
+
+def _vector(spec: EngineSpec, technology: Technology) -> Area:
+    if not (unit := spec.vector):
+        return Area()
+    digit, address = unit.digit_bits, spec.address_bits + (spec.lanes - 1).bit_length()
+    area = technology.ram(unit.steps, VECTOR_STEP.size)[1]
+    area += technology.ram(unit.slots * unit.beats, digit)[1]
+    area += Area(10 * digit + 1.2 * unit.latch_bits + 4 * address + 150, 2 * digit + address + 60)
+    return area + _registers(VECTOR_BITS - digit + unit.latch_bits + 80 / unit.beats, technology)
 
 
 def _registers(bits: float, technology: Technology) -> Area:
@@ -84,7 +105,9 @@ def _activations(spec: EngineSpec, technology: Technology) -> Area:
     width, banks = spec.word.size, ceil_div(spec.activation_words, SPRAM_SHAPE[0])
     if spec.single_port and banks * ceil_div(width, SPRAM_SHAPE[1]) <= technology.spram_blocks:
         return Area(spec.address_bits + width * mux_cells(banks), spec.address_bits + width)
-    return _buffer(spec, technology, spec.activation_words, width)
+    # Each value has its own write enable, so it takes whole bytes of a block RAM.
+    bytes_of_nine = any(bits == 9 for _, bits in technology.bram_shapes)
+    return _buffer(spec, technology, spec.activation_words, width + width // 8 * bytes_of_nine)
 
 
 @lru_cache(maxsize=4096)

@@ -34,7 +34,7 @@ class Task:
 
     Its bands are multiples of `granule` rows, which fill whole words. It starts only `after` some
     tasks have ended. One that is `divisible` can be cut at any row at no cost, and one that is
-    `windowed` can read across a seam.
+    `windowed` can read across a seam. The rows of one that is `kept` live on into the next frame.
     """
 
     rows: int
@@ -44,6 +44,7 @@ class Task:
     after: tuple["Task", ...] = ()
     divisible: bool = False
     windowed: bool = False
+    kept: bool = False
 
     def words(self, rows: int) -> float:
         return rows * self.row_words
@@ -74,6 +75,9 @@ class Bands:
             for read in task.reads:
                 used = read.rows(rows)
                 self.dies[read.source][used.start : used.stop] = time
+        for task in tasks:
+            if task.kept:
+                self.born[task][:], self.dies[task][:] = 0, len(self.order) - 1
 
     @property
     def peak_words(self) -> float:

@@ -13,6 +13,7 @@ from hwgen.gateware.engine.spec import (
     LOOPS,
     TABLE_ENTRY_BITS,
     TABLE_INDEX_BITS,
+    TRANSFER,
     WORD_BITS,
     Action,
     EngineSpec,
@@ -34,6 +35,9 @@ class Record(NamedTuple):
 
 def record_parts(step: Instruction, spec: EngineSpec) -> Record:
     head, constants, wide, short, tables = _sizes(spec)
+    if step.load and spec.vector:
+        data = step.load.words(spec.vector.beats) * WORD_BITS // spec.word_bits
+        return Record(head + _checked(data, spec), head, 0)
     if not step.job:
         return Record(head, head, 0)
     row = wide if step.action is Action.CONVOLVE else short
@@ -63,10 +67,13 @@ def image_words(schedule: Schedule, spec: EngineSpec) -> tuple[int, ...]:
     words = _split(length, WORD_BITS, size)
     checksum = _summed(spec.identity, words, spec)
     for step in steps:
-        bits = _packed(layout, _fields(step, spec) | {"ends_image": step is steps[-1]})
+        bits = _packed(layout, _fields(step, schedule, spec) | {"ends_image": step is steps[-1]})
         parts = [_split(bits, layout.size, size)]
         if step.job:
             parts.append(_payload(step, step.job, schedule, spec))
+        elif step.load and spec.vector:
+            data = step.load.data(spec.vector.beats, schedule.address_of)
+            parts.append(np.frombuffer(data, f"<u{size // 8}").tolist())
         for part in parts:
             checksum = _summed(checksum, part, spec)
             words += part
@@ -114,7 +121,7 @@ def _packed(layout: StructLayout, fields: Mapping[str, Any]) -> int:
     return bits
 
 
-def _fields(step: Instruction, spec: EngineSpec) -> dict[str, Any]:
+def _fields(step: Instruction, schedule: Schedule, spec: EngineSpec) -> dict[str, Any]:
     walk = {"source": step.source, "pause": step.pause(spec)}
     travelled = 0
     for loop, count, stride in reversed(list(zip(LOOPS, step.counts, step.strides, strict=True))):
@@ -124,12 +131,26 @@ def _fields(step: Instruction, spec: EngineSpec) -> dict[str, Any]:
         "action": step.action,
         "port": step.port,
         "has_tables": step.has_tables,
-        "packs": step.packs,
+        "forgets": step.forgets,
         "rows": step.rows,
         "target": step.target,
         "target_step": step.target_step,
         "walk": walk,
     }
+    if step.load and spec.vector:
+        fields["fill"], walk["channel_count"] = (
+            step.load.space,
+            step.load.words(spec.vector.beats) - 1,
+        )
+    elif not step.job:
+        tensor = schedule.parts.tensors[step.value.name]
+        transfer = {
+            "packs": tensor.name in schedule.storage.packed,
+            "flips": bool(tensor.offset),
+            "extends": tensor.range.signed,
+            "ends_frame": step.band.stop == step.task.rows,
+        }
+        fields["fill"] = _packed(TRANSFER, transfer)
     if job := step.job:
         for index, axis in enumerate("yx"):
             walk |= {

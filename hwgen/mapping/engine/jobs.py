@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hwgen.gateware.engine.spec import SHIFT_BITS, TABLE_ENTRY_BITS, TABLE_INDEX_BITS, Action, Rule
-from hwgen.integer.evaluation import evaluate
 from hwgen.integer.primitives import (
     Conv,
     Elementwise,
@@ -23,6 +22,7 @@ from hwgen.integer.program import Program, Value
 from hwgen.integer.range import Range
 from hwgen.integer.terms import Operation
 from hwgen.integer.windows import reads_padding
+from hwgen.mapping.engine.vector.tracing import traced
 
 _MOST_WEIGHT_BITS, _MOST_SUM_BITS, _MOST_MULTIPLIER_BITS = 16, 48, 36
 _FIRST_ROUNDING_BITS = 31
@@ -169,8 +169,10 @@ def _looked_up(job: Job, step: Table | Elementwise, result: Value) -> Job | None
     else:
         sizes = tuple(map(len, codes))
         operands = np.meshgrid(*codes, indexing="ij")
-        grid = evaluate(step.terms, [operand.ravel() for operand in operands])
-        grid = np.broadcast_to(grid.ravel(), operands[0].size).reshape(sizes)
+        results = traced(step.terms, [operand.ravel() for operand in operands])
+        if results is None:
+            return None
+        grid = np.broadcast_to(results.ravel(), operands[0].size).reshape(sizes)
     parts = [grid] if grid.ndim == 1 else [grid[:, 0], grid[0] - grid[0, 0]]
     if grid.ndim == 2 and (grid != parts[0][:, None] + parts[1]).any():
         return None

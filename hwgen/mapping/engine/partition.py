@@ -1,115 +1,268 @@
-"""Which steps run on the engine, which are stream stages beside it, and in what order.
+"""Which steps the array runs, which the vector unit, and the tensors that lie between them."""
 
-A frame goes through turns. In turn 0 only the stages after the input ports work. In each later
-turn the engine receives what it needs, runs its jobs, and sends values to that turn's stages.
-"""
+import math
+from collections.abc import Collection
+from dataclasses import replace
 
-from dataclasses import dataclass, field
-
-from hwgen.gateware.engine.spec import Action
-from hwgen.integer.primitives import Conv, Primitive, Rescale, Reshape
-from hwgen.integer.program import Port, Program
+from hwgen.gateware.engine.spec import Action, PortSpec
+from hwgen.graph import NameManager, Shape
+from hwgen.integer.primitives import (
+    Concat,
+    Conv,
+    Elementwise,
+    History,
+    Primitive,
+    Rearrange,
+    Recall,
+    Reduce,
+    Rescale,
+    Reshape,
+    Table,
+    Threshold,
+)
+from hwgen.integer.program import Port, Program, Value
 from hwgen.mapping.engine.jobs import Job, job_of
-from hwgen.support.errors import InputError
+from hwgen.mapping.engine.stepping import in_single_steps
+from hwgen.mapping.engine.vector.routine import Routine
+from hwgen.mapping.engine.vector.tensors import Tensor
+from hwgen.mapping.layout import Layout
+from hwgen.mapping.ports import PortStyle, lane_bits
 
 VALUE_WIDTHS = (8, 16)
 _WORTH_WIDER_VALUES = 1.25
+_VECTOR_SLOWNESS = 200
+"""About so many products of the array take as long as one of the vector unit."""
 
+_READING_ONCE = Concat | Elementwise | Reduce | Rescale | Table | Threshold
+_MOST_TERMS, _USUAL_TERMS = 60, 14
+"""Steps share a program up to this size, which the smallest vector unit holds."""
 
-@dataclass
-class Turn:
-    """`received`, `sent` and `passed` name values. Passed ones come from the stages of an earlier
-    turn, and `outputs` are the ports that this turn's stages feed."""
+_LONGEST_ROW, _FEW_CHANNELS = 512, 7
 
-    received: list[str] = field(default_factory=list)
-    jobs: list[Job] = field(default_factory=list)
-    sent: list[str] = field(default_factory=list)
-    passed: list[str] = field(default_factory=list)
-    steps: list[Primitive] = field(default_factory=list)
-    outputs: list[Port] = field(default_factory=list)
+Ports = tuple[tuple[PortSpec, ...], tuple[PortSpec, ...]]
 
 
 class Partition:
-    """`made_in` has each value's turn. `stored_as` has, for each value in the engine's memory, the
-    one whose words hold it: a reshape there moves nothing."""
+    """For an engine with values of `bits` and these `ports`, which is `without` some actions.
 
-    def __init__(self, program: Program, bits: int) -> None:
-        if program.has_state:
-            raise InputError("An engine cannot run a model with state. Use --architecture stream.")
-        self.program, self.bits, self.turns = program, bits, [Turn()]
-        self.made_in = {port.value: 0 for port in program.inputs}
-        self.stored_as: dict[str, str] = {}
-        self._on_engine: set[str] = set()
-        self._readers = program.readers()
-        for step in program.steps:
-            if step.output not in self.made_in:
+    `tensors` has, for each value in the engine's memory, the tensor whose words hold it: a reshape
+    moves nothing. `received` and `sent` name the ports' tensors.
+    """
+
+    def __init__(
+        self, program: Program, bits: int, ports: Ports, without: Collection[Action] = ()
+    ) -> None:
+        self.program, self.bits, self.ports, self.without = program, bits, ports, without
+        self._steps = in_single_steps(program)
+        self._values, self._readers = dict(self._steps.values), self._steps.readers()
+        self._names = NameManager(self._values)
+        self._array = self._array_jobs()
+        self._made_by = self._steps_on_the_way()
+        self._sent_bits = {p.value: s.lane_bits for p, s in self._with_specs(program.outputs, 1)}
+        self._makers = {step.output: step for step in self._steps.steps}
+        self._kept: dict[str, str] = {}
+        self._copies: dict[tuple[str, int, Shape], str] = {}
+        self.tensors: dict[str, Tensor] = {}
+        self.jobs: list[Job | Routine] = []
+        inputs = self._with_specs(program.inputs, 0)
+        self.received = [self._store(port.value, spec.lane_bits).name for port, spec in inputs]
+        fused = {step for job in self._array.values() for step in job.steps[1:]}
+        for step in self._steps.steps:
+            if step not in fused and step.output not in self._made_by:
                 self._place(step)
-        for port in program.outputs:
-            turn = self.made_in[port.value]
-            self._bring_to_stages(port.value, turn)
-            self.turns[turn].outputs.append(port)
-
-    @property
-    def jobs(self) -> list[Job]:
-        return [job for turn in self.turns for job in turn.jobs]
+        for step in self._steps.steps:
+            if isinstance(step, Recall) and step.carries:
+                self._remember(step)
+        outputs = self._with_specs(program.outputs, 1)
+        self.sent = [self._to_send(port.value, spec.lane_bits) for port, spec in outputs]
 
     @property
     def macs(self) -> int:
-        return sum(job.macs for job in self.jobs)
+        """Those of the array."""
+        return sum(job.macs for job in self._array.values())
+
+    @property
+    def effort(self) -> int:
+        """The frame's products, in the time of the array's."""
+        slow = sum(job.macs for job in self.jobs if isinstance(job, Routine))
+        return self.macs + _VECTOR_SLOWNESS * slow
+
+    def _with_specs(self, ports: tuple[Port, ...], side: int) -> list[tuple[Port, PortSpec]]:
+        return list(zip(ports, self.ports[side], strict=True))
+
+    def _array_jobs(self) -> dict[Primitive, Job]:
+        """By their first steps. A tensor of one channel would take a word for each value."""
+        jobs, made = dict[Primitive, Job](), set[str]()
+        for step in self._steps.steps:
+            reader, *others = self._readers[step.output]
+            fits = all(self._values[n].shape[-1:] > (1,) or n in made for n in step.inputs)
+            if step.output in made or not step.inputs or not (fits or isinstance(step, Conv)):
+                continue
+            rescale = reader if isinstance(reader, Rescale) and not others else None
+            both = rescale and job_of(self._steps, step, rescale, self.bits)
+            job = both or job_of(self._steps, step, None, self.bits)
+            if job and job.action not in self.without:
+                jobs[step] = job
+                made.add(job.output.name)
+        return jobs
+
+    def _steps_on_the_way(self) -> dict[str, Primitive]:
+        """Those whose results are never stored: their one reader computes each where it needs it.
+
+        A layer's last result is stored, so that a simulation can name the first wrong layer.
+        """
+        on_array = {step for job in self._array.values() for step in job.steps}
+        found, terms = dict[str, Primitive](), dict[Primitive, int]()
+        for step in self._steps.steps:
+            if step in on_array or isinstance(step, Reshape | History | Recall):
+                continue
+            chain = [step]
+            while isinstance((readers := self._readers[chain[-1].output])[0], Reshape):
+                if len(readers) > 1:
+                    break
+                chain.append(readers[0])
+            reader, size = readers[0], self._values[step.output].size
+            if len(readers) > 1 or reader in on_array or not isinstance(reader, _READING_ONCE):
+                continue
+            hidden = step.name == reader.name or step.output not in self.program.values
+            repeated = isinstance(reader, Elementwise) and size < self._values[reader.output].size
+            moves = isinstance(step, Concat) or isinstance(reader, Concat)
+            both = sum(terms.get(each) or _terms(each) for each in (step, reader))
+            if hidden and not repeated and not moves and both <= _MOST_TERMS:
+                found |= {each.output: each for each in chain}
+                terms[reader] = both
+        return found
 
     def _place(self, step: Primitive) -> None:
-        near = not self._on_engine.isdisjoint(step.inputs)
-        if isinstance(step, Reshape) and near and self._keeps_words(step):
-            self.stored_as[step.output] = self.stored_as[step.inputs[0]]
-            self.made_in[step.output] = self.made_in[step.inputs[0]]
-            self._on_engine.add(step.output)
-        # Only products are worth a trip to the engine.
-        elif (near or isinstance(step, Conv)) and (job := self._job(step)):
-            self._add_job(job)
+        if job := self._array.get(step):
+            inputs = tuple(self._for_array(value, job) for value in job.inputs)
+            self.jobs.append(replace(job, inputs=inputs))
+            self.tensors[job.output.name] = Tensor.of(job.output, self.bits)
+        elif isinstance(step, Reshape):
+            self.tensors[step.output] = self.tensors[step.inputs[0]]
         else:
-            turn = self.made_in[step.output] = max(self.made_in[name] for name in step.inputs)
-            for name in step.inputs:
-                self._bring_to_stages(name, turn)
-            self.turns[turn].steps.append(step)
+            if isinstance(step, Recall) and step.carries:
+                self._store(kept := self._copy_of(step.output))
+                step = replace(step, inputs=(kept,))
+                self._kept[step.output] = kept
+            self._add_routine(step, self._store(step.output), kept=isinstance(step, History))
 
-    def _job(self, step: Primitive) -> Job | None:
-        reader, *others = self._readers[step.output]
-        rescale = reader if isinstance(reader, Rescale) and not others else None
-        both = rescale and job_of(self.program, step, rescale, self.bits)
-        return both or job_of(self.program, step, None, self.bits)
+    def _remember(self, step: Recall) -> None:
+        """The recalled value is named as an input, so that this comes after its making."""
+        kept = self._kept[step.output]
+        copy = Reshape(name=step.name, inputs=(step.feedback, step.output), output=kept)
+        self._add_routine(copy, self.tensors[kept], kept=True)
 
-    def _keeps_words(self, step: Reshape) -> bool:
+    def _add_routine(self, step: Primitive, result: Tensor, *, kept: bool = False) -> None:
+        made_by, tensors, wanted = {}, {}, list(step.inputs)
+        for name in wanted:
+            if name in self._made_by:
+                made_by[name] = self._made_by[name]
+                wanted += made_by[name].inputs
+            else:
+                tensors[name] = self.tensors[name]
+        routine = Routine(
+            layer=step.name,
+            result=result,
+            step=step,
+            values=self._values,
+            tensors=tensors,
+            made_by=made_by,
+            kept=kept,
+        )
+        for constants in routine.constants:
+            if constants.tensor.name not in self.tensors:
+                self.tensors[constants.tensor.name] = constants.tensor
+                self.jobs.append(
+                    Routine(layer=step.name, result=constants.tensor, brings=constants)
+                )
+        self.jobs.append(routine)
+
+    def _store(self, name: str, number_bits: int = 0, shape: Shape = ()) -> Tensor:
+        """A tensor in the shape in which the array will read it, or else with few gaps."""
+        value, views = self._values[name], [name]
+        for view in views:
+            number_bits = number_bits or self._sent_bits.get(view, 0)
+            for reader in self._readers.get(view, ()):
+                if reader in self._array:
+                    shape = shape or self._values[view].shape
+                elif isinstance(reader, Reshape):
+                    views.append(reader.output)
+        shape = shape or self._moved_shape(name) or _gapless(value.size)
+        self.tensors[name] = Tensor.of(replace(value, shape=shape), self.bits, number_bits)
+        return self.tensors[name]
+
+    def _moved_shape(self, name: str) -> Shape:
+        """Channels stay channels where a tensor is only moved, so that whole words can move."""
+        shape, maker = self._values[name].shape, self._makers.get(name)
+        moves = isinstance(maker, Concat | History | Rearrange) or any(
+            isinstance(reader, Concat | History | Rearrange)
+            for reader in self._readers.get(name, ())
+        )
+        return shape if moves and shape[-1:] > (_FEW_CHANNELS,) else ()
+
+    def _for_array(self, value: Value, job: Job) -> Value:
         """A convolution can also read several positions as one, as after flattening a map."""
-        values = self.program.values
-        stored, shape = values[self.stored_as[step.inputs[0]]], values[step.output].shape
-        if not shape or shape[-1] % stored.shape[-1] or values[step.output].range != stored.range:
-            return False
-        jobs = (reader and self._job(reader) for reader in self._readers[step.output])
-        return shape[-1] == stored.shape[-1] or all(
-            isinstance(job, Job) and job.action is Action.CONVOLVE for job in jobs
+        tensor, row = self.tensors[value.name], value.shape[-1]
+        whole = row == tensor.row or (job.action is Action.CONVOLVE and not row % tensor.row)
+        if whole and tensor.is_coded_as(Tensor.of(value, self.bits)):
+            return value
+        name = self._rearranged(value.name, job.layer, self.bits, value.shape)
+        return replace(value, name=name)
+
+    def _to_send(self, name: str, number_bits: int) -> str:
+        tensor, value = self.tensors[name], self._values[name]
+        if tensor.is_coded_as(Tensor.of(replace(value, shape=(1,)), self.bits, number_bits)):
+            return tensor.name
+        return self._rearranged(name, name, number_bits, _gapless(value.size))
+
+    def _rearranged(self, name: str, layer: str, number_bits: int, shape: Shape) -> str:
+        if (key := (name, number_bits, shape)) not in self._copies:
+            copy = self._copies[key] = self._copy_of(name)
+            step = Reshape(name=layer, inputs=(name,), output=copy)
+            self._add_routine(step, self._store(copy, number_bits, shape))
+        return self._copies[key]
+
+    def _copy_of(self, name: str) -> str:
+        copy = self._names.claim(f"{name}.copy")
+        self._values[copy] = replace(self._values[name], name=copy)
+        return copy
+
+
+def _terms(step: Primitive) -> int:
+    return len(step.terms) if isinstance(step, Elementwise) else _USUAL_TERMS
+
+
+def _gapless(size: int) -> Shape:
+    row = math.gcd(size, _LONGEST_ROW)
+    return (1, size // row, row) if row >= _LONGEST_ROW // 8 else (1, 1, size)
+
+
+def ports_of(program: Program, style: PortStyle) -> Ports:
+    """An engine takes one value at a time, so that is a port's width unless the user chose one."""
+
+    def spec(port: Port) -> PortSpec:
+        value = program.values[port.value]
+        layout = style.layout(program, port, Layout(value.size, value.size, 1))
+        video = style.framing == "video"
+        return PortSpec(
+            lanes=int(layout.lanes),
+            lane_bits=lane_bits(value.range),
+            framing=style.framing,
+            line=int(layout.row) * video,
+            lines=int(layout.rows) * video,
         )
 
-    def _add_job(self, job: Job) -> None:
-        names = [value.name for value in job.inputs]
-        turn = max(self.made_in[name] + (name not in self._on_engine) for name in names)
-        if turn == len(self.turns):
-            self.turns.append(Turn())
-        for name in names:
-            if name not in self.stored_as:
-                self.stored_as[name] = name
-                self.turns[self.made_in[name] + 1].received.append(name)
-        self.turns[turn].jobs.append(job)
-        self.made_in |= {step.output: turn for step in job.steps}
-        self.stored_as[job.output.name] = job.output.name
-        self._on_engine.add(job.output.name)
-
-    def _bring_to_stages(self, name: str, turn: int) -> None:
-        route = self.turns[turn].sent if name in self._on_engine else self.turns[turn].passed
-        if name not in route and (name in self._on_engine or self.made_in[name] < turn):
-            route.append(name)
+    return tuple(map(spec, program.inputs)), tuple(map(spec, program.outputs))
 
 
-def partition(program: Program) -> Partition:
-    """With the narrower values, unless wider ones bring many more products to the engine."""
-    narrow, wide = (Partition(program, bits) for bits in VALUE_WIDTHS)
-    return wide if wide.macs > _WORTH_WIDER_VALUES * narrow.macs else narrow
+def partition(
+    program: Program, style: PortStyle | None = None, without: Collection[Action] = ()
+) -> Partition:
+    """With the narrower values, unless wider ones save much time."""
+    ports = ports_of(program, style or PortStyle())
+    narrow = Partition(program, VALUE_WIDTHS[0], ports, without)
+    if narrow.effort == narrow.macs:
+        return narrow
+    wide = Partition(program, VALUE_WIDTHS[1], ports, without)
+    return wide if narrow.effort > _WORTH_WIDER_VALUES * wide.effort else narrow

@@ -1,7 +1,6 @@
 """What a design with an engine knows besides its stages."""
 
 import hashlib
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -22,20 +21,30 @@ class StoredBand(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class EngineLayer:
-    """A layer's `value` is made in `bands`, and stored less `offset`. The engine `waits` for the
-    layer's weights, and is `busy` with it, in cycles."""
+class StoredValue:
+    """A value of the program, which is made in `bands`. A position has a `row` of numbers, each in
+    so many `limbs`, and less `offset`."""
 
     name: str
-    value: str
+    first_instruction: int
+    bands: tuple[StoredBand, ...]
+    row: int
+    limbs: int
+    signed: bool
+    offset: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class EngineLayer:
+    """The engine `waits` for the layer's weights, and is `busy` with it, in cycles. A testbench can
+    watch its `values`."""
+
+    name: str
     action: str
-    turn: int
     macs: int
     busy: int
     waits: int
-    first_instruction: int
-    bands: tuple[StoredBand, ...]
-    offset: int
+    values: tuple[StoredValue, ...]
 
     @property
     def limit(self) -> str:
@@ -45,17 +54,14 @@ class EngineLayer:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class EnginePlan:
-    """An `external` image is read over AXI4. `turns` has the turn of every stream, and `side_pace`
-    the interval that the stages beside the engine were mapped for. An `automatic` engine was
-    taken because a stage per layer did not fit."""
+    """An `external` image is read over AXI4. An `automatic` engine was taken because a stage per
+    layer did not fit."""
 
     spec: EngineSpec
     image: tuple[int, ...]
     external: bool
     instructions: int
     layers: tuple[EngineLayer, ...]
-    turns: Mapping[str, int]
-    side_pace: int
     automatic: bool = False
     store: StoreSpec | None = None  # gives an external image instead of AXI4
 

@@ -18,6 +18,8 @@ from hwgen.mapping.engine.jobs import Job
 from hwgen.mapping.engine.partition import Partition
 from hwgen.mapping.engine.placement import Placement
 from hwgen.mapping.engine.storage import Storage, Work
+from hwgen.mapping.engine.vector.records import VectorLoad, least_vector, records_of
+from hwgen.mapping.engine.vector.routine import Routine
 from hwgen.mapping.layout import ceil_div
 
 _USUAL_WEIGHT_BITS = 8
@@ -31,12 +33,11 @@ class Instruction:
 
     One that computes does the output `channels` of `job`, from the `slices` of each position.
     It makes or moves the rows `band` of `task`. The rows that it reads lie `jump` further from
-    `seam` on.
+    `seam` on. One of a routine has a `load` for the vector unit, or `copies` a tensor's words.
     """
 
     action: Action
     value: Value
-    turn: int
     task: Task
     band: range
     port: int = 0
@@ -48,7 +49,9 @@ class Instruction:
     target: int = 0
     target_step: int = 1
     rows: int = 0
-    packs: bool = False
+    forgets: bool = False
+    load: VectorLoad | None = None
+    copies: str = ""
     has_tables: bool = False
     job: Job | None = None
     channels: range = field(default_factory=lambda: range(0))
@@ -85,18 +88,25 @@ class Schedule:
         other._follow(placement)
         return other
 
-    def least_spec(self, scalers: int, dsp_bits: tuple[int, int]) -> EngineSpec:
-        """The smallest engine that runs these instructions."""
-        jobs = [work.job for work in self.storage.tasks.values() if work.job]
+    def word_of(self, task: Task, row: int = 0) -> int:
+        return round(self._origin(task, row) + task.words(row))
+
+    def address_of(self, name: str) -> int:
+        """Of a whole tensor, in values."""
+        return self.word_of(self.storage.maker(name)) * self.lanes
+
+    @property
+    def loads(self) -> list[VectorLoad]:
+        return [step.load for step in self.instructions if step.load]
+
+    def least_spec(self, scalers: int, dsp_bits: tuple[int, int], beats: int = 1) -> EngineSpec:
+        """The smallest engine that runs these instructions. A vector unit takes `beats` a step."""
         steps = self.instructions
+        jobs = {step.job for step in steps if step.job}
         actions = {job.action for job in jobs}
         weights = [Range.of(job.weights).signed_bits for job in jobs if job.weights is not None]
         # The accumulators are sized for a buffer of the largest weights, and a pool's are all 1.
-        pooled = max(
-            ceil_div(step.window_steps, 1 << (_USUAL_WEIGHT_BITS - 1))
-            for step in steps
-            if step.rows
-        )
+        pooled = [ceil_div(s.window_steps, 1 << (_USUAL_WEIGHT_BITS - 1)) for s in steps if s.rows]
         return EngineSpec(
             lanes=self.lanes,
             fan_in=self.fan_in,
@@ -105,12 +115,14 @@ class Schedule:
             weight_bits=max([_USUAL_WEIGHT_BITS, *weights]),
             **least_widths(jobs, self.parts.bits),
             count_bits=max(max(step.counts) for step in steps).bit_length(),
-            position_bits=max(job.window.span for job in jobs).bit_length(),
+            position_bits=max([1, *(job.window.span for job in jobs)]).bit_length(),
             activation_words=self.placement.words,
-            weight_rows=max(pooled, *(step.rows for step in steps)),
-            receivers=sum(len(turn.received) for turn in self.parts.turns),
-            senders=sum(len(turn.sent) for turn in self.parts.turns),
-            depthwise=actions != {Action.CONVOLVE},
+            weight_rows=max(1, *pooled, *(step.rows for step in steps)),
+            inlets=self.parts.ports[0],
+            outlets=self.parts.ports[1],
+            vector=least_vector(self.loads, beats),
+            state=self.parts.program.carries_state,
+            depthwise=bool(actions - {Action.CONVOLVE}),
             maximum=Action.MAXIMUM in actions,
             lookup=Action.LOOKUP in actions,
             ties=any((job.rule == Rule.HALF_EVEN).any() for job in jobs),
@@ -132,13 +144,16 @@ class Schedule:
 
     def _band(self, task: Task, rows: range) -> Iterator[Instruction]:
         per_word, seam, jump, origins = self.lanes // self.fan_in, 0, 0, []
+        if isinstance(self.storage.tasks[task].layer, Routine):
+            yield from (self._placed(tile) for tile in self.tiles[task])
+            return
         for read in task.reads:
             used = read.rows(rows)
             origins.append(round(self._origin(read.source, used.start) * per_word))
             for seam in self.placement.seams(read.source, used):
                 jump = round(self._origin(read.source, seam) * per_word) - origins[0]
         held = task if task.row_words else task.reads[0].source
-        target = round(self._origin(held, rows.start) + held.words(rows.start))
+        target = self.word_of(held, rows.start)
         for tile in self.tiles[task]:
             counts, strides = tile.counts, tile.strides
             if len(rows) < task.rows:
@@ -156,6 +171,15 @@ class Schedule:
                 target=tile.target + target,
             )
 
+    def _placed(self, tile: Instruction) -> Instruction:
+        """One of a routine, whose tensors are whole."""
+        if tile.load and tile.load.listing:
+            return tile
+        first = self.address_of(tile.copies) // self.fan_in if tile.copies else 0
+        return replace(
+            tile, source=tile.source + first, target=tile.target + self.word_of(tile.task)
+        )
+
     def _origin(self, task: Task, row: int) -> float:
         """Where row 0 would lie, in words, if all rows were in the piece that holds `row`."""
         address, first = self.placement.piece(task, row)
@@ -167,11 +191,9 @@ class Schedule:
         whole = Instruction(
             action=work.action,
             value=work.value,
-            turn=work.turn,
             task=task,
             band=range(task.rows),
             port=work.port,
-            packs=name in self.storage.packed,
             counts=(
                 task.rows,
                 stored.size // stored.shape[-1] // task.rows,
@@ -180,6 +202,8 @@ class Schedule:
                 stored.shape[-1],
             ),
         )
+        if isinstance(work.layer, Routine):
+            return [replace(whole, **fields) for fields in records_of(work.layer, self.storage)]
         if not (job := work.job):
             return [whole]
         firsts = range(0, job.output.shape[-1], self.lanes)

@@ -7,16 +7,17 @@ from dataclasses import dataclass, replace
 
 from hwgen.gateware.engine.spec import EngineSpec
 from hwgen.mapping.devices.area import Area
-from hwgen.mapping.engine.area import engine_area, variants
-from hwgen.mapping.engine.assembly import Assembly
+from hwgen.mapping.engine.area import SMALL_PART, engine_area, variants
 from hwgen.mapping.engine.fusion import Fusion
 from hwgen.mapping.engine.image import record_words
+from hwgen.mapping.engine.partition import Partition
 from hwgen.mapping.engine.schedule import Schedule, rounded_up
 from hwgen.mapping.engine.timing import Timing, timing_of
 from hwgen.mapping.fitting import limits_of, overload
 from hwgen.mapping.goal import Goal
 
 _POWERS = (1, 2, 4, 8, 16, 32, 64)
+_BEATS = (4, 2)
 _NEARLY = 1.03
 """An engine that is this much slower than the fastest is taken if it is smaller."""
 
@@ -37,8 +38,8 @@ class Sizing:
     """Engines of up to `budget` multipliers. Bands take time to plan and only ever cost cycles, so
     each engine is first timed with whole tensors, and most are ruled out by that."""
 
-    def __init__(self, assembly: Assembly, goal: Goal, budget: float) -> None:
-        self._assembly, self._goal, self._beside = assembly, goal, assembly.area
+    def __init__(self, parts: Partition, goal: Goal, budget: float) -> None:
+        self._parts, self._goal = parts, goal
         sizes = [(a, b) for a in _POWERS for b in _POWERS if b <= a and a * b <= budget]
         self._sizes = sorted(sizes, key=math.prod, reverse=True)
         self._cells = limits_of(goal).logic_cells
@@ -86,7 +87,7 @@ class Sizing:
         return min(whole, least, key=lambda one: overload(one.area, limits))
 
     def _bound(self, size: tuple[int, int]) -> float:
-        return self._assembly.parts.macs / math.prod(size)
+        return self._parts.macs / math.prod(size)
 
     def _price(self, candidate: Candidate) -> float:
         return self._goal.technology.prices.of(candidate.area)
@@ -99,14 +100,21 @@ class Sizing:
 
     def _whole(self, size: tuple[int, int]) -> list[Candidate]:
         if size not in self._wholes:
-            schedule = Schedule(self._assembly.parts, *size)
-            least = rounded_up(schedule.least_spec(1, self._goal.technology.dsp_bits))
+            schedule = Schedule(self._parts, *size)
+            dsp_bits, beats = self._goal.technology.dsp_bits, self._beats(schedule, size)
+            least = rounded_up(schedule.least_spec(1, dsp_bits, beats))
             self._wholes[size] = [
                 self._candidate(schedule, replace(spec, weight_rows=rows))
                 for spec in variants(least, self._goal.technology, self._cells)
                 for rows in (least.weight_rows, 2 * least.weight_rows)
             ]
         return self._wholes[size]
+
+    def _beats(self, schedule: Schedule, size: tuple[int, int]) -> int:
+        """The vector unit is as narrow as it can be without slowing the frame."""
+        spare = math.inf if self._cells < SMALL_PART else (_NEARLY - 1) * self._bound(size)
+        quick = (b for b in _BEATS if sum(load.cycles(b) for load in schedule.loads) <= spare)
+        return next(quick, 1)
 
     def _fitted(self, whole: Candidate, limits: Area) -> Candidate | None:
         if not overload(whole.area, limits):
@@ -140,9 +148,9 @@ class Sizing:
 
     def _candidate(self, schedule: Schedule, spec: EngineSpec) -> Candidate:
         words = 1 + sum(record_words(schedule, spec))
-        timing = timing_of(schedule, spec, self._assembly.sides, self._goal.memory)
+        timing = timing_of(schedule, spec, self._goal.memory)
         return Candidate(schedule, spec, timing, self._area(spec, words), words)
 
     def _area(self, spec: EngineSpec, image_words: int) -> Area:
         rom_words = 0 if self._goal.external_image else image_words
-        return self._beside + engine_area(spec, self._goal.technology, rom_words)
+        return engine_area(spec, self._goal.technology, rom_words)

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,10 +12,9 @@ from hwgen.gateware.engine.spec import Action
 from hwgen.integer.program import Value
 from hwgen.mapping.engine.bands import Read, Task
 from hwgen.mapping.engine.jobs import Job, Window
-from hwgen.mapping.engine.partition import Partition, Turn
+from hwgen.mapping.engine.partition import Partition
 from hwgen.mapping.engine.pixels import with_merged_pixels
-
-_ON_MAPS = Action.CONVOLVE, Action.DEPTHWISE, Action.MAXIMUM, Action.LOOKUP
+from hwgen.mapping.engine.vector.routine import Routine
 
 
 class Work(NamedTuple):
@@ -22,10 +22,9 @@ class Work(NamedTuple):
 
     action: Action
     value: Value
-    turn: int
     port: int = 0
     job: Job | None = None
-    layer: Job | None = None
+    layer: Job | Routine | None = None
 
 
 class Storage:
@@ -34,32 +33,26 @@ class Storage:
 
     def __init__(self, parts: Partition, lanes: int, fan_in: int) -> None:
         self.parts, self.lanes, self.fan_in = parts, lanes, fan_in
-        self._values = dict(parts.program.values)
-        self.packed = {name for turn in parts.turns for name in turn.received} - {
-            value.name
-            for job in parts.jobs
-            if job.action is not Action.CONVOLVE
-            for value in job.inputs
-        }
-        readers = Counter(value.name for job in parts.jobs for value in job.inputs)
-        self._forms = {job: self._form(job, readers) for job in parts.jobs}
+        self._values = {name: parts.tensors[name].stored for name in parts.tensors}
+        reading = [(self._root(value.name), job) for job in parts.jobs for value in job.inputs]
+        others = {name for name, job in reading if job.action is not Action.CONVOLVE}
+        self.packed = set(parts.received) - others
+        readers = Counter([*(name for name, _ in reading), *parts.sent])
+        self._forms = {j: self._form(j, readers) for j in parts.jobs if isinstance(j, Job)}
         self.tasks: dict[Task, Work] = {}
         self._makers: dict[str, Task] = {}
-        self._ports: Counter[Action] = Counter()
-        ended: tuple[Task, ...] = ()
-        for number, turn in enumerate(parts.turns):
-            ended = self._add_turn(number, turn, ended)
+        self._add_tasks()
 
     def stored(self, name: str) -> Value:
-        return self._values[self.parts.stored_as[name]]
+        return self._values[self._root(name)]
 
     def maker(self, name: str) -> Task:
-        return self._makers[self.parts.stored_as[name]]
+        return self._makers[self._root(name)]
 
     def pitch(self, name: str) -> int:
         """The distance between two positions, in values."""
         row = self.stored(name).shape[-1]
-        return row + -row % (self.fan_in if name in self.packed else self.lanes)
+        return row + -row % (self.fan_in if self._root(name) in self.packed else self.lanes)
 
     def room(self, name: str) -> int:
         """The values that a tensor takes, gaps included."""
@@ -71,63 +64,78 @@ class Storage:
         row = self.stored(value.name).shape[-1]
         return channels // row * self.pitch(value.name) + channels % row
 
+    def _root(self, name: str) -> str:
+        return self.parts.tensors[name].name
+
     def _form(self, job: Job, readers: Counter[str]) -> Job:
-        if job.action not in _ON_MAPS:
-            return job
-        source, shape = job.inputs[0], job.output.shape
-        if source.name in self.packed and readers[source.name] == job.groups == 1:
+        source, shape, root = job.inputs[0], job.output.shape, self._root(job.inputs[0].name)
+        alone = readers[root] == job.groups == 1 and self._values[root].shape == source.shape
+        if root in self.packed and alone:
             job = with_merged_pixels(job, self.lanes, self.fan_in)
-            self._values[source.name] = job.inputs[0]
+            self._values[root] = replace(job.inputs[0], name=root)
         flat = 1, job.output.size // shape[-1]
         if len(shape) == 3 and source.shape == shape and job.window == Window(flat, flat):
             job = replace(job, window=Window((shape[0], shape[1]), (shape[0], shape[1])))
         return job
 
-    def _add_turn(self, number: int, turn: Turn, ended: tuple[Task, ...]) -> tuple[Task, ...]:
-        """Transfers keep their order, or the stages beside the engine could wait for each other."""
+    def _add_tasks(self) -> None:
+        """The ports are served in their order, and nothing starts before a frame does."""
         own: list[Task] = []
-        for name in turn.received:
-            # An output of the stages before would be held up by a tensor that is taken slowly.
-            whole = bool(self.parts.turns[number - 1].outputs)
-            work = self._transfer(Action.RECEIVE, name, number)
-            own.append(self._add(work, whole=whole, after=(*ended, *own[-1:])))
-        for layer in turn.jobs:
-            job = self._forms[layer]
-            banded, window = self._has_bands(job), job.window
-            reads = [
-                Read(task, 0, 0, task.rows) for task in (self.maker(v.name) for v in job.inputs)
-            ]
-            if banded:
-                extent = (window.kernel[0] - 1) * window.dilation[0] + 1
-                reads = [Read(r.source, window.stride[0], window.padding[0], extent) for r in reads]
-            work = Work(job.action, layer.output, number, job=job, layer=layer)
-            own.append(self._add(work, whole=not banded, reads=tuple(reads), after=ended))
-        early = len(turn.sent) == 1 and not turn.passed
-        for name in turn.sent:
+        for port, name in enumerate(self.parts.received):
+            work = Work(Action.RECEIVE, self.parts.tensors[name].stored, port)
+            own.append(self._add(work, whole=False, after=tuple(own[-1:])))
+        first = own[0]
+        for job in self.parts.jobs:
+            own.append(
+                self._add_job(job) if isinstance(job, Job) else self._add_routine(job, first)
+            )
+        for port, name in enumerate(self.parts.sent):
             source = self.maker(name)
-            after = ended if early else (*ended, *own)
+            after = tuple(own) if len(self.parts.sent) > 1 else ()
             task = Task(
                 rows=source.rows, row_words=0, reads=(Read(source),), after=after, divisible=True
             )
-            self.tasks[task] = self._transfer(Action.SEND, name, number)
-            own.append(task)
-        return tuple(own) or ended
+            self.tasks[task] = Work(Action.SEND, self.parts.tensors[name].stored, port)
+            own = [task]
+
+    def _add_job(self, layer: Job) -> Task:
+        job = self._forms[layer]
+        banded, window = self._has_bands(job), job.window
+        reads = self._whole(job.inputs)
+        if banded:
+            extent = (window.kernel[0] - 1) * window.dilation[0] + 1
+            reads = tuple(
+                Read(r.source, window.stride[0], window.padding[0], extent) for r in reads
+            )
+        work = Work(job.action, layer.output, job=job, layer=layer)
+        return self._add(work, whole=not banded, reads=reads)
+
+    def _add_routine(self, routine: Routine, first: Task) -> Task:
+        """What the frame before has kept is there already."""
+        reads = self._whole(value for value in routine.inputs if value.name in self._makers)
+        work = Work(routine.action, routine.output, layer=routine)
+        after = () if reads else (first,)
+        return self._add(work, whole=True, reads=reads, after=after, kept=routine.kept)
+
+    def _whole(self, values: Iterable[Value]) -> tuple[Read, ...]:
+        return tuple(Read(task, 0, 0, task.rows) for task in (self.maker(v.name) for v in values))
 
     def _has_bands(self, job: Job) -> bool:
         """Whether the rows of its window are those in which its tensors are stored."""
         shapes = [self.stored(value.name).shape[:-1] for value in job.inputs]
         return (
-            job.action in _ON_MAPS
-            and all(shape == job.window.source for shape in shapes)
+            all(shape == job.window.source for shape in shapes)
             and job.output.shape[:-1] == job.window.result
         )
 
-    def _transfer(self, action: Action, name: str, turn: int) -> Work:
-        self._ports[action] += 1
-        return Work(action, self.parts.program.values[name], turn, self._ports[action] - 1)
-
     def _add(
-        self, work: Work, *, whole: bool, after: tuple[Task, ...], reads: tuple[Read, ...] = ()
+        self,
+        work: Work,
+        *,
+        whole: bool,
+        after: tuple[Task, ...] = (),
+        reads: tuple[Read, ...] = (),
+        kept: bool = False,
     ) -> Task:
         name = work.value.name
         rows = work.value.shape[0] if len(work.value.shape) == 3 else 1
@@ -140,6 +148,7 @@ class Storage:
             after=after,
             divisible=not whole and work.action is Action.LOOKUP,
             windowed=not whole and len(reads) == 1,
+            kept=kept,
         )
         self.tasks[task] = work
         return task

@@ -1,23 +1,21 @@
 """When each instruction runs, if the image arrives at its memory's pace and no port pauses."""
 
 from collections import deque
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from statistics import fmean
 
 from hwgen.gateware.engine.engine import overhead, writing_delay
 from hwgen.gateware.engine.loader import handover_cycles
+from hwgen.gateware.engine.mover import cycles_per_sent_value
 from hwgen.gateware.engine.spec import WORD_BITS, Action, EngineSpec
-from hwgen.gateware.fifo import FIFO_LATENCY
 from hwgen.mapping.engine.image import record_parts
 from hwgen.mapping.engine.schedule import Instruction, Schedule
-from hwgen.mapping.engine.sides import Side
 from hwgen.mapping.goal import ImageMemory
 
 _FOLLOWED_WINDOWS = 128
-_TO_FIRST_VALUE = 7
-"""From taking an instruction that sends, to its first value."""
+_OUTSIDE_LATENCY = 4
+"""From taking the first instruction to the first value, and from the last value to the end."""
 
 
 @dataclass(frozen=True)
@@ -30,17 +28,21 @@ class Timing:
     latency: int
 
 
-def timing_of(
-    schedule: Schedule, spec: EngineSpec, sides: Sequence[Side], memory: ImageMemory
-) -> Timing:
-    """While frames follow each other, the first stages have their first result ready in time."""
-    _, _, latency = _frame(schedule, spec, sides, memory, 0)
-    ahead = sides[0].spans[sides[0].received[0]][0] + FIFO_LATENCY
-    waits, busy, _ = _frame(schedule, spec, sides, memory, ahead)
-    first = record_parts(schedule.instructions[0], spec).words
-    waits[0] = max(0, round(first * _pace(spec, memory)) + 2 - busy[-1]) + handover_cycles(spec)
-    interval = max(sum(waits + busy), *(side.design.interval for side in sides))
-    return Timing(tuple(waits), tuple(busy), interval, latency)
+def timing_of(schedule: Schedule, spec: EngineSpec, memory: ImageMemory) -> Timing:
+    """Cycle 0 takes the first instruction."""
+    steps, loader, handover = schedule.instructions, _Loader(spec, memory), handover_cycles(spec)
+    overheads = {action: overhead(spec, action) for action in Action}
+    waits, busy, taken, idle, sent = [], [], 0, 0, 0
+    for index, step in enumerate(steps):
+        if index:
+            taken = max(idle, loader.ready(step, steps[index - 1], taken, idle)) + handover
+        waits.append(taken - idle)
+        busy.append(_step_cycles(step, spec) + overheads[step.action])
+        idle = taken + busy[-1]
+        sent = idle if step.action is Action.SEND else sent
+    first = record_parts(steps[0], spec).words
+    waits[0] = max(0, round(first * _pace(spec, memory)) + 2 - busy[-1]) + handover
+    return Timing(tuple(waits), tuple(busy), sum(waits + busy), sent - _OUTSIDE_LATENCY)
 
 
 def band_cycles(step: Instruction, share: float, spec: EngineSpec, memory: ImageMemory) -> float:
@@ -56,8 +58,12 @@ def _pace(spec: EngineSpec, memory: ImageMemory) -> float:
 
 
 def _step_cycles(step: Instruction, spec: EngineSpec) -> int:
+    if step.load and spec.vector:
+        return step.load.cycles(spec.vector.beats)
     pause = step.pause(spec)
     cycles = step.windows * step.window_steps + (step.windows - 1) * pause
+    if step.action is Action.SEND:
+        return cycles * cycles_per_sent_value(spec)
     if spec.single_port and step.job:
         cycles += _stalls(step.windows, step.window_steps, pause, writing_delay(spec))
     return cycles
@@ -88,52 +94,17 @@ class _Loader:
         """When `step` is on offer, if the one `before` it runs from `began` until `idle`."""
         record = record_parts(step, self._spec)
         late = max(0, step.rows + before.rows - self._spec.weight_rows) * record.row
-        if step.has_tables:
+        if waits := step.has_tables or step.load is not None:
             late = record.words - record.head
         time = self._read(began, record.words - late)
         if late:
-            time = self._read(max(time, idle + step.has_tables), late)
+            time = self._read(begins := max(time, idle + waits), late)
+            if step.load:  # the vector unit takes a value per cycle
+                check = WORD_BITS // self._spec.word_bits
+                time = max(time, begins + (late - 1) * WORD_BITS // self._spec.value_bits + check)
         return round(time) + 1
 
     def _read(self, start: float, words: float) -> float:
         pace = self._memory.word_cycles
         self._supplied = max(self._supplied, start - self._memory.ahead_words * pace) + words * pace
         return max(start + words * WORD_BITS / self._spec.word_bits, self._supplied)
-
-
-def _frame(
-    schedule: Schedule, spec: EngineSpec, sides: Sequence[Side], memory: ImageMemory, ahead: int
-) -> tuple[list[int], list[int], int]:
-    """Cycle 0 takes the first instruction, `ahead` cycles after the frame's first input beat."""
-    waits, busy, overheads = [], [], {action: overhead(spec, action) for action in Action}
-    steps, loader, handover = schedule.instructions, _Loader(spec, memory), handover_cycles(spec)
-    received = [port for side in sides for port in side.received]
-    taken, idle, began, first_sent = 0, 0, {0: -ahead}, dict[int, int]()
-    for index, step in enumerate(steps):
-        taken = max(idle, loader.ready(step, steps[index - 1], taken, idle)) if index else 0
-        taken += handover * bool(index)
-        cycles = _step_cycles(step, spec) + overheads[step.action]
-        rows = step.task.rows
-        if step.action is Action.RECEIVE:
-            side, port = sides[step.turn - 1], received[step.port]
-            first, last = side.spans[port]
-            due = began[step.turn - 1] + first + (last - first) * step.band.stop // rows
-            cycles = max(cycles, due + FIFO_LATENCY + 2 - taken)
-            if port is side.unbuffered and step.band.start:
-                cycles = max(cycles, (last - first) * len(step.band) // rows)
-        elif step.action is Action.SEND:
-            side = sides[step.turn]
-            direct = side.unbuffered and side.unbuffered.value == step.value.name
-            pace = side.design.interval if direct else step.value.size
-            if first_sent.setdefault(step.turn, step.port) == step.port:
-                began[step.turn] = taken + _TO_FIRST_VALUE - pace * step.band.start // rows
-            cycles = max(cycles, pace * len(step.band) // rows)
-        waits.append(taken - idle)
-        busy.append(cycles)
-        idle = taken + cycles
-    latency = max(
-        began[number] + sides[number].spans[port][1]
-        for number, turn in enumerate(schedule.parts.turns)
-        for port in turn.outputs
-    )
-    return waits, busy, latency

@@ -13,7 +13,7 @@ from hwgen.graph.rounding import Rounding
 from hwgen.integer.rounding import shift_right
 
 SPEC = EngineSpec(
-    **dict.fromkeys(("lanes", "fan_in", "scalers", "receivers", "senders", "weight_rows"), 1),
+    **dict.fromkeys(("lanes", "fan_in", "scalers", "weight_rows"), 1),
     **dict.fromkeys(("value_bits", "weight_bits", "count_bits", "position_bits"), 8),
     **dict.fromkeys(("sum_bits", "multiplier_bits", "activation_words"), 32),
     **dict.fromkeys(("depthwise", "maximum", "lookup", "ties"), True),

@@ -1,18 +1,26 @@
 """Programs that reach every unit of the engine, at sizes that its tiles do not divide."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 
 from hwgen.graph.rounding import Rounding
+from hwgen.integer import formula
 from hwgen.integer.builder import ProgramBuilder
-from hwgen.integer.primitives import Reduction
+from hwgen.integer.primitives import Reduction, Walk
 from hwgen.integer.range import Range
+from hwgen.mapping.engine.assembly import assemble
+from hwgen.mapping.engine.partition import partition
+from hwgen.mapping.engine.schedule import Schedule, rounded_up
+from hwgen.mapping.goal import Goal
 from tests.mapping.checks import INT8, layer
 
 _RULES = (Rounding.FLOOR, Rounding.HALF_UP, Rounding.HALF_AWAY, Rounding.HALF_EVEN, Rounding.TWICE)
 
 
 def every_unit():
-    """Two inputs, two outputs, and a concatenation that leaves the engine and comes back."""
+    """Two inputs, two outputs, and a concatenation."""
     builder = ProgramBuilder()
     image = builder.input("image", (7, 6, 3), Range(0, 255))
     extra = builder.input("extra", (4, 3, 2), Range(-4, 3))
@@ -60,7 +68,7 @@ def random_program(random, most_rows=5):
     unread = []
     for index in range(random.integers(2, 6)):
         x, name = values[-1 if random.random() < 0.7 else random.integers(len(values))], f"l{index}"
-        kind = random.integers(8) if index else 0
+        kind = random.integers(12) if index else 0
         values.append(_random_layer(builder, random, kind, x, values, name))
         unread = [value for value in unread if value is not x] + values[-1:]
     return builder.finish(*unread)
@@ -104,4 +112,70 @@ def _random_layer(builder, random, kind, x, values, name):
             return builder.concat([x, rescaled(x)], int(random.integers(3)), name=name)
         case 6:
             return rescaled(builder.reduce(x, Reduction.SUM, name=name))
+        case 7:
+            walks = [
+                Walk(int(random.integers(1, 5)), a, int(random.integers(-1, 3))) for a in range(3)
+            ]
+            order, start = random.permutation(3), random.integers(0, x.shape).tolist()
+            return builder.rearrange(x, [walks[a] for a in order], start=start, fill=3, name=name)
+        case 8:
+            return rescaled(
+                builder.matmul(x, x, transposed=True, zero_points=pair(0, 3), name=name)
+            )
+        case 9:
+            rows = builder.reshape(x, (x.size // channels, channels, 1), name=name)
+            sums = builder.reduce(rows, Reduction.MAX, name=name)
+            gaps = builder.elementwise([rows, sums], lambda a, b: (a - b) * a, name=name)
+            return rescaled(builder.reshape(gaps, x.shape, name=name))
+        case 10:
+            levels = np.sort(random.integers(x.range.low, x.range.high + 1, (channels, 3)))
+            return builder.threshold(x, levels, name=name)
     return layer(builder, builder.reshape(x, (1, 1, x.size), name=name), name, 3)
+
+
+def every_primitive():
+    """All that only the vector unit runs, on values of one limb and of several."""
+    builder, random = ProgramBuilder(), np.random.default_rng(0)
+    x = layer(builder, builder.input("x", (2, 3, 2), INT8), "conv", 5)
+    wide = builder.input("wide", (2, 3, 1), Range(-70000, 9))
+    mixed = builder.elementwise(
+        [x, wide], partial(every_operation, constant=np.arange(5) * 999), name="formula"
+    )
+    spread = {"multiplier": random.integers(-9, 9, (3, 1)), "shift": random.integers(0, 19, 5)}
+    x = builder.rescale(mixed, name="scale", rounding=Rounding.HALF_EVEN, low=0, high=255, **spread)
+    walks = [Walk(5, 2), Walk(4, 1, -1), Walk(2, 0)]
+    turned = builder.rearrange(x, walks, start=(0, 3, 0), fill=300, name="turn")
+    regrouped = builder.rearrange(x, [Walk(3, 1), Walk(10, 0)], view=(10, 3), name="regroup")
+    left = builder.reshape(regrouped, (1, 5, 6), name="left")
+    right = builder.reshape(x, (1, 3, 10), name="right")
+    product = builder.matmul(left, right, heads=2, zero_points=(3, 128), name="product")
+    scores = builder.matmul(left, left, heads=3, transposed=True, name="scores")
+    levels = np.sort(random.integers(-300, 300, (2, 5)))
+    stairs = builder.threshold(turned, levels, sign=[1, -1], base=-2, name="stairs")
+    best = builder.top_k(x, 2, name="best")
+    tokens = builder.table(best, np.arange(256) * 7 % 9, first=0, name="tokens")
+    tokens = builder.reshape(tokens, (1, tokens.size, 1), name="tokens")
+    rows = builder.gather(tokens, random.integers(-999, 999, (7, 2)), name="rows")
+    pooled = builder.pool(mixed, Reduction.MAX, kernel=(2, 2), padding=(0, 1), name="pool")
+    runs = {"run": (1, 2), "run_stride": (1, 1), "stride": (1, 2), "padding": (0, 1)}
+    sums = builder.conv(
+        stairs, random.integers(-5, 5, (2, 5, 2, 1)), 4, groups=2, name="runs", **runs
+    )
+    lowest = builder.reduce(scores, Reduction.MAX, name="largest")
+    parts = [builder.reshape(v, (1, 1, v.size), name="flat") for v in (product, lowest, rows, sums)]
+    return builder.finish(builder.concat(parts, 2, name="all"), pooled)
+
+
+def every_operation(a, b, constant):
+    size = formula.bit_length(formula.maximum(-b, 0))
+    entry = formula.lookup(np.arange(18) ** 3 - 500, size)
+    shifted = formula.wrap((a * b << (a & 3)) + constant, 23) >> (b & 7)
+    return formula.select(formula.less(a, 5), formula.minimum(shifted, entry), shifted - entry)
+
+
+def on_engine(program, lanes, fan_in=1, beats=1, goal=None, **fields):
+    """The design with an engine of this very size."""
+    goal = goal or Goal()
+    schedule = Schedule(partition(program, goal.ports), lanes, fan_in)
+    spec = rounded_up(schedule.least_spec(1, goal.technology.dsp_bits, beats))
+    return assemble(schedule, replace(spec, **fields), goal)

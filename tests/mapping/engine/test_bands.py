@@ -12,16 +12,16 @@ from hwgen.integer.builder import ProgramBuilder
 from hwgen.integer.golden import execute
 from hwgen.mapping.engine import image, sizing
 from hwgen.mapping.engine.bands import Bands
-from hwgen.mapping.engine.mapper import map_engine, map_onto
+from hwgen.mapping.engine.mapper import map_engine
 from hwgen.mapping.engine.partition import partition
 from hwgen.mapping.engine.placement import Placement
+from hwgen.mapping.engine.reloading import map_onto
 from hwgen.mapping.engine.schedule import Schedule
 from hwgen.mapping.goal import Goal, ImageMemory
 from hwgen.support.errors import CheckError
 from tests.mapping.checks import INT8, layer
 from tests.mapping.engine.programs import random_program, residual_network
-from tests.mapping.engine.test_random_graphs import trial_of
-from tests.system.random_graphs import bench
+from tests.mapping.engine.test_random_graphs import judge, trial_of
 
 
 def in_random_bands(schedule, random):
@@ -31,12 +31,10 @@ def in_random_bands(schedule, random):
     return schedule.in_bands(Placement(Bands(tasks, heights, eager), seams=random.random() < 0.8))
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_random_bands_are_exact_and_on_time(seed, tmp_path, monkeypatch):
-    random = np.random.default_rng([seed, 1])
+def test_random_bands_are_exact_and_on_time(tmp_path, monkeypatch):
+    random = np.random.default_rng(1)
     monkeypatch.setattr(sizing, "Schedule", lambda *size: in_random_bands(Schedule(*size), random))
-    trial = trial_of(random_program(random, most_rows=11), random)
-    trial.judge(*bench.simulate([trial], tmp_path, "icarus"))
+    judge([trial_of(random_program(random, most_rows=11), random) for _ in range(4)], tmp_path)
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -74,7 +72,7 @@ def fused(tmp_path_factory):
 
 def test_a_limit_on_memory_brings_bands(fused):
     whole, design, folder = fused
-    assert {len(one.bands) for one in whole.engine.layers} == {1}
+    assert {len(v.bands) for one in whole.engine.layers for v in one.values} == {1}
     assert design.area.bram <= whole.area.bram / 2 and design.interval < 1.2 * whole.interval
     smooth = simulate(folder, samples=3)
     assert smooth.interval_cycles == pytest.approx(design.interval, rel=0.01)
@@ -83,9 +81,9 @@ def test_a_limit_on_memory_brings_bands(fused):
 
 
 def test_a_wrong_band_names_its_layer(fused, monkeypatch):
-    def wrong(step, spec):
+    def wrong(step, *rest):
         is_late = step.job and step.job.layer == "apart" and step.band.start
-        return fields(step, spec) | ({"fill": 99} if is_late else {})
+        return fields(step, *rest) | ({"fill": 99} if is_late else {})
 
     _, design, folder = fused
     fields = image._fields
@@ -100,12 +98,11 @@ def test_a_wrong_band_names_its_layer(fused, monkeypatch):
 def test_another_model_is_cut_to_the_memory_that_an_engine_has(fused):
     engine = fused[1].engine
     smaller = replace(engine.spec, activation_words=engine.spec.activation_words * 3 // 4)
-    again = map_onto(fused[1].program, Goal(), smaller, engine.side_pace).engine
-    assert (
-        max(band.address for one in again.layers for band in one.bands) < smaller.activation_words
-    )
+    again = map_onto(fused[1].program, Goal(), smaller).engine
+    bands = [band for one in again.layers for value in one.values for band in value.bands]
+    assert max(band.address for band in bands) < smaller.activation_words
     with pytest.raises(CheckError, match="words of activations, and the engine has 64"):
-        map_onto(fused[1].program, Goal(), replace(smaller, activation_words=64), engine.side_pace)
+        map_onto(fused[1].program, Goal(), replace(smaller, activation_words=64))
 
 
 def test_an_image_that_passes_the_memory_is_refused():

@@ -41,8 +41,9 @@ def copy(built, tmp_path):
 
 def test_every_unit_is_exact_and_on_time(built):
     design, folder, smooth = built
-    actions = {one.action for one in design.engine.layers}
-    assert actions == {"convolve", "depthwise", "maximum", "lookup"} and design.engine.spec.ties
+    actions = {action for one in design.engine.layers for action in one.action.split(", ")}
+    assert actions == {"convolve", "depthwise", "maximum", "lookup", "vector"}
+    assert design.engine.spec.ties
     assert smooth.interval_cycles == pytest.approx(design.interval, rel=0.01)
     assert smooth.latency_cycles == pytest.approx(design.latency, rel=0.01)
     assert simulate(folder, samples=4, stalls=0.4, resets=8).mismatches == 0
@@ -81,7 +82,7 @@ def test_memory_sets_the_time_of_dense_layers_alone():
 
 def test_units_that_nothing_needs_are_left_out():
     spec = map_engine(deep(2), Goal(multipliers=4)).engine.spec
-    assert not (spec.depthwise or spec.maximum or spec.lookup or spec.ties)
+    assert not (spec.depthwise or spec.maximum or spec.lookup or spec.ties or spec.vector)
 
 
 def test_the_image_can_lie_in_the_memory_of_cocotbext_axi(tmp_path):
@@ -140,11 +141,11 @@ def test_reload_takes_another_model_and_keeps_the_hardware(tmp_path):
     before, dates = contents(folder), {p: p.stat().st_mtime_ns for p in folder.glob("rtl/*")}
     with pytest.raises(CheckError, match="rows of weights at a time, and the engine has"):
         hwgen.reload(folder, mlp(tmp_path, 70, 3))
-    with pytest.raises(CheckError, match="outputs differ in size"):
-        hwgen.reload(folder, mlp(tmp_path, 8, 4))
+    with pytest.raises(CheckError, match="no unit for formulas"):
+        hwgen.reload(folder, mlp(tmp_path, 8, 4, softmax=True))
     assert contents(folder) == before
 
-    new = hwgen.reload(folder, mlp(tmp_path, 5, 7, 3))
+    new = hwgen.reload(folder, mlp(tmp_path, 5, 7, 4))
     assert len(new["design"]["engine"]["layers"]) == 3
     assert new["design"]["engine"]["image_sha256"] != old["design"]["engine"]["image_sha256"]
     after = contents(folder)
@@ -154,11 +155,11 @@ def test_reload_takes_another_model_and_keeps_the_hardware(tmp_path):
     assert hwgen.simulate(folder, samples=2, simulator="icarus").mismatches == 0
 
 
-def test_reload_names_a_stage_whose_constants_would_change(tmp_path):
+def test_reload_takes_another_softmax(tmp_path):
     folder = tmp_path / "design"
     hwgen.emit_rtl(mlp(tmp_path, 4, 3, softmax=True), folder, architecture="engine", multipliers=1)
-    with pytest.raises(CheckError, match=r"Layer 'softmax.*' is a stage beside the engine"):
-        hwgen.reload(folder, mlp(tmp_path, 3, softmax=True))
+    hwgen.reload(folder, mlp(tmp_path, 2, softmax=True))
+    assert hwgen.simulate(folder, samples=1, simulator="icarus").mismatches == 0
 
 
 def test_a_stream_design_takes_no_other_model(tmp_path):

@@ -1,7 +1,6 @@
 """Random programs on engines of random sizes, under stalls and resets, with the image on chip."""
 
 import numpy as np
-import pytest
 
 from hwgen.backend.emit.vectors import synthetic_frames
 from hwgen.integer.golden import execute
@@ -21,8 +20,11 @@ def trial_of(program, random):
     return bench.Trial(design, values, random)
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_random_programs_are_exact_and_on_time(seed, tmp_path):
-    random = np.random.default_rng(seed)
-    trial = trial_of(random_program(random), random)
-    trial.judge(*bench.simulate([trial], tmp_path, "icarus"))
+def judge(trials, folder):
+    for trial, logs in zip(trials, bench.simulate(trials, folder, "verilator"), strict=True):
+        trial.judge(logs)
+
+
+def test_random_programs_are_exact_and_on_time(tmp_path):
+    randoms = map(np.random.default_rng, range(4, 10))
+    judge([trial_of(random_program(random), random) for random in randoms], tmp_path)

@@ -107,6 +107,3 @@ def test_what_cannot_have_state_says_so(tmp_path):
     for kind in ("onnx", "mlir", "hls"):
         with pytest.raises(hwgen.InputError, match="does not support state"):
             hwgen.export(path, kind, tmp_path / f"out.{kind}", feed_back="next_out=h", calibrate=x)
-    quantized = hwgen.quantize(path, feed_back="next_out=h", calibrate=x)
-    with pytest.raises(hwgen.InputError, match="state"):
-        hwgen.emit_rtl(quantized, tmp_path / "rtl", architecture="engine")

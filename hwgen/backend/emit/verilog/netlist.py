@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import groupby
 
 Bits = tuple[int, ...]
 """Nets, lowest bit first. The nets 0 and 1 are the constants."""
@@ -92,8 +93,12 @@ class Netlist:
             for name, bits in zip(instance.ports, instance.connections, strict=True):
                 yield f"{instance.name}__{name}", bits
         for name, memory in self.memories.items():
-            for write in memory.writes:
-                yield from ((f"{name}_write", bits) for bits in write)
+            for clock, address, data, enables in memory.writes:
+                # A part with an enable of its own is a statement of its own.
+                for enable, places in groupby(range(len(data)), enables.__getitem__):
+                    part = tuple(data[place] for place in places)
+                    used = clock, address, part, (enable,)
+                    yield from ((f"{name}_write", bits) for bits in used)
 
     def replace(self, nets: dict[int, int]) -> None:
         """Makes all that reads a key of `nets` read its value."""

@@ -1,0 +1,1 @@
+"""Programs for the vector unit, which runs every step that the array cannot."""

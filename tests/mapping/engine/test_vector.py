@@ -1,0 +1,54 @@
+"""The vector unit in each width, and the ports around an engine."""
+
+import numpy as np
+import pytest
+
+from hwgen.backend.emit.vectors import synthetic_frames
+from hwgen.integer.builder import ProgramBuilder
+from hwgen.integer.evaluation import evaluate
+from hwgen.integer.formula import trace
+from hwgen.integer.golden import execute
+from hwgen.integer.range import Range
+from hwgen.mapping.engine.vector.tracing import traced
+from hwgen.mapping.goal import Goal
+from hwgen.mapping.ports import PortStyle
+from tests.mapping.checks import INT8, layer
+from tests.mapping.engine.programs import every_operation, every_primitive, on_engine
+from tests.mapping.engine.test_random_graphs import ROOMY, judge
+from tests.system.random_graphs import bench
+
+
+def small_program(limits):
+    """Its second output has values of three bytes."""
+    builder = ProgramBuilder()
+    x = layer(builder, builder.input("x", (2, 3, 1), limits), "conv", 3)
+    return builder.finish(x, builder.elementwise([x], lambda a: a * a * 99, name="square"))
+
+
+def test_every_primitive_and_every_kind_of_port_is_exact_and_on_time(tmp_path, monkeypatch):
+    def goal(**ports):
+        return Goal(capacity=ROOMY, ports=PortStyle(**ports))
+
+    wide = {"input_width": 32, "output_width": 64}
+    designs = [
+        on_engine(every_primitive(), 4, 2, 1, goal()),
+        on_engine(small_program(INT8), 2, 1, 2, goal(framing="video", **wide)),
+        on_engine(small_program(Range(0, 200)), 1, 1, 4, goal(**wide), word_bits=16),
+        on_engine(small_program(Range(0, 60000)), 2, 2, 4, goal(framing="none"), single_port=True),
+    ]
+    assert designs[-1].engine.spec.value_bits == 16
+    monkeypatch.setattr(bench, "_TIMED_FRAMES", 4)
+    random, trials = np.random.default_rng(0), []
+    for design in designs:
+        frames = synthetic_frames(design.program, 4, 0, extremes=True)
+        trials.append(
+            bench.Trial(design, execute(design.program, frames, design.program.values), random)
+        )
+    judge(trials, tmp_path)
+
+
+def test_tables_are_filled_by_the_microcode():
+    limits = INT8, Range(-70000, 9)
+    terms = trace(lambda a, b: every_operation(a, b, 999), limits, "formula")
+    inputs = [np.random.default_rng(0).integers(one.low, one.high + 1, 5000) for one in limits]
+    assert traced(terms, inputs) == pytest.approx(evaluate(terms, inputs), abs=0, rel=0)
