@@ -30,7 +30,7 @@ from hwgen.integer.lowering import lower
 from hwgen.ops.evaluate import evaluate
 from hwgen.passes import ANALYSES
 from hwgen.steps.building import emit_folder, simulate_folder, synthesize_folder
-from hwgen.steps.fit import boards_that_fit
+from hwgen.steps.fit import boards_for_an_engine, boards_that_fit
 from hwgen.steps.options import idle as idle_options
 from hwgen.steps.options.reading import data_source, given_or_stored, resolve, stored_path
 from hwgen.steps.preparing import Model, check_model_destination, dataset_for, real_dataset
@@ -64,7 +64,10 @@ def inspect(
     settings = resolve(options, ModelOptions)
     graph = prepared_graph(model, settings, progress)
     summary = summarize(graph, quantized=quant.is_quantized(graph))
-    return dataclasses.replace(summary, boards=boards_that_fit(graph, progress))
+    boards = boards_that_fit(graph, progress)
+    shared = boards_for_an_engine(graph, (name for name, fits in boards.items() if not fits))
+    boards |= dict.fromkeys(shared, True)
+    return dataclasses.replace(summary, boards=boards, engine_boards=shared)
 
 
 def load(

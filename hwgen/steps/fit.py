@@ -1,7 +1,8 @@
 """Which built-in boards a model fits, from estimates alone."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -16,9 +17,11 @@ from hwgen.integer.lowering import lower
 from hwgen.integer.program import Program
 from hwgen.mapping.devices.area import Area
 from hwgen.mapping.devices.board import Board, builtin_boards
+from hwgen.mapping.devices.memories import image_memory
 from hwgen.mapping.devices.technology import TECHNOLOGIES, WORDS_PER_CELL
 from hwgen.mapping.engine.mapper import WITHOUT_A_BOARD
-from hwgen.mapping.goal import Goal
+from hwgen.mapping.engine.rough import RoughEngine
+from hwgen.mapping.goal import Goal, ImageMemory
 from hwgen.mapping.least_area import least_area, least_weight_bits
 from hwgen.mapping.mapper import fits
 from hwgen.ops import traits
@@ -35,7 +38,7 @@ _log = logging.getLogger(__name__)
 
 
 def boards_that_fit(graph: Graph, progress: Progress) -> dict[str, bool]:
-    """By board name, whether the smallest design fits. Only a small model's close cases map."""
+    """By board name, whether a stage per layer fits. Only a small model's close cases map."""
     rough, boards = least_area(graph), builtin_boards()
     small = len(graph.nodes) <= _MAPPED_NODES and graph.metadata["macs"] <= _MAPPED_MACS
     program = cache(lambda: lower(quant.quantize(graph, _noise(graph))))
@@ -53,6 +56,21 @@ def boards_that_fit(graph: Graph, progress: Progress) -> dict[str, bool]:
             except InputError as error:
                 _log.info("Judging %s by the rough size alone. %s", name, error)
     return verdicts
+
+
+def boards_for_an_engine(graph: Graph, names: Iterable[str]) -> tuple[str, ...]:
+    """Those of the named boards that an engine fits, by its rough size."""
+    rough, found = RoughEngine(graph), []
+    for name in names:
+        board = builtin_boards()[name]
+        technology = replace(TECHNOLOGIES[board.family], spram_blocks=board.spram.blocks)
+        if rough.fits(technology, Area(**board.resources.model_dump()), _memory(board)):
+            found.append(name)
+    return tuple(found)
+
+
+def _memory(board: Board) -> ImageMemory | None:
+    return image_memory(board, board.clock.default_mhz)
 
 
 def check_weights_fit(

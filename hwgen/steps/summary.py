@@ -33,7 +33,8 @@ class LayerSummary:
 
 @dataclass(frozen=True, kw_only=True)
 class ModelSummary:
-    """`macs` (per frame) and `weights` count the source model. `boards` says which it fits.
+    """`macs` (per frame) and `weights` count the source model. `boards` says which it fits,
+    and those among the `engine_boards` only with an engine.
 
     `state` says what lasts between samples, and `likely_feed_back` which ports look like a state.
     """
@@ -49,6 +50,7 @@ class ModelSummary:
     likely_feed_back: tuple[str, ...] = ()
     quantization: QuantizationRecord | None = None
     boards: Mapping[str, bool] = field(default_factory=dict, hash=False)
+    engine_boards: tuple[str, ...] = ()
 
 
 def summarize(graph: Graph, *, quantized: bool) -> ModelSummary:

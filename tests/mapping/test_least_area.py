@@ -50,8 +50,18 @@ def test_constant_and_unread_channels_are_not_live(tmp_path):
 
 def test_a_clear_case_is_not_quantized_or_mapped(tmp_path, monkeypatch):
     monkeypatch.setattr(fit, "lower", lambda graph: pytest.fail("it was mapped"))
-    boards = hwgen.inspect(mlp(tmp_path, normal(256, 160))).boards
-    assert boards == {name: name != "icebreaker" for name in boards}
+    summary = hwgen.inspect(mlp(tmp_path, normal(256, 160)))
+    assert all(summary.boards.values()) and summary.engine_boards == ("icebreaker",)
+
+
+def test_an_engine_needs_room_for_rows_and_not_for_whole_tensors(tmp_path):
+    def boards(rows, columns):
+        model, x = OnnxModel({"x": (1, 8, rows, columns)}), "x"
+        for _ in range(2):
+            x = model.op("Conv", x, normal(8, 8, 3, 3), pads=[1] * 4)
+        return fit.boards_for_an_engine(hwgen.load(model.save(tmp_path, x)), ["icebreaker"])
+
+    assert boards(4096, 64) == ("icebreaker",) and boards(64, 4096) == ()
 
 
 def test_too_many_weights_are_refused_before_calibration(tmp_path, monkeypatch):

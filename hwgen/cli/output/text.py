@@ -35,8 +35,13 @@ def describe_model(model: "ModelSummary", layers: Lines | None = None) -> Lines:
     yield from layers or _shapes(model)
     yield from model.quantization.sentences() if model.quantization else ()
     basis = "estimated" if model.quantized else "estimated as int8"
-    for label, verdict in (("Fits", True), ("Too large for", False)):
-        if names := [name for name, fits in model.boards.items() if fits == verdict]:
+    fitting = [name for name, fits in model.boards.items() if fits]
+    for label, names in (
+        ("Fits", [name for name in fitting if name not in model.engine_boards]),
+        ("Fits with an engine", model.engine_boards),
+        ("Too large for", [name for name in model.boards if name not in fitting]),
+    ):
+        if names:
             yield f"{label} ({basis}): {', '.join(names)}"
 
 

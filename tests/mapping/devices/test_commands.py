@@ -68,6 +68,7 @@ def test_inspect_judges_a_float_model_without_data(cli):
     assert "Too large" not in cli("inspect model.onnx").out
     # 320 kbit of weights; the iCEBreaker has 120.
     Chain(200).dense(200, 200, name="wide").save("wide.onnx")
-    boards = hwgen.inspect("wide.onnx").boards
-    assert boards == {name: name != "icebreaker" for name in builtin_boards()}
-    assert re.search("Too large for.*: icebreaker", cli("inspect wide.onnx").out)
+    assert hwgen.inspect("wide.onnx").boards == dict.fromkeys(builtin_boards(), True)
+    assert re.search("Fits with an engine.*: icebreaker", cli("inspect wide.onnx").out)
+    Chain(1000).dense(1000, 1000, name="wide").save("wider.onnx")
+    assert re.search("Too large for.*pynq-z2", cli("inspect wider.onnx").out)
