@@ -38,6 +38,14 @@ def writing_delay(spec: EngineSpec) -> int:
     return array_latency(spec) + finisher_latency(spec) - 1
 
 
+def _after(m: Module, pulse: Value, cycles: int) -> Value:
+    """`pulse` so many cycles later, if no other comes meanwhile."""
+    left = Signal(range(-1, cycles), init=-1, name="draining")
+    began = pulse_chain(m, pulse, 1, "drains")[-1]
+    m.d.sync += left.eq(Mux(began, cycles - 3, left - ~left[-1]))
+    return pulse_chain(m, left == 0, 1, "drained")[-1]
+
+
 def _feed(m: Module, words: stream.Interface, image: stream.Interface) -> None:
     """A narrow loader takes each of the `words` in parts."""
     parts = len(words.payload) // len(image.payload)
@@ -121,8 +129,7 @@ class Engine(Component):
         bank = register(m, loader.bank, "bank", enable=takes)
         computes = register(m, instruction.rows != 0, "computes")
         multiplies = walker.stepping & computes
-        drain = array.latency + finisher.latency
-        computed = pulse_chain(m, multiplies & walker.ends, drain, "draining")[-1]
+        computed = _after(m, multiplies & walker.ends, array.latency + finisher.latency)
         m.d.comb += loader.instructions.ready.eq(~busy)
         m.d.sync += [start.eq(takes), busy.eq(takes | (busy & ~retires))]
 

@@ -28,13 +28,18 @@ def handover_cycles(spec: EngineSpec) -> int:
     return spec.narrow * (spec.words_of(spec.instruction.size) + 1)
 
 
+def loading_cycles(spec: EngineSpec) -> int:
+    """For 64 bits of the image."""
+    return WORD_BITS // spec.word_bits * (1 + spec.narrow)
+
+
 class Loader(Component):
     """Write a record's constants and weights into their buffers, check the record, and then
     offer its instruction. Tables and the vector unit's data wait until `idle`. Weights fill their
     buffer from either end in turn, and wait until `idle` where they meet those that are in use.
 
-    Takes one word per cycle. After a wrong check word it raises `error` and stops until a reset,
-    so nothing is computed from an image that is damaged or was made for another engine.
+    Takes a word per cycle or, if narrow, in every other. After a wrong check word it raises `error`
+    and stops until a reset, so nothing is computed from a damaged image or another engine's.
     """
 
     image: stream.Interface  # in: the image's words, over and over
@@ -68,10 +73,9 @@ class Loader(Component):
         m, spec = Module(), self._spec
         wants = Signal()
         present = Signal()
-        m.d.comb += self.image.ready.eq(~present | wants)
+        m.d.comb += self.image.ready.eq(~present if spec.narrow else ~present | wants)
         word = register(m, self.image.payload, "word", enable=self.image.ready)
-        with m.If(self.image.ready):
-            m.d.sync += present.eq(self.image.valid)
+        m.d.sync += present.eq(Mux(self.image.ready, self.image.valid, ~wants))
         checksum = Signal(spec.checksum_bits, init=spec.identity)
         quarter = Signal(range(max(2, WORD_BITS // spec.word_bits)))
         aligned = quarter.all() if spec.narrow else Const(1)
@@ -216,7 +220,7 @@ class Loader(Component):
         """An entry of a buffer, in the cycle after its last word. The first word clears the rest,
         as a short row needs. A narrow engine's buffers take each word by itself."""
         if self._spec.narrow:
-            return register(m, word, "passing").replicate(words)
+            return word.replicate(words)
         parts = [Signal.like(word, name=f"gathered{n}") for n in range(words)]
         for index, part in enumerate(parts):
             with m.If(place == index):

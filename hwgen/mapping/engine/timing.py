@@ -6,7 +6,7 @@ from functools import lru_cache
 from statistics import fmean
 
 from hwgen.gateware.engine.engine import overhead, writing_delay
-from hwgen.gateware.engine.loader import handover_cycles
+from hwgen.gateware.engine.loader import handover_cycles, loading_cycles
 from hwgen.gateware.engine.mover import cycles_per_sent_value
 from hwgen.gateware.engine.spec import WORD_BITS, Action, EngineSpec
 from hwgen.mapping.engine.image import record_parts
@@ -54,7 +54,7 @@ def band_cycles(step: Instruction, share: float, spec: EngineSpec, memory: Image
 
 
 def _pace(spec: EngineSpec, memory: ImageMemory) -> float:
-    return max(memory.word_cycles, WORD_BITS / spec.word_bits)
+    return max(memory.word_cycles, loading_cycles(spec))
 
 
 def _step_cycles(step: Instruction, spec: EngineSpec) -> int:
@@ -84,7 +84,7 @@ def _stalls(windows: int, steps: int, pause: int, delay: int) -> int:
 
 
 class _Loader:
-    """It takes a word per cycle, and the memory reads ahead while it rests."""
+    """It takes words at its own pace, and the memory reads ahead while it rests."""
 
     def __init__(self, spec: EngineSpec, memory: ImageMemory) -> None:
         self._spec, self._memory = spec, memory
@@ -100,11 +100,12 @@ class _Loader:
         if late:
             time = self._read(begins := max(time, idle + waits), late)
             if step.load:  # the vector unit takes a value per cycle
-                check = WORD_BITS // self._spec.word_bits
-                time = max(time, begins + (late - 1) * WORD_BITS // self._spec.value_bits + check)
+                check = loading_cycles(self._spec)
+                each = WORD_BITS // self._spec.value_bits + check // 2
+                time = max(time, begins + (late - 1) * each + check)
         return round(time) + 1
 
     def _read(self, start: float, words: float) -> float:
         pace = self._memory.word_cycles
         self._supplied = max(self._supplied, start - self._memory.ahead_words * pace) + words * pace
-        return max(start + words * WORD_BITS / self._spec.word_bits, self._supplied)
+        return max(start + words * loading_cycles(self._spec), self._supplied)
