@@ -77,6 +77,7 @@ def board_files(
         "baud": link.baud,
         "fixed_baud": fixed_baud(board) is not None,
         "connection": getattr(board, link.line).connection,
+        "note": board.note,
         "top": top,
         "system": f"{name}_system",
         "sources": sources,

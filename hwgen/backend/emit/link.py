@@ -3,13 +3,19 @@
 from dataclasses import replace
 
 from hwgen.backend.emit.internal_rtl import component_files
-from hwgen.backend.emit.link_plan import USUAL_BAUD, LinkPlan, check_port_count, plan_link
+from hwgen.backend.emit.link_plan import (
+    REQUEST_BYTES,
+    USUAL_BAUD,
+    LinkPlan,
+    check_port_count,
+    plan_link,
+)
 from hwgen.backend.emit.names import Files, ModuleNames
 from hwgen.backend.emit.templates import render
 from hwgen.backend.flow.settings import SETTING_MARK
 from hwgen.gateware.blueprint import Blueprint
 from hwgen.gateware.link.bridge import Bridge
-from hwgen.gateware.link.protocol import LINE_PINS
+from hwgen.gateware.link.protocol import FEWEST_BIT_CYCLES, LINE_PINS
 from hwgen.mapping.design import Design
 from hwgen.mapping.devices.pll import FASTEST_MHZ
 from hwgen.support.errors import InputError
@@ -23,8 +29,25 @@ def link_module(name: str) -> str:
 
 
 def link_files(plan: LinkPlan) -> Files:
-    """The link's Verilog in board/, and link.json."""
-    return link_rtl(plan) | plan.files()
+    """The link's Verilog in board/, link.json, and for SPI the C driver."""
+    return link_rtl(plan) | plan.files() | (_spi_driver(plan) if plan.line == "spi" else {})
+
+
+def _spi_driver(plan: LinkPlan) -> Files:
+    ports = plan.inputs + plan.outputs
+    request = max(port.channel.chunk_bytes for port in plan.inputs) + REQUEST_BYTES
+    reply = max(port.channel.chunk_bytes for port in plan.outputs)
+    text = render(
+        "spi_driver.h",
+        plan.name,
+        plan=plan,
+        ports=ports,
+        sizes=[port.layout.size * port.lane_bytes for port in ports],
+        ahead=plan.queue_bytes // request * plan.order_is_known,
+        longest=max(range(len(plan.inputs)), key=lambda index: plan.inputs[index].chunks),
+        patience=plan.most_reply_bytes(reply, 8 * FEWEST_BIT_CYCLES["spi"]),
+    )
+    return {f"include/{plan.name}_spi.h": text}
 
 
 def boardless_link_file(design: Design, name: str) -> Files:

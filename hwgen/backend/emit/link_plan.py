@@ -29,7 +29,7 @@ LINK_FILE = "link.json"
 USUAL_BAUD = 115_200
 BYTE_BITS = {"uart": 10, "spi": 8}
 
-_REQUEST_BYTES, _REPLY_BYTES = 12, 17  # around a chunk
+REQUEST_BYTES, _REPLY_BYTES = 12, 17  # around a chunk
 _WITH_ESCAPES = 1 + 2 / 256
 
 
@@ -97,7 +97,7 @@ class LinkPlan:
     def frame_rate(self, mhz: float) -> float:
         """With one frame in the core at a time, and a host that answers at once."""
         byte_time, cycle = BYTE_BITS[self.line] / self.baud, 1e-6 / mhz
-        sent = sum(p.frame_bytes * _WITH_ESCAPES + p.chunks * _REQUEST_BYTES for p in self.inputs)
+        sent = sum(p.frame_bytes * _WITH_ESCAPES + p.chunks * REQUEST_BYTES for p in self.inputs)
         back = sum(p.frame_bytes * _WITH_ESCAPES + p.chunks * _REPLY_BYTES for p in self.outputs)
         back += (sum(port.chunks for port in self.inputs) - 1) * _REPLY_BYTES
         ahead = min(sent, self.queue_bytes * self.order_is_known)
@@ -106,6 +106,10 @@ class LinkPlan:
         cycles = ahead * QUEUED_BYTE_CYCLES + self.latency
         seconds = max(sent * byte_time, (sent - ahead + back) * byte_time + cycles * cycle)
         return float(f"{1 / seconds:.4g}")
+
+    def most_reply_bytes(self, chunk_bytes: int, idle_cycles: int) -> int:
+        """Far more than a board sends until a reply ends, with a flag per `idle_cycles`."""
+        return 4 * (chunk_bytes + self.queue_bytes + self.latency // idle_cycles) + 4096
 
     def files(self) -> Files:
         return {LINK_FILE: f"{json.dumps(asdict(self), indent=2)}\n".encode()}

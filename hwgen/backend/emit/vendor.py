@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from hwgen.backend.emit.names import Files, top_module
 from hwgen.backend.emit.templates import render
+from hwgen.backend.flow.families import FAMILIES
+from hwgen.backend.flow.target import bitstream_file
 from hwgen.mapping.devices.board import Board, builtin_boards
-from hwgen.sim.plan import BUILD_FOLDER
 
 _EXAMPLE_BOARDS = {"Vivado": "arty-a7-100", "Quartus": "de10-nano"}
 
@@ -45,6 +46,6 @@ def script(
         constraints=constraints,
         timing=timing,
         mhz=f"{mhz:.10g}",
-        build_folder=BUILD_FOLDER,
+        bitstream=bitstream_file(name, FAMILIES[board.family]),
     )
     return {f"{folder}/{file}": text}

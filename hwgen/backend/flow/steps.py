@@ -125,7 +125,7 @@ class Flow(Synthesizer):
         if target.family.router is None:
             return (
                 f"Not routed: {target.family.title} needs the vendor's tools. "
-                "Run the Tcl script in board/, as README.md says."
+                "`make bitstream` runs them on the Tcl script in board/."
             )
         if target.board:
             return None

@@ -107,4 +107,5 @@ class Target:
 
 
 def bitstream_file(name: str, family: Family) -> str:
-    return f"{BUILD_FOLDER}/{name}{family.router.bitstream_suffix if family.router else '.bit'}"
+    vendors = ".rbf" if family is FAMILIES["cyclonev"] else ".bit"
+    return f"{BUILD_FOLDER}/{name}{family.router.bitstream_suffix if family.router else vendors}"

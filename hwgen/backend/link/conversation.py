@@ -36,10 +36,9 @@ class Conversation:
         self._open: deque[_Request] = deque()
         self._received = bytearray()
         self._byte_times = 8  # allowed for each byte of a request to arrive
-        # Far more than a working board sends until the end of a reply.
         largest = max(port.channel.chunk_bytes for port in plan.inputs + plan.outputs)
         sign_of_life = 8 * plan.bit_cycles if plan.line == "spi" else HEARTBEAT_CYCLES
-        self._most_bytes = 4 * (largest + plan.queue_bytes + plan.latency // sign_of_life) + 4096
+        self._most_bytes = plan.most_reply_bytes(largest, sign_of_life)
 
     @property
     def has_room(self) -> bool:

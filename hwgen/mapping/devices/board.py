@@ -229,6 +229,7 @@ class Board(_Table, frozen=True):
     name: _Word
     description: str = ""
     source: str = ""
+    note: str = ""
     family: Annotated[Family, ANY_CASE]
     device: _Word
     io_standard: _Standard | None = None

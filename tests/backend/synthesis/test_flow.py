@@ -186,7 +186,7 @@ def test_a_vendor_board_is_synthesized_but_not_routed(tmp_path):
     synth = hwgen.synthesize(folder)
     assert synth["logic_cells"] > 100 and synth["dsp"] == 2
     assert "vendor" in synth["note"] and "bitstream" not in synth
-    assert "Tcl script" in make(folder, "bitstream").stderr
+    assert "needs Quartus" in make(folder, "bitstream", "QUARTUS=absent").stdout
 
 
 def test_the_netlist_equals_the_golden_model_and_a_wrong_cell_shows(built):

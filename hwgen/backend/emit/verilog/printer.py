@@ -20,6 +20,7 @@ _BLOCK_REGISTERS = 64
 """Yosys takes a time that grows with the square of a block's size."""
 _LOOP_WORDS = 4096
 """Quartus refuses a loop of more than 5000 rounds."""
+_QUARTUS_STYLES = {"logic": "logic", "distributed": "MLAB", "block": "M10K"}
 
 _ASSIGN, _HOLD = "assign", "hold"
 _Shape = Any
@@ -45,6 +46,20 @@ def _wrapped(line: str) -> str:
 def _typed(label: Label) -> str:
     width = len(label.bits)
     return "signed " * label.signed + f"[{width - 1}:0] " * (width > 1) + label.name
+
+
+def _for_all_tools(attributes: Mapping[str, str]) -> Mapping[str, str]:
+    """Yosys and Vivado read `ram_style`, and both know "registers". Quartus reads `ramstyle`."""
+    style = attributes.get("ram_style", "").strip('"')
+    if style not in _QUARTUS_STYLES:
+        return attributes
+    unchecked = ", no_rw_check" * ("no_rw_check" in attributes and style != "logic")
+    shared = "registers" if style == "logic" else style
+    return {
+        **attributes,
+        "ram_style": f'"{shared}"',
+        "ramstyle": f'"{_QUARTUS_STYLES[style]}{unchecked}"',
+    }
 
 
 def _marks(attributes: Mapping[str, str]) -> str:
@@ -104,7 +119,7 @@ class _Printer:
     def _declarations(self) -> Iterator[str]:
         for key, memory in self._netlist.memories.items():
             words = f"[{memory.width - 1}:0] {self._names.scope[key]} [0:{memory.depth - 1}]"
-            yield f"  {_marks(memory.attributes)}reg {words};"
+            yield f"  {_marks(_for_all_tools(memory.attributes))}reg {words};"
         for node, label in self._signals.items():
             if node.kind in SOURCES and label.name not in self._ports:
                 yield f"  {_marks(label.attributes)}{self._declaration(node, label)};"
