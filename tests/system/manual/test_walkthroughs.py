@@ -65,6 +65,14 @@ def test_a_reader_can_follow(page, tmp_path):
         assert promise in done.stdout
 
 
+def test_a_reader_can_follow_the_guides_to_the_links(tmp_path):
+    guides = (DOCS / "boards.md").read_text("utf-8").split("\n## The link to the host")[1]
+    (page := tmp_path / "links.md").write_text(guides.split("\n## ")[0], "utf-8")
+    done = follow(page, tmp_path)
+    assert done.returncode == 0, done.stdout
+    assert "20 samples over the UART" in done.stdout and "frames/s over SPI" in done.stdout
+
+
 @pytest.mark.parametrize("fault", ["sh\nfalse | cat\ntrue", "python\nassert 1 == 2"])
 def test_a_failing_block_fails_its_page_unless_it_is_marked(fault, tmp_path):
     page = tmp_path / "page.md"
