@@ -68,7 +68,7 @@ class Accumulator(FlowCore):
 
         neutral = Const(limits(spec.shape)[0] if spec.largest else 0, spec.shape)
         nothing = Const.cast(Cat([neutral] * spec.lanes))
-        so_far = Signal(len(nothing), init=nothing.value, reset_less=spec.interleave > 1)
+        so_far = Signal(len(nothing), init=nothing.value, reset_less=True)
         kept, updated = list(self._totals(so_far)), []
         for lane, new in enumerate(self.i.payload):
             old = kept[lane * spec.ranks : (lane + 1) * spec.ranks]
@@ -81,7 +81,10 @@ class Accumulator(FlowCore):
         )
 
         if spec.interleave == 1:
-            with m.If(pulse_chain(m, self.o.start, LEAD, "finished")[-1]):
+            # A reset clears the totals through this register, which alone drives so many bits.
+            finished = Signal(init=1)
+            m.d.sync += finished.eq(pulse_chain(m, self.o.start, LEAD - 1, "finishing")[-1])
+            with m.If(finished):
                 m.d.sync += so_far.eq(nothing)
             with m.Elif(valid):
                 m.d.sync += so_far.eq(self.o.payload)

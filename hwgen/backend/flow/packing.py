@@ -17,6 +17,7 @@ Json = dict[str, Any]
 Place = tuple[int, int]
 
 _WIDE_CELLS = ("CCU2C", "TRELLIS_DPR16X4")
+_DOT = "<dot>"  # nextpnr takes quadratic time if many names have the same text after a dot
 _CONSTANTS = {"$PACKER_GND_NET": "0", "$PACKER_VCC_NET": "1"}
 # The last column and row of logic, by thousands of LUTs. The first of each is number 2.
 _LAST_TILES = {"12": (70, 48), "25": (70, 48), "45": (88, 69), "85": (124, 93)}
@@ -66,7 +67,8 @@ def place_of(site: str) -> Place:
 
 def wide_cells(netlist: Editor) -> Json:
     """Each net has its number as its name. A LUT stands for the other readers of a carry."""
-    cells = {name: netlist.cells[name] for kind in _WIDE_CELLS for name in netlist.of_type(kind)}
+    wide = (name for kind in _WIDE_CELLS for name in netlist.of_type(kind))
+    cells = {name.replace(".", _DOT): netlist.cells[name] for name in wide}
     nets = {net for cell in cells.values() for bits in cell["connections"].values() for net in bits}
     for name in netlist.of_type("CCU2C"):
         carry = netlist.net(name, "COUT")
@@ -95,7 +97,7 @@ def cut_wide_cells(netlist: Editor, packed: Json) -> None:
                 # A chain's first carry, which would otherwise be a wire to all parts of the chip.
                 table = parameters["INITVAL"][inputs.pop("A") == "0" :: 2]
                 parameters = parameters | {"INITVAL": "".join(bit * 2 for bit in table)}
-            netlist.add(name, cell["type"], parameters, inputs, outputs)
+            netlist.add(name.replace(_DOT, "."), cell["type"], parameters, inputs, outputs)
     if any(netlist.readers[net] and net not in netlist.drivers for net in driven):
         raise FlowError("This nextpnr packs carry chains in an unknown way. Use version 0.11.")
     _drop_unread_ends(netlist)

@@ -21,10 +21,10 @@ from .tiles import SLOTS, Pair, Tile, pieces_of
 from .wires import Wires
 
 _FILL, _RUN_FILL = 0.62, 0.7  # a fuller tile has too few wires, and leaves too little choice
-_FIRST_CHARGE, _LAST_CHARGE, _STEPS = 1e-4, 20, 600
+_FIRST_CHARGE, _LAST_CHARGE, _STEPS = 1e-4, 50, 1000
 _SETTLING_STEPS = 40
 _QUICK_NS = 4.5  # no path needs to be shorter: a block RAM takes 5.8 ns
-_URGENCY, _MEMORY = 1.5, 0.9
+_URGENCY, _MEMORY = 6, 0.9
 _MENDING_ROUNDS, _MENDED_WIRES = 8, 3000
 _BUFFERS = ("TRELLIS_IO", "BB", "IB", "OB", "OBZ")
 

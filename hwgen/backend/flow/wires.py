@@ -54,7 +54,7 @@ class Wires:
 
     def longest_paths(self, lengths: np.ndarray) -> np.ndarray:
         """From register to register, through each wire."""
-        routing = (0.3 + 0.25 * np.sqrt(lengths) + 0.03 * lengths) * self._crowding
+        routing = (0.3 + 0.25 * np.sqrt(lengths)) * self._crowding + 0.03 * lengths
         delays = self._fixed + self._routed * routing
         before, after = np.zeros((2, self._nodes))
         for part in self._levels:
