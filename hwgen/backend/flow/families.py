@@ -89,6 +89,7 @@ class Family:
         return {resource: math.ceil(amount) for resource, amount in self.area(cells).items()}
 
 
+_ECP5_WIRE_PS = 800  # what a short routed wire takes; with less, Yosys builds deeper logic
 _YOWASP = "0.11.1.0.post826"
 _REGISTERED_PRODUCTS = "t:$mul %co2 t:$*dff* %i %co1:+[Q] w:* %i %a"
 _WIDE_PRODUCTS = "*_rescale*/t:$mul *_formula*/t:$mul %u *_engine*/t:$mul %u"
@@ -124,6 +125,7 @@ FAMILIES = {
         ),
         # Mapping a memory takes as long as its module is large, and equal modules are done once.
         flattens_late=True,
+        preparation=(f"scratchpad -set synth_lattice.abc9.W {_ECP5_WIRE_PS}",),
         # In the script, each of these repeats for seconds a round until not one cell changes.
         interludes=(
             Interlude(

@@ -132,6 +132,8 @@ class Technology:
             banks, columns = ceil_div(words, self.lut_ram[0]), ceil_div(width, self.lut_ram[1])
             cells = banks * columns * self.lut_ram_cells + width * mux_cells(banks) + banks - 1
             styles["distributed"] = Area(cells, width)
+            if banks == 1 and self.slow_wires:  # a block would save little, and answer late
+                del styles["block"]
         return self._cheapest(**styles)
 
     def _rom_styles(self, words: int, width: int) -> dict[str, Area]:
