@@ -11,6 +11,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterator
 
 from .editing import Editor, Net
+from .tiles import lies_at_pin
 
 MOST_READERS = 32
 _LOCAL_READERS = 8  # the cells on a net with no more than these lie close together
@@ -33,7 +34,8 @@ def _can_be_copied(netlist: Editor, name: str) -> bool:
     """Not a constant, which may be a setting, nor what samples a pin: its copies could differ."""
     inputs = _inputs(netlist, name).items()
     data = [net for port, net in inputs if isinstance(net, int) and port not in _SHARED_PORTS]
-    return bool(data) and all(net in netlist.drivers for net in data)
+    inner = bool(data) and not lies_at_pin(netlist.cells[name])
+    return inner and all(net in netlist.drivers for net in data)
 
 
 def _share_out(netlist: Editor, name: str, output: str, net: Net) -> None:

@@ -15,9 +15,10 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from .editing import Editor
+from .fanout import MOST_READERS
 from .packing import Device, Place, place_of
 from .spreading import Demand, Spreader
-from .tiles import SLOTS, Pair, Tile, pieces_of
+from .tiles import SLOTS, Pair, Tile, lies_at_pin, pieces_of
 from .wires import Wires
 
 _FILL, _RUN_FILL = 0.62, 0.7  # a fuller tile has too few wires, and leaves too little choice
@@ -26,7 +27,7 @@ _SETTLING_STEPS = 40
 _QUICK_NS = 4.5  # no path needs to be shorter: a block RAM takes 5.8 ns
 _URGENCY, _MEMORY = 6, 0.9
 _MENDING_ROUNDS, _MENDED_WIRES = 8, 3000
-_BUFFERS = ("TRELLIS_IO", "BB", "IB", "OB", "OBZ")
+_PIN_WEIGHT = 2
 
 
 class NoRoom(Exception):
@@ -78,7 +79,8 @@ class _Placer:
 
         self._wires = Wires(netlist, cells)
         ends, pins = [self._wires.ends], {}
-        for pin, names in _at_pins(netlist, device):
+        for net, pin in device.pins.items():
+            names = _behind(netlist, net, set())
             pins[piece := next(numbers)] = pin
             joined = [(len(points), cells[name]) for name in names if name in cells]
             ends.append(np.array(joined, int).reshape(-1, 2).T)
@@ -93,7 +95,7 @@ class _Placer:
         self._owners = owners.astype(int)
         self._spreader = Spreader(self._owners, offsets, self._ends, demands, self._shape, seed)
         self._fix(list(pins), self._on_grid(list(pins.values())))
-        self._shares = np.ones(self._ends.shape[1])
+        self._shares = np.full(self._ends.shape[1], float(_PIN_WEIGHT))
         self._shares[: len(self._wires.shares)] = self._wires.shares
         self._urgency, self._weights = np.zeros_like(self._shares), self._shares
         self._tiles = [[Tile() for _ in device.rows] for _ in device.columns]
@@ -216,14 +218,14 @@ class _Placer:
         return np.stack([xs - self._device.columns[0], np.interp(ys, rows, range(len(rows)))])
 
 
-def _at_pins(netlist: Editor, device: Device) -> Iterator[tuple[Place, list[str]]]:
-    """The cells on each pin's net, and on the other nets of a buffer there."""
-
-    def on(net: int) -> list[str]:
-        names = [netlist.drivers.get(net, ""), *(name for name, _ in netlist.readers[net])]
-        return sorted(filter(None, names)) if len(names) <= SLOTS else []
-
-    for net, pin in device.pins.items():
-        buffers = [netlist.cells[name] for name in on(net) if netlist.kind(name) in _BUFFERS]
-        nets = [n for cell in buffers for bits in cell["connections"].values() for n in bits]
-        yield pin, [name for each in nets or [net] if isinstance(each, int) for name in on(each)]
+def _behind(netlist: Editor, net: int, passed: set[str]) -> Iterator[str]:
+    """The cells on a pin's net, and those beyond its buffer and its own flip-flops."""
+    if len(netlist.readers[net]) <= MOST_READERS:  # or else it is a clock
+        names = {netlist.drivers.get(net, ""), *(name for name, _ in netlist.readers[net])}
+        for name in sorted(names - passed - {""}):
+            passed.add(name)
+            if lies_at_pin(cell := netlist.cells[name]):
+                for other in itertools.chain(*cell["connections"].values()):
+                    yield from _behind(netlist, other, passed) if isinstance(other, int) else ()
+            else:
+                yield name

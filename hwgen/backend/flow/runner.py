@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import hashlib
 import json
 import math
@@ -39,6 +40,18 @@ def congestion(log: str) -> int:
         return 0
     rounds = min(max(10, _ROUNDS_OF_GRACE // fewest), 200)
     return fewest if fewest > 0.8 * min(counts[:-rounds], default=math.inf) else 0
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """A netlist is millions of objects, which the collector would search again and again."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
 
 
 class StepRunner:
@@ -85,7 +98,8 @@ class StepRunner:
         self._execute(command, self.build / f"{step}.log")
         if self._key(command, inputs) != key:
             raise DesignChanged(self.folder)
-        figures = read()
+        with _no_collection():
+            figures = read()
         done.with_suffix(".new").write_text(json.dumps({"key": key, "figures": figures}), "utf-8")
         done.with_suffix(".new").replace(done)
         return figures

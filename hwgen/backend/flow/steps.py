@@ -145,11 +145,7 @@ class Flow(Synthesizer):
         constraints = [target.constraints] if target.constraints else []
         nextpnr = self._nextpnr(router)
         aim = target.tuning["planned_mhz"] if target.tuning else target.clock_mhz
-        blocks = sum(figures[resource] for resource in router.blocks)
-        placing = router.blocks and (large or blocks > _FEW_BLOCKS)
-        if placing and not (find_spec("numpy") and find_spec("scipy")):
-            self.announce("Without NumPy and SciPy, placing takes longer and gives a slower clock")
-            placing = False
+        placing = self._is_placed_here(router, figures)
         netlist = _PLACED_NETLIST if placing else NETLIST
         command = [
             *nextpnr,
@@ -193,6 +189,16 @@ class Flow(Synthesizer):
         return self._step(
             "pnr", activity, command, [NETLIST, *constraints], [routed], settle, place
         )
+
+    def _is_placed_here(self, router: Router, figures: Figures) -> bool:
+        blocks = sum(figures[resource] for resource in router.blocks)
+        worthwhile = figures["logic_cells"] > _LARGE or blocks > _FEW_BLOCKS
+        # Only a board's own arguments to Yosys bring in wide LUTs, which the placer does not know.
+        if not (router.blocks and worthwhile) or "PFUMX" in figures["cells"]:
+            return False
+        if not (able := all(map(find_spec, ("numpy", "scipy")))):
+            self.announce("Without NumPy and SciPy, placing takes longer and gives a slower clock")
+        return able
 
     def _place(self, router: Router, seed: int) -> None:
         """Writes a copy of the netlist in which the cells have their sites."""

@@ -9,11 +9,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from .editing import Editor
+from .editing import Cell, Editor
 
 SLOTS = 8
 LUTS = ("LUT4", "TRELLIS_COMB")
 FLIP_FLOP = "TRELLIS_FF"
+_BUFFERS = ("TRELLIS_IO", "BB", "IB", "OB", "OBZ")
 _RAM_PARTS = [*(f"$DPRAM_COMB{n}" for n in range(4)), "$RAMW_BLOCK0", "$RAMW_BLOCK1"]
 _RAM_WRITER = "$RAMW_SLICE"
 _WRITER_SLOTS = (4, 5)
@@ -89,12 +90,18 @@ class Tile:
             yield self.writer, "SLICEC.RAMW"
 
 
+def lies_at_pin(cell: Cell) -> bool:
+    """Whether it is a pin's buffer, or a flip-flop that nextpnr moves into one."""
+    return cell["type"] in _BUFFERS or "syn_useioff" in cell["attributes"]
+
+
 def pieces_of(netlist: Editor) -> tuple[list[list[Tile]], list[Pair]]:
     """The runs of tiles that carry chains and LUT RAMs begin to fill, and all other logic.
 
     A flip-flop that is not beside the LUT before it gets its data on the port for that, M.
     """
-    loose = {name: _flip_flop(netlist, name) for name in netlist.of_type(FLIP_FLOP)}
+    inner = (name for name in netlist.of_type(FLIP_FLOP) if not lies_at_pin(netlist.cells[name]))
+    loose = {name: _flip_flop(netlist, name) for name in inner}
 
     def fed_by(lut: str) -> list[FlipFlop]:
         readers = netlist.readers[netlist.net(lut, "F") or netlist.net(lut, "Z")]

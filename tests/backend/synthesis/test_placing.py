@@ -43,6 +43,15 @@ def test_cells_get_sites_of_their_own_beside_their_neighbours_and_tiles_have_one
     assert len(resets) == len(dict(resets))
 
 
+def test_a_pins_flip_flop_is_left_to_nextpnr_and_draws_the_logic_before_it():
+    netlist, names = chain(["LUT4", "TRELLIS_FF"] * 40)
+    netlist.cells[names[-1]]["attributes"]["syn_useioff"] = "true"
+    pins = {netlist.net(names[-1], "Q"): (0, 2)}
+    placer.place(netlist, packing.Device(range(2, 40), ROWS, {"DP16KD": []}, pins), 1)
+    assert "BEL" not in netlist.cells[names[-1]]["attributes"] and netlist.net(names[-1], "DI")
+    assert sum(packing.place_of(netlist.cells[names[-2]]["attributes"]["BEL"])) < 10
+
+
 def test_flip_flops_with_more_resets_than_there_are_tiles_find_no_room():
     netlist, _ = chain(["TRELLIS_FF"] * 10, resets=10)
     with pytest.raises(placer.NoRoom):
