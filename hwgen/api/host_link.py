@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -13,6 +14,7 @@ import numpy as np
 from hwgen.backend.accuracy import top1_accuracy
 from hwgen.backend.emit.link_plan import LinkPlan, LinkPort
 from hwgen.backend.emit.names import model_file
+from hwgen.backend.link.image import BoardImage
 from hwgen.backend.link.lines import open_line
 from hwgen.backend.link.session import Session
 from hwgen.backend.results import BoardRun
@@ -45,7 +47,7 @@ class HostLink:
         self._plan = LinkPlan.load(Path(directory))
         model = Path(directory, model_file(self._plan.name))
         self._program, self._graph = load_program(model), load_graph(model)
-        self._carried = Carried()
+        self._carried, self._image = Carried(), BoardImage(Path(directory), self._plan)
         self._port, self._is_open = os.fspath(port), True
         self._line = open_line(self._port, self._plan)
         self._session = Session(self._line, self._port, self._plan, timeout)
@@ -91,7 +93,9 @@ class HostLink:
         for batch in dataset.batches(batch_size(program)):
             report(0)
             inputs = encode_inputs(program, batch.inputs)
-            codes, counts = self._exchange(inputs, len(batch), report)
+            exchange = partial(self._exchange, inputs, len(batch), report)
+            with self._connected():
+                codes, counts = self._image.guard(self._session, exchange, progress)
             cycles += counts
             if check or program.carries_state:
                 golden = execute(program, inputs, carried=self._carried)
@@ -133,8 +137,7 @@ class HostLink:
     ) -> tuple[dict[str, np.ndarray], list[int]]:
         ports = self._plan.inputs
         frames = [[_pack(port, inputs[port.value][n]) for port in ports] for n in range(samples)]
-        with self._connected():
-            results = self._session.transfer(frames, progress)
+        results = self._session.transfer(frames, progress)
         return {
             port.value: np.stack([_unpack(port, frame[index]) for frame, _ in results]).reshape(
                 samples, *self._program.values[port.value].shape

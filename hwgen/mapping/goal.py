@@ -22,7 +22,7 @@ class ImageMemory:
     capacity_bytes: int
     ahead_words: int = 512
     store: StoreSpec | None = None
-    area: Area = field(default_factory=Area)
+    area: Area | None = None
 
 
 _WORD_PER_CYCLE = ImageMemory(word_cycles=1, capacity_bytes=1 << 32)

@@ -40,7 +40,7 @@ def folder_of(
 ) -> Folder:
     """The stored vectors begin with calibration data, or else with `samples`."""
     goal, board = goal_and_board(settings)
-    if board:
+    if board and (goal.architecture == "stream" or not (board.sdram or board.flash)):
         check_weights_fit(graph, quantization_recipe(settings), board, settings.get("inputs") or ())
     graph, calibration = quantize_graph(graph, settings, progress)
     design = design_of(graph, goal, board, progress)

@@ -17,6 +17,7 @@ from hwgen.graph import Graph
 from hwgen.integer.lowering import lower
 from hwgen.mapping.engine.reloading import map_onto
 from hwgen.mapping.goal import Goal
+from hwgen.steps.board_reloading import stored_board_files, with_stored_board
 from hwgen.steps.loadable import reloaded_stream
 from hwgen.steps.options.goal import design_goal
 from hwgen.steps.quantizing import quantize_graph
@@ -37,10 +38,11 @@ def reload_folder(
     graph, calibration = quantize_graph(graph, settings, progress)
     try:
         if engine:
-            design = map_onto(lower(graph), _goal(old, engine), engine.spec)
+            goal = with_stored_board(_goal(old, engine), directory)
+            design = map_onto(lower(graph), goal, engine.spec)
             folder = Folder(design, graph, old.name, None, calibration, progress)
             files = _unchanged_hardware(folder, directory)
-            files = folder.files | files
+            files = folder.files | files | stored_board_files(folder, directory)
         else:
             files = reloaded_stream(graph, calibration, directory, progress)
     except CheckError as error:

@@ -10,15 +10,18 @@ from hwgen.backend.emit import vendor
 from hwgen.backend.emit.link import link_files
 from hwgen.backend.emit.link_buffers import link_area
 from hwgen.backend.emit.link_plan import LinkPlan
+from hwgen.backend.emit.memory_pins import clock_lead, memory_pins, memory_section
 from hwgen.backend.emit.names import Files
 from hwgen.backend.emit.templates import render
 from hwgen.gateware.link.protocol import LINE_PINS
+from hwgen.gateware.memory.store import StoreSpec
 from hwgen.integer.program import Program
 from hwgen.mapping.design import Design
 from hwgen.mapping.devices.area import Area
 from hwgen.mapping.devices.board import Board
 from hwgen.mapping.devices.link_rate import fixed_baud
-from hwgen.mapping.devices.pll import board_clock
+from hwgen.mapping.devices.memories import image_memory
+from hwgen.mapping.devices.pll import board_clock, through_pll
 from hwgen.mapping.devices.technology import TECHNOLOGIES
 from hwgen.mapping.goal import Goal
 
@@ -39,7 +42,8 @@ def goal_on_board(goal: Goal, board: Board, program: Program) -> Goal:
     whole = Area(**board.resources.model_dump())
     left = whole + wrapper_area(board, program) * -1
     capacity = Area(*(max(0, amount) for amount in astuple(left)))
-    return replace(goal, technology=technology, capacity=capacity)
+    memory = image_memory(board, goal.clock_mhz)
+    return replace(goal, technology=technology, capacity=capacity, image_memory=memory)
 
 
 def board_files(
@@ -55,9 +59,12 @@ def board_files(
     """
     name, mhz = link.name, design.clock_mhz
     tuned = lowest_mhz is not None and not board.vendor_tool and board_clock(board, mhz).pll
+    if lowest_mhz is not None and link.store:
+        lowest_mhz = max(lowest_mhz, link.store.least_mhz)
+    memories = memory_section(board, link.store, mhz)
     files = {
         **link_files(link),
-        **wrapper_files(name, board, mhz),
+        **wrapper_files(name, board, mhz, link.store),
     }
     sources = [*core_sources, *sorted(path for path in files if path.endswith(".v"))]
     top, constraints = f"{name}_board", _constraints_file(name, board)
@@ -83,16 +90,17 @@ def board_files(
         "sources": sources,
         "constraints": constraints,
         "script": next((path for path in files if path.endswith(".tcl")), None),
-        "arguments": board.tools.model_dump(),
+        **memories,
     }
 
 
-def wrapper_files(name: str, board: Board, mhz: float) -> Files:
-    clock = board_clock(board, mhz)
+def wrapper_files(name: str, board: Board, mhz: float, store: StoreSpec | None = None) -> Files:
+    lead = clock_lead(store, mhz)
+    clock = through_pll(board, mhz) if lead else board_clock(board, mhz)
     if clock.mhz != mhz:
         raise ValueError(f"The design is timed for {mhz} MHz, but its board makes {clock.mhz}.")
     standard = board.io_standard or ("3.3-V LVTTL" if board.family == "cyclonev" else "LVCMOS33")
-    pins = board.ports
+    pins, memories = board.ports, memory_pins(board, store)
     templates = {
         f"board/{name}_board.v": "board.v",
         f"board/{name}_system.v": "system.v",
@@ -107,7 +115,10 @@ def wrapper_files(name: str, board: Board, mhz: float) -> Files:
         "pins": pins,
         "inputs": _INPUTS,
         "line_pins": LINE_PINS[board.link],
-        "standards": {port: pin.io_standard or standard for port, pin in pins.items()},
+        "standards": {p: pin.io_standard or standard for p, pin in (pins | memories.pins).items()},
+        "store": store,
+        "memories": memories,
+        "lead": lead,
         "blink_bits": max(5, round(math.log2(mhz * 1e6))),
         "gowin_die": _gowin_die(board),
     }

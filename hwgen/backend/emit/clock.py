@@ -90,7 +90,7 @@ def _mentions(report: dict[str, Any], board: Board, plan: LinkPlan, mhz: float) 
     wrapper = f"board/{name}_board.v"
     return {
         **core_scripts(name, [], mhz, board),
-        wrapper: wrapper_files(name, board, mhz)[wrapper],
+        wrapper: wrapper_files(name, board, mhz, plan.store)[wrapper],
         f"board/{link_module(name)}.v": bit_length.encode(),
         LINK_FILE: f'"baud": {plan.baud},\n"bit_cycles": {plan.bit_cycles},'.encode(),
         "README.md": render("speed.md", name, interval=interval, latency=latency, **speed),

@@ -8,8 +8,8 @@ from hwgen.backend.emit.templates import render
 from hwgen.backend.flow.target import BUILD_FOLDER, Target
 
 
-def flow_files(name: str, files: Files) -> Files:
-    """`files` are the folder's other files."""
+def flow_files(name: str, files: Files, *, has_image: bool) -> Files:
+    """`files` are the folder's other files. With `has_image`, the flash gets an image too."""
     report = json.loads(files["report.json"])
     target = Target.of(report, files["rtl/files.f"].decode().split())
     code = [
@@ -23,6 +23,8 @@ def flow_files(name: str, files: Files) -> Files:
         target=target,
         board_sources=[path for path in target.sources if path not in target.core_sources],
         programmer=report["board"]["arguments"]["program"] if target.board else [],
+        flash=report["board"].get("flash") if target.board else None,
+        has_image=has_image,
         build_folder=BUILD_FOLDER,
     )
     return {"Makefile": makefile, **{f"flow/{file.name}": file.read_bytes() for file in code}}

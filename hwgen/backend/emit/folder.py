@@ -84,7 +84,7 @@ class Folder:
 
     @cached_property
     def flow(self) -> Files:
-        return flow_files(self.name, self.top_level | self.documents)
+        return flow_files(self.name, self.top_level | self.documents, has_image=bool(self._store))
 
     @cached_property
     def documents(self) -> Files:
@@ -129,7 +129,8 @@ class Folder:
     def _on_board(self) -> tuple[Files, dict[str, Any] | None]:
         if self.board is None:
             return {}, None
-        return board_files(self.design, self._link, self.board, self._sources, self.lowest_mhz)
+        sources = [*self._sources, *sorted(self._store)]
+        return board_files(self.design, self._link, self.board, sources, self.lowest_mhz)
 
 
 def emit_design(design: Design, graph: Graph, directory: Path, **details: Any) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from hwgen.gateware.link.protocol import (
     VERSION,
     Channel,
 )
+from hwgen.gateware.memory.store import StoreSpec
 from hwgen.mapping.design import AxisPort, Design
 from hwgen.mapping.devices.board import Board
 from hwgen.mapping.devices.link_rate import link_baud
@@ -85,6 +86,8 @@ class LinkPlan:
     image_words: int = 0  # of an engine's image outside the core
     image_port: bool = False  # whether the core is a loadable stream design
     loads_image: bool = False
+    image_sha256: str = ""  # of the image that it loads
+    store: StoreSpec | None = None
 
     @property
     def order_is_known(self) -> bool:
@@ -151,6 +154,9 @@ def plan_link(design: Design, name: str, board: Board | None = None) -> LinkPlan
         carries_state=design.program.carries_state,
         image_port=bool(design.stream_image),
         image_words=len(design.engine.image) if design.engine and design.external_image else 0,
+        loads_image=bool(design.store),
+        image_sha256=design.engine.digest if design.engine and design.store else "",
+        store=design.store,
     )
     return plan.at(link_baud(board, design.clock_mhz), design.clock_mhz) if board else plan
 

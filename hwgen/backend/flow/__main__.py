@@ -12,6 +12,7 @@ from pathlib import Path
 from .clean import clean
 from .errors import FlowError
 from .figures import describe
+from .flash import check_flash
 from .steps import STEPS, Flow
 from .target import Target
 from .tools import Tools
@@ -40,12 +41,17 @@ def _clean(folder: Path, force: bool) -> int:
     return 0
 
 
+def _address(text: str) -> int:
+    return int(text, 0)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description="Take the design to a bitstream.")
-    parser.add_argument("step", choices=[*STEPS, "lint", "clean"])
+    parser.add_argument("step", choices=[*STEPS, "lint", "clean", "check-flash"])
     parser.add_argument("--seed", type=int, default=1, help="of the placement")
     parser.add_argument("--limit", type=float, help="seconds that the tools may take")
     parser.add_argument("--force", action="store_true", help="clean removes your files too")
+    parser.add_argument("--bitstream-at", type=_address, default=0, help="in the flash")
     parser.add_argument("--folder", type=Path, default=Path(__file__).resolve().parent.parent)
     options = parser.parse_args()
     logging.basicConfig(format="%(message)s", level=logging.INFO, stream=sys.stdout)
@@ -54,6 +60,9 @@ def main() -> int:
     try:
         if options.step in STEPS:
             return _build(folder, options)
+        if options.step == "check-flash":
+            check_flash(folder, options.bitstream_at)
+            return 0
         return _lint(folder) if options.step == "lint" else _clean(folder, options.force)
     except (FlowError, OSError) as error:
         log.error("%s", error)

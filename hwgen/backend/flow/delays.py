@@ -60,6 +60,7 @@ def _number(cell: Cell, parameter: str) -> int:
 # iCE40, from IceStorm's timings_up5k.txt. No iCE40 is slower, and only that kind has DSP blocks.
 # Each figure is the worst over the bits of a port, and over the modes of SB_MAC16 that have it.
 _ICE40_SET_RESET_SETUP = 529
+_ICE40_PIN_OUTPUT, _ICE40_PIN_SETUP = 1005, 203
 _ICE40_RAM = {  # setup, hold
     "RADDR": (384, 105),
     "RCLKE": (503, 99),
@@ -85,6 +86,12 @@ def _ice40_logic(cell: Cell) -> None:
         check._replace(setup=_ICE40_SET_RESET_SETUP) if check.port == "SR" else check
         for check in cell.checks
     ]
+
+
+def _ice40_pin(cell: Cell) -> None:
+    """nextpnr has placeholders for the registers in an I/O cell."""
+    cell.arcs = [arc._replace(late=_ICE40_PIN_OUTPUT) for arc in cell.arcs]
+    cell.checks = [check._replace(setup=_ICE40_PIN_SETUP) for check in cell.checks]
 
 
 def _ice40_ram(cell: Cell) -> None:
@@ -163,6 +170,7 @@ ICE40 = Delays(
         "ICESTORM_SPRAM": _ice40_spram,
         "ICESTORM_DSP": _ice40_dsp,
         "SB_GB": _trusted,
+        "SB_IO": _ice40_pin,
     },
     # A logic cell has no arc from an input that its outputs do not depend on.
     exempt=r"(SB_IO|ICESTORM_PLL)\..*|ICESTORM_LC\.(CIN|I|O)",
@@ -200,6 +208,7 @@ class _Gowin:
             "(SP|SDP|DP|p?ROM)(X9)?B?": self.block_ram,
             "|".join(_GOWIN_PRODUCT): self.multiplier,
             "BUFG": self.buffer,
+            "IOLOGIC[IO]_EMPTY": self.pin_register,
         }
 
     def lut(self, cell: Cell) -> None:
@@ -232,6 +241,13 @@ class _Gowin:
             cell.arcs = [Arc(port, "product", early, late) for port in operands]
             cell.arcs += [Arc("product", p, 0, 0) for p in _matching(cell.outputs, r"DOUT\d+")]
 
+    def pin_register(self, cell: Cell) -> None:
+        """The tables have no register of an I/O cell. It counts as no faster than a block RAM."""
+        setup, hold = (time * self.scale for time in _GOWIN_RAM["RESET"])
+        delay = _GOWIN_RAM_OUTPUT * self.scale
+        cell.arcs = [Arc("CLK", port, 0, delay) for port in cell.outputs if "LOGICI" in cell.kind]
+        cell.checks = [Check(port, "CLK", setup, hold) for port in cell.inputs if port != "CLK"]
+
     def buffer(self, cell: Cell) -> None:
         """It stands for a wire into the clock network, and has no delay of its own."""
         cell.arcs = [Arc("I", "O", 0, 0)]
@@ -239,7 +255,7 @@ class _Gowin:
 
 GOWIN = Delays(
     lambda design: _Gowin(design).models(),
-    exempt=r"(IBUF|OBUF|TBUF|IOBUF|rPLL)\..*",
+    exempt=r"(IBUF|OBUF|TBUF|IOBUF|rPLL)\..*|IOLOGICO_EMPTY\.Q",
     # Apycula's comparison with the vendor's tool finds nextpnr's wires 6.4% short on a GW2A.
     wire_factor=1.07,
 )
@@ -286,8 +302,8 @@ ECP5 = Delays(
         "TRELLIS_COMB": _ecp5_logic,
         "MULT18X18D": _ecp5_multiplier,
         "DP16KD": _ecp5_ram,
-        "TRELLIS_FF|TRELLIS_RAMW|DCCA": _trusted,
+        "TRELLIS_FF|TRELLIS_RAMW|DCCA|S?IOLOGIC": _trusted,
     },
     # TRELLIS_RAMW passes a LUT RAM's write port on, of which some bits may be constant.
-    exempt=r"(TRELLIS_IO|EHXPLLL)\..*|TRELLIS_RAMW\.WA?DO",
+    exempt=r"(TRELLIS_IO|EHXPLLL)\..*|TRELLIS_RAMW\.WA?DO|S?IOLOGIC\.(IOL[DT]O|PADDI)",
 )

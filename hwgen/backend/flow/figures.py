@@ -55,6 +55,7 @@ def timing(target: Target, netlist: Netlist, report: Mapping[str, Any], design: 
     if found.hold_pin is None or found.period <= 0:
         raise FlowError("nextpnr found no clocked path. If rtl/ was edited, emit the design again.")
     fmax = min([1e6 / found.period, *(clock["achieved"] for clock in report["fmax"].values())])
+    fmax = min(fmax, target.most_mhz)
     nets = [design.nets[pin] for pin in found.path if pin in design.nets]
     if not nets:  # the path lies within one block
         nets = [net for (cell, _), net in design.nets.items() if cell == found.path[0][0]][:1]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import re
 from pathlib import Path
 
@@ -13,10 +14,10 @@ from .target import Target
 
 def check_flash(folder: Path, bitstream_at: int) -> None:
     """The bitstream and the image must be whole, fit the flash, and leave each other alone."""
-    report = read_report(folder)
-    flash, image = report["board"]["flash"], report["board"]["image"]
+    target, flash = Target.load(folder), read_report(folder)["board"]["flash"]
+    image = json.loads((folder / "link.json").read_bytes())["image_sha256"]
     limit = flash["image_at"] if image else flash["bytes"]
-    size = _stored_bytes(folder / Target.load(folder).bitstream)
+    size = _stored_bytes(folder / target.bitstream)
     if not 0 <= bitstream_at <= limit - size:
         raise FlowError(
             f"The bitstream has {size:,} bytes, and from {bitstream_at:#x} on it would pass "
@@ -25,9 +26,9 @@ def check_flash(folder: Path, bitstream_at: int) -> None:
         )
     if not image:
         return
-    path = folder / image["file"]
+    path = folder / "mem" / f"{target.name}_image.bin"
     contents = path.read_bytes() if path.is_file() else b""
-    if hashlib.sha256(contents).hexdigest() != image["sha256"]:
+    if hashlib.sha256(contents).hexdigest() != image:
         raise FlowError(f"{path} is missing or damaged. Emit or reload the model again.")
     if len(contents) > (room := flash["bytes"] - flash["image_at"]):
         raise FlowError(

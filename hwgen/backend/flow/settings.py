@@ -18,7 +18,9 @@ from .errors import FlowError
 SETTING_MARK = "hwgen_setting"
 """An attribute of a module whose one output is such a constant."""
 
-_DIVIDERS = re.compile(r"CLK(I|OP|OS)_(DIV|CPHASE)|DIV[RFQ]|FILTER_RANGE|(I|FB|O)DIV_SEL")
+_DIVIDERS = re.compile(
+    r"CLK(I|OP|OS2?)_(DIV|[CF]PHASE)|DIV[RFQ]|FILTER_RANGE|((I|FB|O)DIV|PSDA)_SEL"
+)
 _PLL = re.compile(r"EHXPLLL|SB_PLL40_\w+|rPLL")
 _WITHOUT_EFFECT = re.compile(r"src|FREQUENCY_PIN_\w+")
 _TABLE = re.compile(r"(LUT_)?INIT(VAL)?")
@@ -89,7 +91,8 @@ def apply_settings(routed: dict[str, Any], values: Values) -> list[Change]:
             [(cell, key)] = places
             old = cell["parameters"][key]
             if int(old, 2) != number:
-                cell["parameters"][key] = f"{number:0{len(old)}b}"
+                digits = old.rstrip()  # a space marks digits that are text
+                cell["parameters"][key] = f"{number:0{len(digits)}b}{old[len(digits) :]}"
                 changes.append(Change(cell["attributes"]["NEXTPNR_BEL"], key, number))
     return changes
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -44,6 +45,7 @@ class Target:
     board: str | None = None
     pins: int = 0
     tuning: dict[str, float] | None = None
+    most_mhz: float = math.inf  # that the board's memory allows
     constraints: str | None = None
     synth_arguments: list[str] = field(default_factory=list)
     packer_arguments: list[str] = field(default_factory=list)
@@ -100,6 +102,7 @@ class Target:
             constraints=board["constraints"],
             clock_mhz=board["clock_mhz"],
             tuning=board.get("tuning"),
+            most_mhz=board.get("most_mhz", math.inf),
             synth_arguments=board["arguments"]["synth"],
             nextpnr_arguments=board["arguments"]["place"],
             packer_arguments=board["arguments"]["pack"],

@@ -24,19 +24,31 @@ from hwgen.support.errors import CheckError, InputError
 from hwgen.support.options import FilePath
 from hwgen.support.progress import Progress, no_progress
 
+_STARTS = ("loaded", "flashed", "empty")
+
 
 class VirtualBoard:
     """Serves the design in `directory` on the serial port `port`, until it is closed.
 
     A bit takes the fewest cycles that the link allows, or with `real_baud` as long as on the board.
     For SPI, the port answers each byte with the one that the board sent meanwhile.
+
+    A board with a memory for the image can `start` with that "loaded" already, "flashed" as after
+    `make flash`, or "empty" as a new board is after `make program`.
     """
 
     port: str
 
     def __init__(
-        self, directory: FilePath, *, real_baud: bool = False, progress: Progress = no_progress
+        self,
+        directory: FilePath,
+        *,
+        real_baud: bool = False,
+        start: str = "loaded",
+        progress: Progress = no_progress,
     ) -> None:
+        if start not in _STARTS:
+            raise InputError(f"start must be one of {', '.join(_STARTS)}, not {start!r}.")
         if not hasattr(os, "openpty"):
             raise InputError("The virtual board needs pseudo-terminals. On Windows, use WSL.")
         import tty
@@ -47,7 +59,7 @@ class VirtualBoard:
         host_bit = _host_bit_cycles(folder, plan) if real_baud else bit_cycles
         progress("Building the virtual board", 0, 0)
         try:
-            simulator = _build(folder, plan, bit_cycles)
+            simulator = _build(folder, plan, bit_cycles, start)
         except BenchError as error:
             raise InputError(str(error)) from error
         with ExitStack() as stack:
@@ -97,9 +109,9 @@ def _host_bit_cycles(folder: Path, plan: LinkPlan) -> float:
     return board["clock_mhz"] * 1e6 / plan.baud if board else plan.bit_cycles
 
 
-def _build(folder: Path, plan: LinkPlan, bit_cycles: int) -> Path:
+def _build(folder: Path, plan: LinkPlan, bit_cycles: int, start: str) -> Path:
     bench, module = Plan.load(folder), link_module(plan.name)
-    core = [path for path in bench.sources if path.startswith("rtl/")]
+    core = [path for path in bench.sources if not path.startswith("tb/")]
     for path in core + bench.memories:
         if not (folder / path).is_file():
             raise InputError(f"{folder / path} is missing. Emit the design again.")
@@ -114,8 +126,8 @@ def _build(folder: Path, plan: LinkPlan, bit_cycles: int) -> Path:
     if (system := folder / "board" / f"{plan.name}_system.v").is_file():
         module = f"{plan.name}_virtual_board"
         sources[system.name] = system.read_bytes()
-        pins = LINE_PINS[plan.line]
-        sources[f"{module}.v"] = render("virtual_board.v", plan.name, line_pins=pins)
+        values = {"line_pins": LINE_PINS[plan.line], "store": plan.store, "start": start}
+        sources[f"{module}.v"] = render("virtual_board.v", plan.name, **values)
     main = (resources.files(__package__) / "virtual_board.cpp").read_bytes()
     sources["main.cpp"] = b"#define SPI %d\n%s" % (plan.line == "spi", main)
     digest = hashlib.sha256(repr(sources).encode()).hexdigest()[:16]

@@ -4,6 +4,8 @@ An image starts with two little-endian numbers of 32 bits: its length in units o
 digest, which is neither all zeros nor all ones. The core checks both with the rest.
 """
 
+import hashlib
+
 from amaranth import Cat, Module, Signal
 from amaranth.lib import stream
 from amaranth.lib.wiring import In, Out
@@ -12,6 +14,16 @@ from hwgen.gateware.component import Component
 from hwgen.gateware.registers import named
 
 HEAD_BITS, DIGEST_BITS = 64, 32
+
+
+def image_head(length: int, contents: bytes) -> int:
+    """`contents` is all that tells the image from another for the same hardware."""
+    digest = int.from_bytes(hashlib.sha256(contents).digest()) % (2**DIGEST_BITS - 2) + 1
+    return length | digest << HEAD_BITS - DIGEST_BITS
+
+
+def digest_of(image: bytes) -> int:
+    return int.from_bytes(image[: HEAD_BITS // 8], "little") >> HEAD_BITS - DIGEST_BITS
 
 
 class ImagePasses(Component):

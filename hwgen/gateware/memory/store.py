@@ -35,6 +35,12 @@ class StoreSpec:
     cached_words: int = 0
 
     @property
+    def longest_start(self) -> int:
+        """The cycles in which it may copy the flash."""
+        flash = self.flash if self.sdram else None
+        return flash.room * 8 // flash.lanes * flash.pace if flash else 0
+
+    @property
     def pins(self) -> list[tuple[str, int, bool]]:
         """Each port's name in Verilog, its width, and whether the store drives it."""
         return [

@@ -34,22 +34,27 @@ def image_memory(board: Board, clock_mhz: float) -> ImageMemory | None:
         refreshes = max(_FEWEST_REFRESHES, 1 << chip.row_bits)
         cycles = int(_REFRESH_MICROSECONDS * least_mhz / refreshes)
         sdram = SdramSpec(chip.data_bits, chip.row_bits, chip.column_bits, cycles)
+        return memory_behind(StoreSpec(sdram, flash, WORD_BITS, least_mhz, chip.most_mhz))
+    return memory_behind(StoreSpec(None, flash, WORD_BITS, 0, _QUAD_FLASH_MHZ)) if flash else None
+
+
+def memory_behind(store: StoreSpec) -> ImageMemory:
+    if sdram := store.sdram:
         return ImageMemory(
-            word_cycles=WORD_BITS / chip.data_bits / sdram.efficiency,
+            word_cycles=WORD_BITS / sdram.data_bits / sdram.efficiency,
             capacity_bytes=sdram.size,
             ahead_words=READ_AHEAD_WORDS,
-            store=StoreSpec(sdram, flash, WORD_BITS, least_mhz, chip.most_mhz),
+            store=store,
             area=_SDRAM_STORE,
         )
-    if flash:
-        return ImageMemory(
-            word_cycles=WORD_BITS / flash.lanes,
-            capacity_bytes=flash.room,
-            ahead_words=0,
-            store=StoreSpec(None, flash, WORD_BITS, 0, _QUAD_FLASH_MHZ),
-            area=_FLASH_STORE,
-        )
-    return None
+    assert store.flash
+    return ImageMemory(
+        word_cycles=WORD_BITS / store.flash.lanes,
+        capacity_bytes=store.flash.room,
+        ahead_words=0,
+        store=store,
+        area=_FLASH_STORE,
+    )
 
 
 def with_cache(memory: ImageMemory, words: int, image_words: int) -> ImageMemory:

@@ -133,6 +133,17 @@ def board_clock(board: Board, wanted_mhz: float | None = None) -> BoardClock:
     )
 
 
+def through_pll(board: Board, mhz: float) -> BoardClock:
+    """For a clock that needs a second phase, even if it is the oscillator's."""
+    for setting in _best_settings(board):
+        if setting.mhz == mhz:
+            return BoardClock(mhz, setting)
+    raise InputError(
+        f"The SDRAM of {board.name} needs the PLL, which cannot make {mhz:g} MHz. Give another "
+        "--clock."
+    )
+
+
 def achieved_mhz(board: Board, wanted_mhz: float | None) -> float:
     """The frequency of `board_clock`, with a warning if it is not the one that was asked for."""
     mhz = board_clock(board, wanted_mhz).mhz

@@ -47,7 +47,10 @@ def variants(least: EngineSpec, technology: Technology, logic_cells: float) -> I
             yield replace(spec, scalers=1, passes=passes, scaler_blocks=False)
 
 
-def engine_area(spec: EngineSpec, technology: Technology, rom_words: int) -> Area:
+def engine_area(
+    spec: EngineSpec, technology: Technology, rom_words: int, store: Area | None = None
+) -> Area:
+    """With what gives it the image: a ROM, a board's `store`, or else an AXI4 port."""
     area = _activations(spec, technology) + _datapath(replace(spec, activation_words=1), technology)
     walk, instruction = spec.walk.size, spec.instruction.size
     area += Area(1.6 * walk, walk / 2) + _registers(instruction * (2 - spec.narrow), technology)
@@ -56,7 +59,7 @@ def engine_area(spec: EngineSpec, technology: Technology, rom_words: int) -> Are
         source = technology.rom(rom_words, WORD_BITS)[1]
         source += queue_area(WORD_BITS, ROM_QUEUE_WORDS, technology)
     else:
-        source = _AXI_READER + queue_area(WORD_BITS, AXI_QUEUE_WORDS, technology)
+        source = store or _AXI_READER + queue_area(WORD_BITS, AXI_QUEUE_WORDS, technology)
     return replace(area, logic_cells=area.logic_cells * technology.packing[0]) + technology.packed(
         source
     )

@@ -1,5 +1,7 @@
 """An engine and its ports as a design."""
 
+from dataclasses import replace
+
 from hwgen.gateware.blueprint import Blueprint
 from hwgen.gateware.engine.engine import Engine
 from hwgen.gateware.engine.spec import WORD_BITS, EngineSpec, PortSpec
@@ -21,13 +23,15 @@ from hwgen.support.wording import counted
 def assemble(schedule: Schedule, spec: EngineSpec, goal: Goal) -> Design:
     program, prefixes = schedule.parts.program, NameManager()
     timing = timing_of(schedule, spec, goal.memory)
+    if (store := goal.memory.store) and not store.sdram:
+        store = replace(store, width=spec.word_bits)
     plan = EnginePlan(
         spec=spec,
         image=image_words(schedule, spec),
         external=goal.external_image,
         instructions=len(schedule.instructions),
         layers=layers_of(schedule, timing),
-        store=goal.memory.store,
+        store=store,
     )
 
     def edge(side: str, ports: tuple[Port, ...], specs: tuple[PortSpec, ...]) -> list[AxisPort]:
@@ -78,5 +82,5 @@ def _stage(plan: EnginePlan, cycles: int, goal: Goal) -> Stage:
         cycles=cycles,
         products={ENGINE_STAGE: spec.lanes * spec.fan_in},
         macs=sum(layer.macs for layer in plan.layers),
-        area=engine_area(spec, technology, rom_words),
+        area=engine_area(spec, technology, rom_words, goal.memory.area),
     )

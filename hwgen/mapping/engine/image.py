@@ -19,6 +19,7 @@ from hwgen.gateware.engine.spec import (
     EngineSpec,
     words_of,
 )
+from hwgen.gateware.memory.passes import image_head
 from hwgen.gateware.products import ExactDigits
 from hwgen.mapping.engine.constants import constants_of
 from hwgen.mapping.engine.jobs import Job
@@ -64,22 +65,24 @@ def record_words(schedule: Schedule, spec: EngineSpec) -> list[int]:
 def image_words(schedule: Schedule, spec: EngineSpec) -> tuple[int, ...]:
     steps, layout, size = schedule.instructions, spec.instruction, spec.word_bits
     length = 1 + sum(record_words(schedule, spec))
-    words = _split(length, WORD_BITS, size)
-    checksum = _summed(spec.identity, words, spec)
+    parts = []
     for step in steps:
         bits = _packed(layout, _fields(step, schedule, spec) | {"ends_image": step is steps[-1]})
-        parts = [_split(bits, layout.size, size)]
+        parts.append(_split(bits, layout.size, size))
         if step.job:
             parts.append(_payload(step, step.job, schedule, spec))
         elif step.load and spec.vector:
             data = step.load.data(spec.vector.beats, schedule.address_of)
             parts.append(np.frombuffer(data, f"<u{size // 8}").tolist())
-        for part in parts:
-            checksum = _summed(checksum, part, spec)
-            words += part
-            for _ in range(_checked(len(part), spec) * WORD_BITS // size - len(part)):
-                words.append(checksum % (1 << size))
-                checksum = _summed(checksum, words[-1:], spec)
+    contents = b"".join(np.array(part, "<u8").tobytes() for part in parts)
+    words = _split(image_head(length, contents), WORD_BITS, size)
+    checksum = _summed(spec.identity, words, spec)
+    for part in parts:
+        checksum = _summed(checksum, part, spec)
+        words += part
+        for _ in range(_checked(len(part), spec) * WORD_BITS // size - len(part)):
+            words.append(checksum % (1 << size))
+            checksum = _summed(checksum, words[-1:], spec)
     image = np.array(words, f"<u{size // 8}").view("<u8").tolist()
     assert len(image) == length >= BURST_WORDS
     return tuple(image)

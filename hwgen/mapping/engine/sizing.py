@@ -153,4 +153,4 @@ class Sizing:
 
     def _area(self, spec: EngineSpec, image_words: int) -> Area:
         rom_words = 0 if self._goal.external_image else image_words
-        return engine_area(spec, self._goal.technology, rom_words)
+        return engine_area(spec, self._goal.technology, rom_words, self._goal.memory.area)

@@ -14,7 +14,7 @@ module bench;
   reg [63:0] levels;
   integer script, cycles;
   always #1 clk = !clk;
-{{ chips(store, "bench", {"sdram": "1'b0", "flash": "1'b0"}, 8, 8) }}
+{{ chips(store, "bench", {"sdram": false, "flash": false}, 8, 8) }}
   assign { {{- store.pins | selectattr(2) | map("first") | join(", ") }}} = levels;
   initial begin
     script = $fopen("script", "r");

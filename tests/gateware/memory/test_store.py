@@ -39,7 +39,7 @@ def test_the_core_gets_the_image_over_and_over_at_the_rate_that_is_promised(
     wanted = image(units, 0x12345678)
     (tmp_path / ("host.bin" if source == "host" else "image.bin")).write_bytes(wanted)
     words = np.frombuffer(wanted, f"<u{width // 8}")
-    run = compiled(tmp_path, BENCH, store_files(store, "net"), store=store)
+    run = compiled(tmp_path, BENCH, store_files(store, "net"), store=store, source=source)
     digest, *lines = run(source, f"words={len(words)}").splitlines()
     assert digest == "digest 12345678"
     for line, count in zip(lines[:8:2], (len(words), 5, len(words) + 9, 40), strict=True):
