@@ -112,7 +112,8 @@ class LinkPlan:
 
     def most_reply_bytes(self, chunk_bytes: int, idle_cycles: int) -> int:
         """Far more than a board sends until a reply ends, with a flag per `idle_cycles`."""
-        return 4 * (chunk_bytes + self.queue_bytes + self.latency // idle_cycles) + 4096
+        cycles = self.latency + (self.store.longest_start if self.store else 0)
+        return 4 * (chunk_bytes + self.queue_bytes + cycles // idle_cycles) + 4096
 
     def files(self) -> Files:
         return {LINK_FILE: f"{json.dumps(asdict(self), indent=2)}\n".encode()}
