@@ -6,7 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 
 from hwgen.integer.program import Port, Program
 from hwgen.mapping.conversion import conversions
@@ -25,7 +25,7 @@ _SHORTLIST = 24
 """Foldings that are priced per layer. A bigger one than these is not going to be cheaper."""
 
 _PROMISING = 8
-_NEARLY_AS_LEAN = 1.15
+_NEARLY_AS_LEAN = 1.25
 _LOGIC_PER_MISSING_DSP = 70
 _TOO_SLOW = 1e9
 _ROUNDS = 3
@@ -119,15 +119,18 @@ class Allocator:
         """For each limit on the cycles and each kind of folding, the cheapest one and the one that
         gives most speed for its price."""
 
+        @cache
         def price(choice: Choice) -> float:
-            return market.prices.of(self.plan(unit, choice, market).rough_area)
+            if isinstance(choice.folding, Unrolling):
+                return market.prices.of(self.plan(unit, choice, market).rough_area)
+            return unit.guess(choice, market)
 
         found = []
         for choices in self._kinds[unit]:
             fastest = min(choice.cycles for choice in choices)
             for cycles in sorted({max(fastest, int(limit)) for limit in limits}):
                 fitting = (choice for choice in choices if choice.cycles <= cycles)
-                lean = list(itertools.islice(fitting, _PROMISING))
+                lean = list(itertools.islice(fitting, _SHORTLIST))
                 near = [c for c in lean if c.lanes <= lean[0].lanes * _NEARLY_AS_LEAN]
                 found += [min(near, key=price), min(near, key=lambda c: price(c) * c.cycles)]
         return list(dict.fromkeys(found))
@@ -144,7 +147,7 @@ class Allocator:
         key = unit, choice, technology or self.technology
         if (plan := self._plans.get(key)) is None:
             unrolled = isinstance(choice.folding, Unrolling)
-            plan = sketch(self._program, unit, choice) if unrolled else unit.plan(*key[1:])
+            plan = (partial(sketch, self._program, unit) if unrolled else unit.plan)(*key[1:])
             plan = self._plans[key] = replace(plan, technology=key[2])
         return plan
 

@@ -7,6 +7,7 @@ import numpy as np
 from amaranth import Shape
 
 from hwgen.gateware.arrays import MixedArray, MultiplyArray, PackedArray, PairedArray, PlainArray
+from hwgen.gateware.cost import Cost
 from hwgen.gateware.products import BlockProduct, DigitProduct, RowProduct
 from hwgen.gateware.streams import shape_for
 from hwgen.mapping.devices.technology import Technology
@@ -51,7 +52,11 @@ def cheapest_array(
     operands: Operands, inputs: int, outputs: int, technology: Technology
 ) -> MultiplyArray:
     arrays = whole_arrays(operands, inputs, outputs, technology)
-    return min(arrays, key=lambda array: technology.prices.of(technology.area(array.cost())))
+    return min(arrays, key=lambda array: array_price(array, technology))
+
+
+def array_price(array: MultiplyArray, technology: Technology) -> float:
+    return technology.prices.of(technology.area(_cost(array)))
 
 
 def mixed_arrays(
@@ -81,6 +86,11 @@ def outputs_per_copy(array: MultiplyArray) -> int:
         case _:  # operands have registers of their own, or rows of one bit lie close together
             return 0
     return ceil_div(_ROWS_PER_REGISTER, rows)
+
+
+@lru_cache(maxsize=1 << 14)
+def _cost(array: MultiplyArray) -> Cost:
+    return array.cost()
 
 
 @lru_cache(maxsize=1 << 14)

@@ -50,8 +50,13 @@ _LEAST_SHARED = 0.1
 """Sharing arrays takes a second search, so it must be for this share of the products."""
 
 _FASTEST = Aim(ratio=20)
-_THRIFTY = Aim(ratio=5, most_worth=50)
-"""Without a goal, a small model does not fill the board to save a few cycles."""
+_THRIFTY = Aim(ratio=5, most_worth=6)
+_BOARD_CYCLES = 14_000
+"""Without a goal, a small model does not fill the board to save a few cycles: all of its logic is
+worth so many."""
+
+_AMPLE = 1.25
+"""With this many times the default's logic, a design is surely the faster one."""
 
 
 def map_program(program: Program, goal: Goal) -> Design:
@@ -220,16 +225,22 @@ class _Mapper:
 
     @cached_property
     def _fastest(self) -> Fit:
-        found = [self._within_share(self._routable, _FASTEST)]
-        if self._goal.capacity:
+        found, board = [self._within_share(self._routable, _FASTEST)], self._goal.capacity
+        if board and found[0].area.logic_cells < _AMPLE * _HALF * board.logic_cells:
             # The search is inexact, and with more room it can miss the default's design.
-            found.append(self._within_share(_HALF, _THRIFTY))
+            found.append(self._thrifty())
         return min(found, key=lambda result: (not result.fits, result.netlist.latency))
 
     def _by_default(self) -> Fit:
         if self._goal.max_logic:
             return self._search(self._limits, _FASTEST)
-        return self._within_share(_HALF, _THRIFTY)
+        return self._thrifty()
+
+    def _thrifty(self) -> Fit:
+        aim, board = _THRIFTY, self._goal.capacity
+        if board:
+            aim = replace(aim, most_worth=board.logic_cells / _BOARD_CYCLES)
+        return self._within_share(_HALF, aim)
 
     def _within_share(self, share: float, aim: Aim) -> Fit:
         """The fastest design in a share of the board's logic."""

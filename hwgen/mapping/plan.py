@@ -179,6 +179,10 @@ class Unit(ABC):
     def plan(self, choice: Choice, technology: Technology) -> Plan:
         """The cheapest way to build `choice`."""
 
+    def guess(self, choice: Choice, technology: Technology) -> float:
+        """A price that ranks `choice` among those of its kind, found sooner than a plan."""
+        return technology.prices.of(self.plan(choice, technology).rough_area)
+
     def mixed_plans(self, choice: Choice, technology: Technology) -> list[Plan]:
         """Ways with some products in DSP blocks and some in logic, for when blocks run out."""
         return []

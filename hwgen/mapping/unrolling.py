@@ -14,6 +14,7 @@ from hwgen.gateware.layer import Head
 from hwgen.integer.primitives import Conv, Primitive, Rescale, Table, Threshold
 from hwgen.integer.program import Program, Value
 from hwgen.mapping.devices.area import Area
+from hwgen.mapping.devices.technology import Technology
 from hwgen.mapping.goal import Goal
 from hwgen.mapping.layout import Layout
 from hwgen.mapping.plan import Choice, Plan, Unit
@@ -27,7 +28,7 @@ _MOST_FRAME_PRODUCTS = 100_000
 """The most values and products of a step that is spread out so that a frame takes one cycle."""
 
 _ADDERS_PER_DIGIT = 0.52
-_RESCALER_ADDERS = 5
+_RESCALER_ADDERS = 8
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,7 @@ def joined(inputs: Sequence[Value], vectors: int) -> tuple[Head, tuple[Layout, .
     return JoinSpec(widths=widths, repeats=(1,) * len(inputs)), layouts
 
 
-def sketch(program: Program, unit: Unit, choice: Choice) -> Plan:
+def sketch(program: Program, unit: Unit, choice: Choice, technology: Technology) -> Plan:
     """The plan of an unrolled layer, short of its circuit."""
     vectors = _pixels(unit.output) if choice.folding.per_pixel else 1
     head, layouts = joined(unit.inputs, vectors)
@@ -113,7 +114,8 @@ def sketch(program: Program, unit: Unit, choice: Choice) -> Plan:
         fill = seen.nearest(conv.fill)
         head, layout, _ = sliding_head(conv, source, unit.output, sweep, fill)
         layouts = (layout,)
-    cells = sum(_guessed_cells(program, step, vectors) for step in own_steps(program, unit))
+    steps, chain_ends = own_steps(program, unit), max(0, int(technology.adder_cells))
+    cells = sum(_guessed_cells(program, step, vectors, chain_ends) for step in steps)
     return Plan(
         summary="",
         inputs=layouts,
@@ -153,15 +155,15 @@ def _frame_products(unit: Unit) -> int:
     return int(np.count_nonzero(conv.weights)) * _pixels(unit.output) if conv else 0
 
 
-def _guessed_cells(program: Program, step: Primitive, vectors: int) -> float:
+def _guessed_cells(program: Program, step: Primitive, vectors: int, chain_ends: int) -> float:
     source, result = program.values[step.inputs[0]], program.values[step.output]
     bits, lanes = source.range.bits, result.size // vectors
     if isinstance(step, Conv):
         digits = int(digit_counts(step.weights.astype(np.int64)).sum()) * _pixels(result) // vectors
-        return _ADDERS_PER_DIGIT * digits * (1.25 * bits + 2.5)
+        return _ADDERS_PER_DIGIT * digits * (1.25 * bits + 2.5 + chain_ends)
     if isinstance(step, Rescale):
         adders = np.minimum(digit_counts(step.multiplier.astype(np.int64)), _RESCALER_ADDERS)
-        return lanes * (float(adders.mean()) * bits + result.range.bits)
+        return lanes * (float(adders.mean()) * (bits + chain_ends) + result.range.bits)
     if isinstance(step, Threshold):
         return lanes * step.thresholds.shape[-1] * (bits / 2 + 1)
     if isinstance(step, Table):

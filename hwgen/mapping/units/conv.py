@@ -15,9 +15,10 @@ from hwgen.gateware.arrays import MultiplyArray
 from hwgen.gateware.arrays.serial import SerialArraySpec
 from hwgen.gateware.join import JoinSpec
 from hwgen.gateware.matvec import MatVecSpec
+from hwgen.gateware.window import ring_depth
 from hwgen.integer.primitives import Conv
 from hwgen.integer.program import Program
-from hwgen.mapping.arrays import Operands, cheapest_array, mixed_arrays
+from hwgen.mapping.arrays import Operands, array_price, cheapest_array, mixed_arrays
 from hwgen.mapping.devices.technology import Technology
 from hwgen.mapping.goal import Folding
 from hwgen.mapping.layout import ceil_div
@@ -48,6 +49,9 @@ _MOST_BURST_LANES = 8
 
 _PIXEL_FACTORS = 6
 
+_SUM_CELLS, _TAP_CELLS, _TRANSFORM_CELLS, _RESCALER_CELLS = 60, 20, 40, 450
+"""About what each of these adds to a layer."""
+
 
 class ConvUnit(AccumulatingUnit):
     """A window, a matrix-vector unit, accumulators and the step that finishes them."""
@@ -69,6 +73,8 @@ class ConvUnit(AccumulatingUnit):
         self._weights = Weights(conv.weights, self._size)
         self._serial = SerialConv(conv.weights, self._size, shape_of(self._seen))
         self._operands = cache(self._fit_operands)
+        fill = self._seen.nearest(conv.fill)
+        self._head = cache(partial(sliding_head, conv, source, self.output, fill=fill))
         assert self.finisher is not None
         self._tiled = cache(
             partial(TiledConv, conv, source, self.output, self._seen, self.finisher)
@@ -181,6 +187,30 @@ class ConvUnit(AccumulatingUnit):
         core = self._serial.array(choice.folding[0], choice.digit_bits, sum_bits)
         return self._around(choice, core, [], missing, technology)
 
+    def guess(self, choice: Choice, technology: Technology) -> float:
+        if choice.digit_bits:
+            return super().guess(choice, technology)
+        (fold, pixels), prices = choice.folding, technology.prices
+        array = cheapest_array(*self._block(choice), technology)
+        blocks, folds, steps = self._passes(fold)
+        taps, made = pixels * fold.kernel_rows * fold.kernel_columns, pixels * fold.groups
+        beat, words = fold.groups * fold.inputs, blocks * folds * steps
+        if choice.tile:
+            steps //= self._size.kernel_columns
+            taps, made, beat = taps * fold.groups, choice.tile, fold.inputs
+            words = folds * steps
+        _, width, channels = self.inputs[0].shape
+        held = ring_depth(((self._size.kernel_rows - 1) * width + 2) * ceil_div(channels, beat))
+        ring = technology.ram(held, beat * self._seen.bits)[1]
+        weights = technology.rom(words, math.prod(fold.sizes) * array.stored_bits)[1]
+        arrays = pixels * fold.groups
+        return (
+            arrays * (array_price(array, technology) + _SUM_CELLS * fold.outputs * (steps > 1))
+            + taps * (prices.of(ring) + _TAP_CELLS + _TRANSFORM_CELLS * beat * (choice.tile > 0))
+            + prices.of(weights)
+            + _RESCALER_CELLS * max(0.7, math.ceil(made * fold.outputs / steps))
+        )
+
     def mixed_plans(self, choice: Choice, technology: Technology) -> list[Plan]:
         arrays = [] if choice.digit_bits else mixed_arrays(*self._block(choice), technology)
         return [self._with_array(choice, array, technology) for array in arrays]
@@ -221,8 +251,7 @@ class ConvUnit(AccumulatingUnit):
         """The layer around the `core` that multiplies, whose sums lack `missing`."""
         (fold, pixels), conv = choice.folding, self._conv
         (_, folds, steps), sweep = self._passes(fold), self._sweep(choice)
-        fill = self._seen.nearest(conv.fill)
-        head, layout, firings = sliding_head(conv, self.inputs[0], self.output, sweep, fill)
+        head, layout, firings = self._head(sweep)
         interleave = folds if choice.order == _INPUTS_FIRST else 1
         if interleave > 1:
             head = JoinSpec(widths=(layout.lanes * self._seen.bits,), repeats=(folds,))
