@@ -110,8 +110,9 @@ class UntileSpec:
     """A tile comes as (`beats`, `pixels`) beats of `lanes` channels, and leaves as (`pixels`,
     `used_beats`), `pace` cycles apart. The last of every `tiles` has only `last_pixels`.
 
-    A value plus its `offset` is `2**shift` times the result, or with `thirds`, `-3 * 2**shift`
-    times, modulo the width of `source`. A tile ends `lag` cycles after its last fold began to come.
+    A value plus its `offset` is `2**shift` times a sum, or with `thirds`, `-3 * 2**shift` times,
+    modulo the width of `source`. The sums of the first of the `beats` are a baseline: they are
+    taken from all others, and do not leave. A tile ends `lag` cycles after its last fold began.
     """
 
     source: Shape
@@ -140,18 +141,18 @@ class UntileSpec:
     @property
     def words(self) -> int:
         """Room for two tiles: one arrives while the other leaves."""
-        return 2 << (self.pixels - 1).bit_length() + (self.beats - 1).bit_length()
+        return 2 << (self.pixels - 1).bit_length() + (self.beats - 2).bit_length()
 
     @property
     def latency(self) -> int:
-        return self.lag + LEAD + 2 + len(self.doublings)
+        return self.lag + LEAD + 3 + len(self.doublings)
 
     def cost(self) -> Cost:
         """Without the memory and the counters."""
         bits = self.result.width
         adders = [self.source.width] * bool(self.offset.magnitude)
-        adders += [bits - shift for shift in self.doublings]
-        registers = Cost(flip_flops=bits * (2 + len(self.doublings)))
+        adders += [bits - shift for shift in (0, *self.doublings)]
+        registers = Cost(bits, bits * (3 + len(self.doublings) + self.pixels))
         return sum(map(adder_cost, adders), registers) * self.lanes
 
     def build(self) -> "Untile":
@@ -159,7 +160,7 @@ class UntileSpec:
 
 
 class Untile(FlowCore):
-    """Divide a tile's sums by the scale of its transform, and put them in the order of pixels.
+    """Divide a tile's sums by its scale, take off the baseline, and give them pixel by pixel.
 
     Latency, from the first beat of a tile's last fold to its first result: the rest of that fold,
     the adders and the memory. A tile must have left when the next one ends.
@@ -179,16 +180,30 @@ class Untile(FlowCore):
             width=spec.lanes * spec.result.width, words=spec.words, style=spec.style
         )
         write, read = store.write_port(), store.read_port()
-        writing = pulse_chain(m, self.i.start, LEAD + 1 + len(spec.doublings), "start")[-1]
-        last_beat, last_pixel = nested_loops(m, [spec.beats, spec.pixels], writing, "arriving")
-        whole = named(m, writing & last_beat & last_pixel, "whole")
-        pixel = self._index(m, spec.pixels, writing, last_pixel, "write_pixel")
-        beat = self._index(m, spec.beats, writing & last_pixel, last_beat, "write_beat")
+        due = pulse_chain(m, self.i.start, LEAD + 1 + len(spec.doublings), "start")[-1]
+        last_beat, last_pixel = nested_loops(m, [spec.beats, spec.pixels], due, "arriving")
+        first_beat = Signal(init=1)
+        with m.If(due & last_pixel):
+            m.d.sync += first_beat.eq(last_beat)
+        keeping = named(m, due & ~first_beat, "keeping")
+        whole = named(m, due & last_beat & last_pixel, "whole")
+        pixel = self._index(m, spec.pixels, due, last_pixel, "write_pixel")
+        beat = self._index(m, spec.beats - 1, keeping & last_pixel, last_beat, "write_beat")
+        place = Cat(beat, pixel, self._index(m, 2, whole, 0, "write_half"))
+
+        results = []
+        for lane, total in enumerate(self._divided(m)):
+            # Each pixel's baseline comes round again with its next channels.
+            ring = Signal(ArrayLayout(spec.result, spec.pixels), reset_less=True)
+            with m.If(due):
+                entering = named(m, Mux(first_beat, total, ring[0]), "entering", spec.result)
+                m.d.sync += ring.eq(Cat(ring[1:], entering))
+            results.append(register(m, total - ring[0], f"lane{lane}_net", shape=spec.result))
         m.d.comb += [
-            write.addr.eq(Cat(beat, pixel, self._index(m, 2, whole, 0, "write_half"))),
-            write.data.eq(Cat(self._divided(m))),
-            write.en.eq(writing),
-            read.addr.eq(self._read_address(m, whole)),
+            write.addr.eq(register(m, place, "place")),
+            write.data.eq(Cat(results)),
+            write.en.eq(pulse_chain(m, keeping, 1, "keeping")[-1]),
+            read.addr.eq(self._read_address(m, pulse_chain(m, whole, 1, "whole")[-1])),
             self.o.payload.eq(register(m, read.data, "stored")),
         ]
         return m
@@ -215,7 +230,7 @@ class Untile(FlowCore):
         last_beat = nested_loops(m, [spec.used_beats], start, "leaving")[0]
         last_pixel, ends = Signal(), Signal()
         (last_tile,) = nested_loops(m, [tiles], ends, "tile")
-        beat = self._index(m, spec.beats, start, last_beat, "read_beat")
+        beat = self._index(m, spec.beats - 1, start, last_beat, "read_beat")
         pixel = self._index(m, spec.pixels, start & last_beat, last_pixel, "read_pixel")
         busy = Signal()
         (waited,) = nested_loops(m, [spec.pace], busy & ~ends, "wait")

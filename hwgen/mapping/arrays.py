@@ -6,7 +6,14 @@ from functools import lru_cache
 import numpy as np
 from amaranth import Shape
 
-from hwgen.gateware.arrays import MixedArray, MultiplyArray, PackedArray, PairedArray, PlainArray
+from hwgen.gateware.arrays import (
+    CrossedArray,
+    MixedArray,
+    MultiplyArray,
+    PackedArray,
+    PairedArray,
+    PlainArray,
+)
 from hwgen.gateware.cost import Cost
 from hwgen.gateware.products import BlockProduct, DigitProduct, RowProduct
 from hwgen.gateware.streams import shape_for
@@ -25,12 +32,14 @@ class Operands:
     """The shapes of values and factors. The rest is only known if the factors are weights.
 
     `digits` multiplies by them in logic, and `lowered` holds one less than each of them too.
+    With a `baseline`, the core subtracts from every sum that of an output whose weights are zero.
     """
 
     source: Shape
     factor: Shape
     digits: DigitProduct | None = None
     lowered: Shape | None = None
+    baseline: bool = False
 
     @classmethod
     def of_weights(cls, source: Shape, weights: np.ndarray) -> "Operands":
@@ -79,7 +88,7 @@ def outputs_per_copy(array: MultiplyArray) -> int:
     match array:
         case MixedArray():
             return outputs_per_copy(array.logic)
-        case PairedArray():
+        case CrossedArray():
             rows = 2  # an adder, which lies by its DSP block
         case PlainArray(DigitProduct() as product) if array.source.width > 1:
             rows = len(product.outline())
@@ -102,7 +111,7 @@ def _in_blocks(
     arrays = (
         PlainArray(product, inputs, outputs),
         PackedArray(roomy, inputs, outputs),
-        PairedArray(product, inputs, outputs),
+        (CrossedArray if operands.baseline else PairedArray)(product, inputs, outputs),
     )
     streamed = operands.digits is None
     return tuple(

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, lru_cache
 
+from hwgen.graph.collector import collector_paused
 from hwgen.integer.primitives import Conv, Gather
 from hwgen.integer.program import Program
 from hwgen.mapping.allocation import Allocator
@@ -51,14 +52,13 @@ _LEAST_SHARED = 0.1
 
 _FASTEST = Aim(ratio=20)
 _THRIFTY = Aim(ratio=5, most_worth=6)
-_BOARD_CYCLES = 14_000
-"""Without a goal, a small model does not fill the board to save a few cycles: all of its logic is
-worth so many."""
+"""Without a goal, a small model does not fill the board to save a few cycles."""
 
 _AMPLE = 1.25
 """With this many times the default's logic, a design is surely the faster one."""
 
 
+@collector_paused()
 def map_program(program: Program, goal: Goal) -> Design:
     mapper = _Mapper(program, goal)
     result = mapper.solve()
@@ -228,19 +228,13 @@ class _Mapper:
         found, board = [self._within_share(self._routable, _FASTEST)], self._goal.capacity
         if board and found[0].area.logic_cells < _AMPLE * _HALF * board.logic_cells:
             # The search is inexact, and with more room it can miss the default's design.
-            found.append(self._thrifty())
+            found.append(self._within_share(_HALF, _THRIFTY))
         return min(found, key=lambda result: (not result.fits, result.netlist.latency))
 
     def _by_default(self) -> Fit:
         if self._goal.max_logic:
             return self._search(self._limits, _FASTEST)
-        return self._thrifty()
-
-    def _thrifty(self) -> Fit:
-        aim, board = _THRIFTY, self._goal.capacity
-        if board:
-            aim = replace(aim, most_worth=board.logic_cells / _BOARD_CYCLES)
-        return self._within_share(_HALF, aim)
+        return self._within_share(_HALF, _THRIFTY)
 
     def _within_share(self, share: float, aim: Aim) -> Fit:
         """The fastest design in a share of the board's logic."""

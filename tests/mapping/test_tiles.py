@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from hwgen.backend.simulation import simulate
-from hwgen.gateware.arrays import PairedArray, PlainArray
+from hwgen.gateware.arrays import CrossedArray, PlainArray
 from hwgen.integer.builder import ProgramBuilder
 from hwgen.mapping.goal import Folding, Goal
 from hwgen.mapping.mapper import map_program
@@ -50,7 +50,7 @@ def test_tiled_layers_are_exact_and_on_time(tmp_path):
     }
     design = check_rtl(program, Goal(foldings=foldings), tmp_path, samples=4)
     arrays = [type(cores(design, name)[1].array) for name in ("four", "two")]
-    assert arrays == [PairedArray, PlainArray]
+    assert arrays == [CrossedArray, PlainArray]
     assert simulate(tmp_path, samples=4, stalls=0.2, resets=6).mismatches == 0
 
 

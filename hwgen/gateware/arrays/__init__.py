@@ -3,7 +3,14 @@
 from hwgen.gateware.arrays.array import MultiplyArray
 from hwgen.gateware.arrays.mixed import MixedArray
 from hwgen.gateware.arrays.packed import PackedArray
-from hwgen.gateware.arrays.paired import PairedArray
+from hwgen.gateware.arrays.paired import CrossedArray, PairedArray
 from hwgen.gateware.arrays.plain import PlainArray
 
-__all__ = ["MixedArray", "MultiplyArray", "PackedArray", "PairedArray", "PlainArray"]
+__all__ = [
+    "CrossedArray",
+    "MixedArray",
+    "MultiplyArray",
+    "PackedArray",
+    "PairedArray",
+    "PlainArray",
+]

@@ -196,7 +196,10 @@ class ConvUnit(AccumulatingUnit):
         taps, made = pixels * fold.kernel_rows * fold.kernel_columns, pixels * fold.groups
         beat, words = fold.groups * fold.inputs, blocks * folds * steps
         if choice.tile:
-            steps //= self._size.kernel_columns
+            steps, folds = (
+                steps // self._size.kernel_columns,
+                self._size.outputs // fold.outputs + 1,
+            )
             taps, made, beat = taps * fold.groups, choice.tile, fold.inputs
             words = folds * steps
         _, width, channels = self.inputs[0].shape

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 
 import numpy as np
 from amaranth import signed
@@ -33,7 +33,7 @@ from hwgen.mapping.units.weights import Extent, Weights, matvec_of, weight_roms
 from hwgen.mapping.winograd import Tile, tile_sizes
 from hwgen.support.wording import counted
 
-_FEWEST_PRODUCTS = 6
+_FEWEST_PRODUCTS = 4
 """At each place of a tile. Fewer do not pay for the transforms."""
 
 _LEAVING_SHARE = 4
@@ -63,7 +63,11 @@ def tile_obstacle(conv: Conv, seen: Range, wanted: Folding) -> str | None:
 
 
 class TiledConv:
-    """Each place of a tile is a group of its own, whose kernel has one column."""
+    """Each place of a tile is a group of its own, whose kernel has one column.
+
+    The first beat of output channels is added, and has weights of zero. It measures what a paired
+    array leaves in all sums, at less cost than a row of multipliers for that.
+    """
 
     def __init__(
         self, conv: Conv, source: Value, output: Value, seen: Range, finisher: Finisher, pixels: int
@@ -74,16 +78,23 @@ class TiledConv:
         self._tiles = ceil_div(output.shape[1], pixels)
         outputs, rows, _, inputs = conv.weights.shape
         self._size = Extent(self._tile.places, outputs, rows, 1, inputs)
+        self._weights = cache(self._with_baseline)
 
     def choices(self, wanted: Folding) -> Iterator[Choice]:
         size, (height, width, channels) = self._size, self._source.shape
+        useful = {
+            "outputs": sorted(
+                {*useful_factors(size.outputs + 1)[:-1], *divisors(size.outputs + 2)[:-1]}
+            ),
+            "kernel_rows": useful_factors(size.kernel_rows),
+            "inputs": useful_factors(size.inputs),
+        }
         factors = (
-            [factor] if (factor := getattr(wanted, name)) else useful_factors(getattr(size, name))
-            for name in ("outputs", "kernel_rows", "inputs")
+            [factor] if (factor := getattr(wanted, name)) else own for name, own in useful.items()
         )
         for outputs, rows, inputs in itertools.product(*factors):
             fold = Extent(size.groups, outputs, rows, 1, inputs)
-            folds, steps = self._passes(fold)
+            folds, steps, _ = self._passes(fold)
             worthwhile = wanted.tile or (
                 fold.terms > 1 and outputs * fold.terms >= _FEWEST_PRODUCTS
             )
@@ -97,12 +108,12 @@ class TiledConv:
     @cached_property
     def operands(self) -> Operands:
         weights = np.append(np.unique(self._transformed), 0)
-        return Operands.of_weights(self._spreading.result, weights)
+        return replace(Operands.of_weights(self._spreading.result, weights), baseline=True)
 
     def plan(self, choice: Choice, array: MultiplyArray, technology: Technology) -> Plan:
         """Without its summary and its foldings."""
         (fold, _), conv, tile = choice.folding, self._conv, self._tile
-        (folds, steps), (height, _, channels) = self._passes(fold), self._output.shape
+        (folds, steps, lanes), (height, _, channels) = self._passes(fold), self._output.shape
         fill = self._seen.nearest(conv.fill)
         reach = replace(
             conv,
@@ -122,13 +133,12 @@ class TiledConv:
             sum_bits=self._finisher.sum_bits(conv.bias) + self._shift,
         )
         spreading = replace(self._spreading, rows=fold.kernel_rows, channels=fold.inputs)
-        lanes = next(n for n in divisors(fold.outputs) if fold.outputs * tile.pixels <= n * steps)
         beats = ceil_div(channels, lanes)
         pace = max(1, folds * steps // (tile.pixels * beats * _LEAVING_SHARE))
         result = signed(matvec.sum_bits - self._shift)
         finish = self._finisher.build(result, lanes, pace, conv.bias, technology)
         untile, offsets = self._untile(fold, matvec, lanes, finish.pace, technology)
-        words = partial(self._weights.words, fold, array, inputs_first=False)
+        words = partial(self._weights(lanes).words, fold, array, inputs_first=False)
         return Plan(
             summary="",
             inputs=(layout,),
@@ -175,10 +185,10 @@ class TiledConv:
     ) -> tuple[UntileSpec, list[RomPlan]]:
         """Its offsets take out the array's excess, which differs from pixel to pixel."""
         tile, (_, width, channels) = self._tile, self._output.shape
-        excess = self._weights.excess(fold, matvec.array).reshape(tile.places, channels)
+        excess = self._weights(lanes).excess(fold, matvec.array).reshape(tile.places, -1)
         half = 1 << (matvec.sum_bits - 1)
         offsets = (half - tile.output_matrix.astype(object) @ excess) % (2 * half) - half
-        offsets = np.pad(offsets, ((0, 0), (0, -channels % fold.outputs)), "edge")
+        offsets = np.pad(offsets, ((0, 0), (0, -(channels + lanes) % fold.outputs)), "edge")
         offsets = offsets.reshape(tile.pixels, -1, lanes).swapaxes(0, 1).reshape(-1, lanes)
         spec = UntileSpec(
             source=signed(matvec.sum_bits),
@@ -200,10 +210,12 @@ class TiledConv:
         rom = RomPlan("offsets", len(offsets), lanes * spec.offset.width, contents, fill)
         return spec, [rom] if rom.width else []
 
-    def _passes(self, fold: Extent) -> tuple[int, int]:
-        """Folds of outputs, and steps per sum."""
-        _, folds, rows, _, beats = map(ceil_div, self._size.sizes, fold.sizes)
-        return folds, rows * beats
+    def _passes(self, fold: Extent) -> tuple[int, int, int]:
+        """Folds of outputs, steps per sum, and the lanes that take the sums away in that time."""
+        size, values = self._size, fold.outputs * self._tile.pixels
+        steps = ceil_div(size.kernel_rows, fold.kernel_rows) * ceil_div(size.inputs, fold.inputs)
+        lanes = next((n for n in divisors(fold.outputs) if values <= n * steps), fold.outputs)
+        return ceil_div(size.outputs + lanes, fold.outputs), steps, lanes
 
     @property
     def _shift(self) -> int:
@@ -218,9 +230,9 @@ class TiledConv:
     def _transformed(self) -> np.ndarray:
         return self._tile.weights(self._conv.weights.astype(np.int64))
 
-    @cached_property
-    def _weights(self) -> Weights:
-        return Weights(self._transformed, self._size)
+    def _with_baseline(self, lanes: int) -> Weights:
+        weights = np.pad(self._transformed, ((0, 0), (lanes, 0), (0, 0), (0, 0)))
+        return Weights(weights, replace(self._size, outputs=self._size.outputs + lanes))
 
 
 @estimate.register

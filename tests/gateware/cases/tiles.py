@@ -23,7 +23,7 @@ def transform(source, result_bits, **options):
 
 
 def untile(scale, shift, *, delay, lanes, channels, used, pixels, last_pixels):
-    """Two tiles to a row, of `channels` beats that all come in one fold."""
+    """Two tiles to a row, of `channels` beats, the baseline among them, in one fold."""
     size, bits = channels * pixels, 9
     offsets = np.random.default_rng(2).integers(-500, 500, (size, lanes))
     spec = UntileSpec(
@@ -42,7 +42,8 @@ def untile(scale, shift, *, delay, lanes, channels, used, pixels, last_pixels):
 
     def frame(rng):
         results = draw(rng, signed(bits), (2, size, lanes))
-        by_pixel = results.reshape(2, channels, pixels, lanes).swapaxes(1, 2)[:, :, :used]
+        sums = results.reshape(2, channels, pixels, lanes).swapaxes(1, 2)
+        by_pixel = sums[:, :, 1 : 1 + used] - sums[:, :, :1]
         wanted = by_pixel.reshape(-1, lanes)[: (pixels + last_pixels) * used]
         given = (scale * results - offsets).reshape(-1, lanes)
         return {"i0": beats(given, bits + shift)}, {"o0": beats(wanted, bits)}
@@ -63,6 +64,6 @@ def untile(scale, shift, *, delay, lanes, channels, used, pixels, last_pixels):
 CASES = {
     "transform_whole": transform(unsigned(5), 11),
     "transform_wrapping": transform(signed(9), 9, most_bits=9),
-    "untile_thirds": untile(-24, 3, delay=7, lanes=2, channels=3, used=2, pixels=4, last_pixels=1),
-    "untile_tight": untile(2, 1, delay=4, lanes=1, channels=1, used=1, pixels=2, last_pixels=2),
+    "untile_thirds": untile(-24, 3, delay=8, lanes=2, channels=4, used=2, pixels=4, last_pixels=1),
+    "untile_tight": untile(2, 1, delay=5, lanes=1, channels=2, used=1, pixels=2, last_pixels=2),
 }
