@@ -58,7 +58,7 @@ class Aim:
         """The least is the best."""
         if self.cycles:
             return max(latency, self.cycles), price
-        return max(latency, 1) * price ** (1 / self.ratio), price
+        return (max(latency, 1) + price / self.most_worth) * price ** (1 / self.ratio), price
 
 
 class LatencySearch:

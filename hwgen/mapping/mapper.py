@@ -32,7 +32,7 @@ _MODEST_PER_LAYER = 4
 _MODEST_INTERVAL = 64
 """Without a goal, a tiny model is not made faster than this."""
 
-_HALF = 0.45
+_HALF = 0.47
 """Half a board's logic, less the estimate's error."""
 
 _MOST = 0.85
@@ -51,10 +51,10 @@ _LEAST_SHARED = 0.1
 """Sharing arrays takes a second search, so it must be for this share of the products."""
 
 _FASTEST = Aim(ratio=20)
-_THRIFTY = Aim(ratio=5, most_worth=6)
+_THRIFTY = Aim(ratio=5, most_worth=10)
 """Without a goal, a small model does not fill the board to save a few cycles."""
 
-_AMPLE = 1.25
+_AMPLE = 1.2
 """With this many times the default's logic, a design is surely the faster one."""
 
 

@@ -143,3 +143,9 @@ def test_a_design_that_cannot_fit_names_the_shortfall(program, goal, advice):
         map_program(program, goal)
     assert advice in str(error.value)
     assert fits(program, ECP5, BOARD) and not fits(program, ECP5, BOARD * 0.02)
+
+
+def test_a_larger_board_does_not_tempt_the_default_of_a_small_model():
+    program = lower(hwgen.load("zoo:cnn"))
+    goal = goal_on_board(Goal(), builtin_boards()["ulx3s-85f"], program)
+    assert map_program(program, goal).area.logic_cells < 0.15 * goal.capacity.logic_cells

@@ -3,7 +3,7 @@
 import numpy as np
 from amaranth import signed, unsigned
 
-from hwgen.gateware.arrays import MixedArray, PackedArray, PairedArray, PlainArray
+from hwgen.gateware.arrays import CrossedArray, MixedArray, PackedArray, PairedArray, PlainArray
 from hwgen.gateware.layer import Yield
 from hwgen.gateware.matvec import MatVecSpec
 from hwgen.gateware.products import BlockProduct, DigitProduct
@@ -25,6 +25,8 @@ def matvec(array, kind, *, delay, words=5, groups=1, taps=1, sum_bits=20, **opti
         values = draw(rng, source, (words, taps, groups, array.inputs // taps))
         by_group = values.swapaxes(1, 2).reshape(words, groups, -1)
         sums = np.einsum("wgi,wgoi->wgo", by_group, weights) + array.excess(weights)
+        if type(array) is CrossedArray:
+            sums += (by_group[..., :-1:2] * by_group[..., 1::2]).sum(axis=-1, keepdims=True)
         return {"i0": beats(values, source.width)}, {"o0": beats(sums, sum_bits)}
 
     spec = MatVecSpec(
@@ -114,6 +116,7 @@ CASES = {
     "paired_unsigned": blocks(PairedArray, unsigned(3), unsigned(5), 2, delay=3, sum_bits=7),
     "paired_widest": blocks(PairedArray, signed(17), signed(17), 2, delay=3, sum_bits=38),
     "paired_copies": blocks(PairedArray, INT8, INT8, 2, 3, delay=4, sharing=2, groups=2, taps=2),
+    "crossed_odd": blocks(CrossedArray, signed(12), signed(11), 3, 1, delay=3, sum_bits=26),
     "packed_narrow": packed(unsigned(4), 4, delay=5),
     "packed_oblong": packed(INT8, 8, 2, 4, (25, 18), delay=4),
     "mixed_late_blocks": mixed(PairedArray, 4, 1, delay=5),
