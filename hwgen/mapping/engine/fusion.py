@@ -72,7 +72,7 @@ class Fusion:
             else:
                 best, low = placement, budget
             budget = (low + high) / 2
-        least = best or self._least(words)
+        least = best or self._least(words, words)
         return self._schedule.in_bands(least) if least.words <= words else None
 
     @property
@@ -80,9 +80,9 @@ class Fusion:
         whole = self._schedule.placement.words
         return min(whole, self._least(whole).words)
 
-    def _least(self, words: int) -> Placement:
+    def _least(self, words: int, enough: int = 0) -> Placement:
         eager = min(self._eager_sets(words), key=lambda eager: self._peak((), eager))
-        return self._placed((), eager, 0)
+        return self._placed((), eager, enough)
 
     def _eager_sets(self, words: int) -> list[_Eager]:
         sets = (

@@ -14,7 +14,7 @@ import numpy as np
 from hwgen.mapping.engine.bands import Bands, Task
 
 _START, _END, _BORN, _DIES = range(4)
-_ROUNDS, _PROMOTION = 5, 2.5
+_ROUNDS, _PROMOTION, _HOPELESS = 5, 2.5, 1.1
 
 
 class Placement:
@@ -89,11 +89,15 @@ def _attempts(pieces: list[np.ndarray], aim: float) -> Iterator[tuple[list[int],
         np.array(areas, float),
         np.array([b[:, _DIES].max() for b in pieces], float),
     )
+    tops = []
     for _ in range(_ROUNDS):
         for ranks in rankings:
             addresses = _placed(pieces, np.argsort(-ranks, kind="stable"))
-            yield addresses.tolist(), int((addresses + sizes).max())
+            tops.append(int((addresses + sizes).max()))
+            yield addresses.tolist(), tops[-1]
             ranks[addresses + sizes > aim] *= _PROMOTION
+        if min(tops) > _HOPELESS * aim:
+            return
 
 
 def _placed(pieces: list[np.ndarray], order: np.ndarray) -> np.ndarray:

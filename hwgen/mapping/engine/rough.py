@@ -54,7 +54,10 @@ class RoughEngine:
                 continue
             for name in node.outputs:
                 add(name, tuple(self._read(node, source) for source in sources))
-        tasks = list(dict.fromkeys(makers.values()))
+        read = {one.source for task in makers.values() for one in task.reads}
+        tasks = [task for task in dict.fromkeys(makers.values()) if task.reads or task in read]
+        if not tasks:
+            return 0
         heights, sizes = dict.fromkeys(tasks, 1), {task: task.words(task.rows) for task in tasks}
         limits = (share * max(sizes.values()) for share in _EAGER_SHARES)
         sets = {frozenset(task for task in tasks if sizes[task] <= most) for most in limits}

@@ -2,8 +2,8 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 
 from hwgen.gateware.engine.spec import EngineSpec
 from hwgen.mapping.devices.area import Area
@@ -12,17 +12,20 @@ from hwgen.mapping.engine.fusion import Fusion
 from hwgen.mapping.engine.image import record_words
 from hwgen.mapping.engine.partition import Partition
 from hwgen.mapping.engine.schedule import Schedule, rounded_up
-from hwgen.mapping.engine.timing import Timing, timing_of
+from hwgen.mapping.engine.timing import Timing, least_cycles, timing_of
 from hwgen.mapping.fitting import limits_of, overload
 from hwgen.mapping.goal import Goal
 
 _POWERS = (1, 2, 4, 8, 16, 32, 64)
 _BEATS = (4, 2)
+_MOST_PER_BLOCK, _LEAST_CELLS = 2, 40
+"""The products in a DSP block, and the logic cells of one without."""
+
 _NEARLY = 1.03
 """An engine that is this much slower than the fastest is taken if it is smaller."""
 
-_MOST_FUSIONS = 12
-"""Once an engine fits, no more than so many others are tried in bands."""
+_WORTH_A_TRY = 0.99
+"""Of the best time so far."""
 
 
 @dataclass(frozen=True)
@@ -34,81 +37,83 @@ class Candidate:
     image_words: int
 
 
+@dataclass(frozen=True, eq=False)
+class _Option:
+    """An engine with whole tensors. It takes `cycles` or more, also in bands."""
+
+    schedule: Schedule
+    spec: EngineSpec
+    cycles: float
+
+
 class Sizing:
-    """Engines of up to `budget` multipliers. Bands take time to plan and only ever cost cycles, so
-    each engine is first timed with whole tensors, and most are ruled out by that."""
+    """Engines of up to `budget` multipliers. Timing one takes a while, and planning its bands
+    longer, so most are ruled out by a bound on their cycles."""
 
     def __init__(self, parts: Partition, goal: Goal, budget: float) -> None:
         self._parts, self._goal = parts, goal
         sizes = [(a, b) for a in _POWERS for b in _POWERS if b <= a and a * b <= budget]
         self._sizes = sorted(sizes, key=math.prod, reverse=True)
         self._cells = limits_of(goal).logic_cells
-        self._wholes: dict[tuple[int, int], list[Candidate]] = {}
+        self._options, self._fitted = cache(self._options_of), cache(self._fit)
+        self._in_bands: dict[tuple[object, ...], Schedule | None] = {}
 
     def cycles(self, candidate: Candidate) -> int:
         return candidate.timing.latency if self._goal.latency else candidate.timing.interval
 
     def fastest(self, limits: Area) -> Candidate | None:
-        found: list[Candidate] = []
-        waiting: list[Candidate] = []
-        sizes, bar, fusions = self._sizes[::-1], math.inf, 0
+        waiting: list[_Option] = []
+        sizes, best, bar = self._sizes[::-1], None, math.inf
         while sizes or waiting:
-            waiting.sort(key=self.cycles, reverse=True)
-            if sizes and (not waiting or self._bound(sizes[-1]) < self.cycles(waiting[-1])):
-                if self._bound(size := sizes.pop()) <= bar:
-                    waiting += self._hopeful(size, limits)
-                continue
-            if self.cycles(whole := waiting.pop()) > bar:
-                continue
-            fusions += bool(found and overload(whole.area, limits))
-            if overload(whole.area, limits) and fusions > _MOST_FUSIONS:
-                continue
-            if one := self._fitted(whole, limits):
-                found.append(one)
-                bar = min(bar, self.cycles(one) * _NEARLY)
-        return min((one for one in found if self.cycles(one) <= bar), key=self._price, default=None)
+            if sizes and (not waiting or self._bound(sizes[-1]) < waiting[-1].cycles):
+                if self._bound(size := sizes.pop()) <= bar and self._may_fit(size, limits):
+                    waiting += self._options(size)
+                    waiting.sort(key=lambda option: -option.cycles)
+            elif (option := waiting.pop()).cycles <= bar:
+                one = self._fitted(option, limits)
+                if one and (not best or self.cycles(one) < self.cycles(best)):
+                    best, bar = one, _WORTH_A_TRY * self.cycles(one)
+        return best and self.smallest(limits, _NEARLY * self.cycles(best))
 
     def smallest(self, limits: Area, cycles: float) -> Candidate | None:
         """Of those that take at most `cycles`."""
-        sizes = (size for size in self._sizes if self._bound(size) <= cycles)
-        wholes = (one for size in sizes for one in self._hopeful(size, limits))
-        for whole in sorted((w for w in wholes if self.cycles(w) <= cycles), key=self._price):
-            if (one := self._fitted(whole, limits)) and self.cycles(one) <= cycles:
-                return one
-        return None
+
+        def price(option: _Option) -> float:
+            area = self._area(option.schedule, option.spec)
+            return self._goal.technology.prices.of(replace(area, bram=min(area.bram, limits.bram)))
+
+        sizes = (s for s in self._sizes if self._bound(s) <= cycles and self._may_fit(s, limits))
+        options = (one for size in sizes for one in self._options(size) if one.cycles <= cycles)
+        found = (self._fitted(option, limits) for option in sorted(options, key=price))
+        return next((one for one in found if one and self.cycles(one) <= cycles), None)
 
     def nearest(self, limits: Area) -> Candidate:
-        """The smallest array, with the least activations that it can have."""
-        whole = min(self._whole(self._sizes[-1]), key=lambda one: overload(one.area, limits))
-        spec = replace(whole.spec, seams=True)
-        words = Fusion(whole.schedule, spec, self._goal.memory).least_words
-        spec = replace(spec, activation_words=words)
-        least = replace(whole, spec=spec, area=self._area(spec, whole.image_words))
-        return min(whole, least, key=lambda one: overload(one.area, limits))
+        """Of the engines with the least activations that they can have, one with a small array."""
+        options = self._options(self._sizes[-1])
+        schedule, seamed = options[0].schedule, replace(options[0].spec, seams=True)
+        words = Fusion(schedule, seamed, self._goal.memory).least_words
+        specs = [option.spec for option in options]
+        specs += [replace(spec, seams=True, activation_words=words) for spec in specs]
+        spec = min(specs, key=lambda spec: overload(self._area(schedule, spec), limits))
+        return self._candidate(schedule, spec)
+
+    def _may_fit(self, size: tuple[int, int], limits: Area) -> bool:
+        """Spares the schedules of arrays that are plainly too large."""
+        return math.prod(size) <= _MOST_PER_BLOCK * limits.dsp + limits.logic_cells / _LEAST_CELLS
 
     def _bound(self, size: tuple[int, int]) -> float:
         return self._parts.macs / math.prod(size)
 
-    def _price(self, candidate: Candidate) -> float:
-        return self._goal.technology.prices.of(candidate.area)
-
-    def _hopeful(self, size: tuple[int, int], limits: Area) -> Iterator[Candidate]:
-        """Those that fit but for their activations."""
-        for one in self._whole(size):
-            if not overload(one.area, limits) or self._room(one, one.spec, limits):
-                yield one
-
-    def _whole(self, size: tuple[int, int]) -> list[Candidate]:
-        if size not in self._wholes:
-            schedule = Schedule(self._parts, *size)
-            dsp_bits, beats = self._goal.technology.dsp_bits, self._beats(schedule, size)
-            least = rounded_up(schedule.least_spec(1, dsp_bits, beats))
-            self._wholes[size] = [
-                self._candidate(schedule, replace(spec, weight_rows=rows))
-                for spec in variants(least, self._goal.technology, self._cells)
-                for rows in (least.weight_rows, 2 * least.weight_rows)
-            ]
-        return self._wholes[size]
+    def _options_of(self, size: tuple[int, int]) -> list[_Option]:
+        schedule = Schedule(self._parts, *size)
+        dsp_bits, beats = self._goal.technology.dsp_bits, self._beats(schedule, size)
+        least = rounded_up(schedule.least_spec(1, dsp_bits, beats))
+        return [
+            _Option(schedule, replace(spec, weight_rows=rows), cycles)
+            for spec in variants(least, self._goal.technology, self._cells)
+            for cycles in [least_cycles(schedule, spec, self._goal.memory)]
+            for rows in (least.weight_rows, 2 * least.weight_rows)
+        ]
 
     def _beats(self, schedule: Schedule, size: tuple[int, int]) -> int:
         """The vector unit is as narrow as it can be without slowing the frame."""
@@ -116,30 +121,33 @@ class Sizing:
         quick = (b for b in _BEATS if sum(load.cycles(b) for load in schedule.loads) <= spare)
         return next(quick, 1)
 
-    def _fitted(self, whole: Candidate, limits: Area) -> Candidate | None:
-        if not overload(whole.area, limits):
-            return self._if_stored(whole)
-        for seams in True, False:  # they take some logic
-            spec = replace(whole.spec, seams=seams)
-            if words := self._room(whole, spec, limits):
-                schedule = Fusion(whole.schedule, spec, self._goal.memory).within(words)
-                if not schedule:
-                    return None
-                spec = replace(spec, activation_words=schedule.placement.words)
-                spec = replace(spec, activation_words=min(words, rounded_up(spec).activation_words))
-                one = self._candidate(schedule, spec)
-                return None if overload(one.area, limits) else self._if_stored(one)
-        return None
+    def _fit(self, option: _Option, limits: Area) -> Candidate | None:
+        schedule, spec = option.schedule, option.spec
+        if overload(self._area(schedule, spec), limits):
+            # Seams take some logic, which a full chip may lack.
+            forms = (replace(spec, seams=seams) for seams in (True, False))
+            rooms = ((form, self._room(schedule, form, limits)) for form in forms)
+            spec, words = next((room for room in rooms if room[1]), (spec, 0))
+            if not words or not (banded := self._banded(schedule, spec, words)):
+                return None
+            schedule, spec = banded, replace(spec, activation_words=banded.placement.words)
+            spec = replace(spec, activation_words=min(words, rounded_up(spec).activation_words))
+        one, memory = self._candidate(schedule, spec), self._goal.memory
+        fits = not overload(one.area, limits) and 8 * one.image_words <= memory.capacity_bytes
+        return one if fits else None
 
-    def _if_stored(self, one: Candidate) -> Candidate | None:
-        memory = self._goal.image_memory
-        return None if memory and 8 * one.image_words > memory.capacity_bytes else one
+    def _banded(self, schedule: Schedule, spec: EngineSpec, words: int) -> Schedule | None:
+        """Engines that differ little share their bands."""
+        key = schedule, words, spec.seams, spec.word_bits
+        if key not in self._in_bands:
+            self._in_bands[key] = Fusion(schedule, spec, self._goal.memory).within(words)
+        return self._in_bands[key]
 
-    def _room(self, whole: Candidate, spec: EngineSpec, limits: Area) -> int:
+    def _room(self, schedule: Schedule, spec: EngineSpec, limits: Area) -> int:
         """The most words of activations with which `spec` fits."""
 
         def too_many(words: int) -> bool:
-            area = self._area(replace(spec, activation_words=words), whole.image_words)
+            area = self._area(schedule, replace(spec, activation_words=words))
             return overload(area, limits) > 0
 
         if too_many(1):
@@ -147,10 +155,10 @@ class Sizing:
         return bisect_left(range(1, spec.activation_words), True, key=too_many)
 
     def _candidate(self, schedule: Schedule, spec: EngineSpec) -> Candidate:
-        words = 1 + sum(record_words(schedule, spec))
         timing = timing_of(schedule, spec, self._goal.memory)
-        return Candidate(schedule, spec, timing, self._area(spec, words), words)
+        words = 1 + sum(record_words(schedule, spec))
+        return Candidate(schedule, spec, timing, self._area(schedule, spec), words)
 
-    def _area(self, spec: EngineSpec, image_words: int) -> Area:
-        rom_words = 0 if self._goal.external_image else image_words
+    def _area(self, schedule: Schedule, spec: EngineSpec) -> Area:
+        rom_words = 0 if self._goal.external_image else 1 + sum(record_words(schedule, spec))
         return engine_area(spec, self._goal.technology, rom_words, self._goal.memory.area)

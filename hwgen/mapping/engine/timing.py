@@ -2,7 +2,8 @@
 
 from collections import deque
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache, partial
+from itertools import pairwise
 from statistics import fmean
 
 from hwgen.gateware.engine.engine import overhead, writing_delay
@@ -14,6 +15,7 @@ from hwgen.mapping.engine.schedule import Instruction, Schedule
 from hwgen.mapping.goal import ImageMemory
 
 _FOLLOWED_WINDOWS = 128
+_REWINDING = 20
 _OUTSIDE_LATENCY = 4
 """From taking the first instruction to the first value, and from the last value to the end."""
 
@@ -29,20 +31,35 @@ class Timing:
 
 
 def timing_of(schedule: Schedule, spec: EngineSpec, memory: ImageMemory) -> Timing:
-    """Cycle 0 takes the first instruction."""
+    """The latency is that of the first frame after a reset, and the rest is of the second."""
     steps, loader, handover = schedule.instructions, _Loader(spec, memory), handover_cycles(spec)
     overheads = {action: overhead(spec, action) for action in Action}
-    waits, busy, taken, idle, sent = [], [], 0, 0, 0
-    for index, step in enumerate(steps):
-        if index:
-            taken = max(idle, loader.ready(step, steps[index - 1], taken, idle)) + handover
-        waits.append(taken - idle)
-        busy.append(_step_cycles(step, spec) + overheads[step.action])
-        idle = taken + busy[-1]
-        sent = idle if step.action is Action.SEND else sent
-    first = record_parts(steps[0], spec).words
-    waits[0] = max(0, round(first * _pace(spec, memory)) + 2 - busy[-1]) + handover
-    return Timing(tuple(waits), tuple(busy), sum(waits + busy), sent - _OUTSIDE_LATENCY)
+    busy = [_step_cycles(step, spec) + overheads[step.action] for step in steps]
+    starts, taken, idle = [], 0, 0
+    for index in 2 * [*range(len(steps))]:
+        if not index:
+            loader.rewind()
+        taken = max(idle, loader.ready(steps[index], steps[index - 1], taken, idle)) + handover
+        starts.append(taken)
+        idle = taken + busy[index]
+    gaps = [after - before for before, after in pairwise(starts[len(steps) - 1 :])]
+    waits = [gap - busy[index - 1] for index, gap in enumerate(gaps)]
+    last = max(index for index, step in enumerate(steps) if step.action is Action.SEND)
+    latency = starts[last] + busy[last] - starts[0] - _OUTSIDE_LATENCY
+    return Timing(tuple(waits), tuple(busy), sum(gaps), latency)
+
+
+def least_cycles(schedule: Schedule, spec: EngineSpec, memory: ImageMemory) -> float:
+    """A quick bound. All of a layer's tiles but the first load while one like them computes."""
+    cycles, pace, overheads = 0.0, _pace(spec, memory), cache(partial(overhead, spec))
+    for tiles in schedule.tiles.values():
+        if not (tile := tiles[-1]).job or tile.job is not tiles[0].job:
+            cycles += sum(_step_cycles(one, spec) for one in tiles)
+            continue
+        busy = _step_cycles(tile, spec) + overheads(tile.action)
+        waiting = (len(tiles) - 1) * (record_parts(tile, spec).words * pace - busy)
+        cycles += len(tiles) * busy + max(0, waiting - memory.ahead_words * pace)
+    return cycles
 
 
 def band_cycles(step: Instruction, share: float, spec: EngineSpec, memory: ImageMemory) -> float:
@@ -88,7 +105,12 @@ class _Loader:
 
     def __init__(self, spec: EngineSpec, memory: ImageMemory) -> None:
         self._spec, self._memory = spec, memory
-        self._supplied = -memory.ahead_words * memory.word_cycles
+        self._supplied = self._ended = 0.0
+
+    def rewind(self) -> None:
+        """A board's memory starts again only when the loader has taken the image's last word."""
+        if self._memory.store:
+            self._supplied = self._ended + _REWINDING
 
     def ready(self, step: Instruction, before: Instruction, began: float, idle: float) -> int:
         """When `step` is on offer, if the one `before` it runs from `began` until `idle`."""
@@ -108,4 +130,5 @@ class _Loader:
     def _read(self, start: float, words: float) -> float:
         pace = self._memory.word_cycles
         self._supplied = max(self._supplied, start - self._memory.ahead_words * pace) + words * pace
-        return max(start + words * loading_cycles(self._spec), self._supplied)
+        self._ended = max(start + words * loading_cycles(self._spec), self._supplied)
+        return self._ended

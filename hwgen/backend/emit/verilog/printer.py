@@ -20,6 +20,9 @@ _BLOCK_REGISTERS = 64
 """Yosys takes a time that grows with the square of a block's size."""
 _LOOP_WORDS = 4096
 """Quartus refuses a loop of more than 5000 rounds."""
+
+_MOST_CLEARED_BITS = 1 << 17
+"""Yosys takes minutes to clear more, and block RAM starts with zeros in any case."""
 _QUARTUS_STYLES = {"logic": "logic", "distributed": "MLAB", "block": "M10K"}
 
 _ASSIGN, _HOLD = "assign", "hold"
@@ -176,6 +179,8 @@ class _Printer:
         name, text, width, n = self._names.scope[key], self._text, memory.width, self._index
         # No bitstream fills a single-port RAM, and the design uses no word of it before writing it.
         unfilled = "huge" in str(memory.attributes.get("ram_style"))
+        is_large = memory.depth * width > _MOST_CLEARED_BITS
+        unfilled |= is_large and bool(memory.writes) and not any(memory.contents)
         yield from ["`ifndef SYNTHESIS"] * unfilled
         yield f"  initial begin : {self._names.claim(f'{name}_at_power_up')}"
         yield f"    integer {n};"
