@@ -21,7 +21,7 @@ from hwgen.integer.primitives import (
     Threshold,
 )
 from hwgen.integer.program import Port, Program, Value
-from hwgen.mapping.engine.jobs import Job, job_of
+from hwgen.mapping.engine.jobs import Job, job_of, stored_offset
 from hwgen.mapping.engine.stepping import in_single_steps
 from hwgen.mapping.engine.vector.routine import Routine
 from hwgen.mapping.engine.vector.tensors import Tensor
@@ -136,6 +136,10 @@ class Partition:
     def _place(self, step: Primitive) -> None:
         if job := self._array.get(step):
             inputs = tuple(self._for_array(value, job) for value in job.inputs)
+            if self._changes_no_word(job):
+                source = self.tensors[inputs[0].name]
+                self.tensors[job.output.name] = replace(source, range=job.output.range)
+                return
             self.jobs.append(replace(job, inputs=inputs))
             self.tensors[job.output.name] = Tensor.of(job.output, self.bits)
         elif isinstance(step, Reshape):
@@ -146,6 +150,18 @@ class Partition:
                 step = replace(step, inputs=(kept,))
                 self._kept[step.output] = kept
             self._add_routine(step, self._store(step.output), kept=isinstance(step, History))
+
+    def _changes_no_word(self, job: Job) -> bool:
+        """As when a picture goes from uint8 to int8 on its way to a convolution."""
+        values, readers = job.inputs[0].range, self._readers[job.output.name]
+        stored = values.minus(stored_offset(values, self.bits))
+        return (
+            isinstance(job.steps[0], Rescale)
+            and all(isinstance(reader, Conv) and reader in self._array for reader in readers)
+            and bool((job.multiplier == 1 << job.shift).all())
+            and not (job.bias + job.zero_point).any()
+            and job.clamp.low <= stored.low <= stored.high <= job.clamp.high
+        )
 
     def _remember(self, step: Recall) -> None:
         """The recalled value is named as an input, so that this comes after its making."""

@@ -48,6 +48,7 @@ def residual_network(size=24, channels=8):
     """A picture through a strided layer, a pool, an inverted residual block and a classifier."""
     builder = ProgramBuilder()
     picture = builder.input("picture", (size, size, 3), Range(0, 255))
+    picture = builder.rescale(picture, name="signed", offset=-128)
     same = {"padding": (1, 1), "padding_after": (1, 1)}
     x = layer(builder, picture, "stem", channels, (5, 5), stride=(2, 2), padding=(2, 2), fill=3)
     x = builder.pool(x, Reduction.MAX, name="pool", kernel=(3, 3), fill=-128, **same)

@@ -80,6 +80,13 @@ def test_a_limit_on_memory_brings_bands(fused):
     assert simulate(folder, samples=2, stalls=0.3, resets=2).mismatches == 0
 
 
+def test_a_picture_changes_its_sign_without_an_instruction():
+    assert partition(residual_network()).jobs[0].layer == "stem"
+    builder = ProgramBuilder()
+    moved = builder.rescale(builder.input("x", (4, 4, 3), INT8), name="moved", offset=1)
+    assert partition(builder.finish(layer(builder, moved, "stem", 4))).jobs[0].layer == "moved"
+
+
 def test_a_wrong_band_names_its_layer(fused, monkeypatch):
     def wrong(step, *rest):
         is_late = step.job and step.job.layer == "apart" and step.band.start
