@@ -11,7 +11,7 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 FORCED := $(if $(filter-out 0,$(FORCE)),--force)
 
-.PHONY: help install demo test matrix soak operators pages lint format clean emit sim synth pnr bitstream program
+.PHONY: help install demo test matrix soak operators pages lint format clean emit sim synth pnr bitstream program flash
 
 help:
 	@echo "make demo     train a small CNN, turn it into RTL and simulate it"
@@ -24,7 +24,7 @@ help:
 	@echo "make install  only set up $(VENV)"
 	@echo "make clean    remove caches and built packages (FORCE=1: all of build/ and dist/)"
 	@echo
-	@echo "make emit, lint, sim, synth, pnr, bitstream, program or clean MODEL=FILE [BOARD=NAME]"
+	@echo "make emit, lint, sim, synth, pnr, bitstream, program, flash or clean MODEL=FILE [BOARD=NAME]"
 	@echo "              the same for a model's design in $(OUT)"
 	@echo "              (also OUT=DIR, CALIBRATE=DATA and emit's options as FLAGS=...)"
 
@@ -67,7 +67,7 @@ clean:
 	@rmdir build/lib 2>/dev/null; rmdir build dist 2>/dev/null; for kept in build/* dist/*; do \
 		test ! -e "$$kept" || echo "$$kept stays. make clean FORCE=1 removes it."; done
 
-emit sim synth pnr bitstream program:
+emit sim synth pnr bitstream program flash:
 	$(error Name a model, as in: make $@ MODEL=net.tflite BOARD=ulx3s-85f)
 else
 HWGEN := $(BIN)/hwgen
@@ -92,7 +92,7 @@ synth: emit
 pnr: emit
 	$(HWGEN) synth "$(OUT)"
 
-bitstream program: pnr
+bitstream program flash: pnr
 	$(IN_FOLDER) $@
 
 clean: $(INSTALLED)

@@ -112,6 +112,7 @@ def _engine(design: Design, engine: EnginePlan, name: str) -> report.Engine:
         report.Engine,
         engine,
         image=f"mem/{image_file(name) if engine.external else rom_file(name, next(roms))}",
+        memory=_memory(engine),
         image_bytes=len(engine.image_bytes),
         image_sha256=engine.digest,
         input_width=design.port_style.input_width,
@@ -166,3 +167,9 @@ def _stage(stage: Stage, name: str, module: str) -> report.Stage:
         queue_depth=queue.depth if (queue := queue_of(stage)) else 0,
         estimate=_estimate(stage.area),
     )
+
+
+def _memory(engine: EnginePlan) -> str:
+    if engine.store:
+        return "sdram" if engine.store.sdram else "flash"
+    return "axi" if engine.external else "chip"

@@ -81,6 +81,7 @@ class Engine(BaseModel):
     automatic: bool
     image: str
     external: bool
+    memory: str = "axi"
     image_bytes: int
     image_sha256: str
     spec: EngineSpec

@@ -90,7 +90,12 @@ def _describe_engine(engine: Mapping[str, Any]) -> Lines:
         if engine["automatic"]
         else "The"
     )
-    place = "read over AXI4" if engine["external"] else "in the chip's memory"
+    place = {
+        "chip": "in the chip's memory",
+        "axi": "read over AXI4",
+        "sdram": "in the board's SDRAM",
+        "flash": "in the board's flash",
+    }[engine["memory"]]
     yield f"{cause} layers take turns on one engine."
     yield f"Image: {engine['image']}, {engine['image_bytes']:,} bytes, {place}"
 
