@@ -125,7 +125,6 @@ FAMILIES = {
         ),
         # Mapping a memory takes as long as its module is large, and equal modules are done once.
         flattens_late=True,
-        preparation=(f"scratchpad -set synth_lattice.abc9.W {_ECP5_WIRE_PS}",),
         # In the script, each of these repeats for seconds a round until not one cell changes.
         interludes=(
             Interlude(
@@ -135,6 +134,7 @@ FAMILIES = {
                 "opt_expr; opt_merge; opt_dff",
                 resume="map_ffs",
             ),
+            Interlude("map_luts", f"abc9 -maxlut 4 -W {_ECP5_WIRE_PS}; clean", resume="map_cells"),
         ),
     ),
     "ice40": Family(
