@@ -15,12 +15,15 @@ class ImageMemory:
     """A board's memory for an engine's image. Read in order, a word of 64 bits takes `word_cycles`
     of the core on average. While the engine takes none, it reads `ahead_words`.
 
-    The `store` is its controller, which takes `area` beside the core.
+    The `first_words` take `first_cycles` instead. The `store` is its controller, which takes `area`
+    beside the core.
     """
 
     word_cycles: float
     capacity_bytes: int
     ahead_words: int = 512
+    first_words: int = 0
+    first_cycles: float = 0
     store: StoreSpec | None = None
     area: Area | None = None
 

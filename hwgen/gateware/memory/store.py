@@ -37,8 +37,8 @@ class StoreSpec:
     @property
     def longest_start(self) -> int:
         """The cycles in which it may copy the flash."""
-        flash = self.flash if self.sdram else None
-        return flash.room * 8 // flash.lanes * flash.pace if flash else 0
+        copied = self.flash.room if self.flash and self.sdram else 3 * self.cached_words
+        return copied * 8 // self.flash.lanes * self.flash.pace if self.flash else 0
 
     @property
     def pins(self) -> list[tuple[str, int, bool]]:

@@ -48,25 +48,18 @@ def memory_behind(store: StoreSpec) -> ImageMemory:
             area=_SDRAM_STORE,
         )
     assert store.flash
+    pace, block = WORD_BITS / store.flash.lanes, BLOCK_WORDS * CACHE_BITS // WORD_BITS
     return ImageMemory(
-        word_cycles=WORD_BITS / store.flash.lanes,
+        word_cycles=pace,
         capacity_bytes=store.flash.room,
-        ahead_words=0,
+        ahead_words=block if store.cached_words else 0,
+        first_words=2 * store.cached_words * CACHE_BITS // WORD_BITS,
+        first_cycles=(pace + _SEEK_CYCLES / block) / 2,
         store=store,
-        area=_FLASH_STORE,
+        area=_CACHED_STORE if store.cached_words else _FLASH_STORE,
     )
 
 
-def with_cache(memory: ImageMemory, words: int, image_words: int) -> ImageMemory:
-    """A flash of which so many `words` of 16 bits lie in the chip, for an image of that length."""
-    assert memory.store
-    block = BLOCK_WORDS * CACHE_BITS // WORD_BITS
-    shared = min(image_words, 2 * words * CACHE_BITS // WORD_BITS)
-    saved = shared / 2 * (memory.word_cycles - _SEEK_CYCLES / block)
-    return replace(
-        memory,
-        word_cycles=memory.word_cycles - saved / image_words,
-        ahead_words=block,
-        store=replace(memory.store, width=CACHE_BITS, cached_words=words),
-        area=_CACHED_STORE,
-    )
+def with_cache(store: StoreSpec, words: int) -> ImageMemory:
+    """A flash of which so many `words` of 16 bits lie in the chip too."""
+    return memory_behind(replace(store, width=CACHE_BITS, cached_words=words))

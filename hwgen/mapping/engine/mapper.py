@@ -7,6 +7,8 @@ from hwgen.gateware.engine.spec import WORD_BITS, Action
 from hwgen.integer.program import Program
 from hwgen.mapping.design import Design
 from hwgen.mapping.devices.area import Area
+from hwgen.mapping.devices.memories import with_cache
+from hwgen.mapping.devices.technology import SPRAM_SHAPE
 from hwgen.mapping.engine.assembly import assemble
 from hwgen.mapping.engine.partition import Partition, partition
 from hwgen.mapping.engine.sizing import Candidate, Sizing
@@ -21,6 +23,7 @@ WITHOUT_A_BOARD = (
 )
 _MODEST_MULTIPLIERS = 64
 _MOST_LOGIC = 0.85
+_WORTH_A_CACHE = 0.1
 
 
 class TooSlowError(InputError):
@@ -59,12 +62,29 @@ def _sized(parts: Partition, goal: Goal) -> Design:
         best = sizing.fastest(replace(limits, logic_cells=routable))
     if not (best := best or sizing.fastest(limits)):
         raise CheckError(_shortfall(sizing.nearest(limits), limits, goal))
+    if not 0 < sizing.cycles(best) <= wanted and (cached := _with_cache(parts, goal, best)):
+        return cached
     if 0 < wanted < sizing.cycles(best):
         raise TooSlowError(
             f"The {'latency' if goal.latency else 'interval'} of {counted(int(wanted), 'cycle')} "
             f"is out of reach: the fastest engine takes {sizing.cycles(best):,}. Allow more time."
         )
     return assemble(best.schedule, best.spec, goal)
+
+
+def _with_cache(parts: Partition, goal: Goal, plain: Candidate) -> Design | None:
+    """An engine that waits for a flash may do better with part of the image in its SPRAM."""
+    store, blocks, timing = goal.memory.store, goal.technology.spram_blocks, plain.timing
+    waits = sum(timing.waits) > _WORTH_A_CACHE * timing.interval
+    if not (store and blocks and waits and plain.spec.narrow):
+        return None
+    memory = with_cache(store, SPRAM_SHAPE[0] << blocks.bit_length() - 1)
+    technology = replace(goal.technology, spram_blocks=0)
+    try:
+        design = _sized(parts, replace(goal, technology=technology, image_memory=memory))
+    except (CheckError, TooSlowError):
+        return None
+    return design if design.interval < (1 - _WORTH_A_CACHE / 2) * timing.interval else None
 
 
 def _shortfall(nearest: Candidate, limits: Area, goal: Goal) -> str:

@@ -71,7 +71,7 @@ def band_cycles(step: Instruction, share: float, spec: EngineSpec, memory: Image
 
 
 def _pace(spec: EngineSpec, memory: ImageMemory) -> float:
-    return max(memory.word_cycles, loading_cycles(spec))
+    return max(memory.first_cycles or memory.word_cycles, loading_cycles(spec))
 
 
 def _step_cycles(step: Instruction, spec: EngineSpec) -> int:
@@ -105,10 +105,11 @@ class _Loader:
 
     def __init__(self, spec: EngineSpec, memory: ImageMemory) -> None:
         self._spec, self._memory = spec, memory
-        self._supplied = self._ended = 0.0
+        self._supplied = self._ended = self._place = 0.0
 
     def rewind(self) -> None:
         """A board's memory starts again only when the loader has taken the image's last word."""
+        self._place = 0
         if self._memory.store:
             self._supplied = self._ended + _REWINDING
 
@@ -128,7 +129,8 @@ class _Loader:
         return round(time) + 1
 
     def _read(self, start: float, words: float) -> float:
-        pace = self._memory.word_cycles
-        self._supplied = max(self._supplied, start - self._memory.ahead_words * pace) + words * pace
+        memory, self._place = self._memory, self._place + words
+        pace = memory.first_cycles if self._place <= memory.first_words else memory.word_cycles
+        self._supplied = max(self._supplied, start - memory.ahead_words * pace) + words * pace
         self._ended = max(start + words * loading_cycles(self._spec), self._supplied)
         return self._ended

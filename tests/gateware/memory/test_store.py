@@ -34,7 +34,7 @@ def test_the_core_gets_the_image_over_and_over_at_the_rate_that_is_promised(
     board = load_board(board)
     memory = image_memory(board, board.clock.default_mhz)
     if source == "cached":
-        memory, source = with_cache(memory, 1024, units), "flashed"
+        memory, source = with_cache(memory.store, 1024), "flashed"
     store = replace(memory.store, width=width)
     wanted = image(units, 0x12345678)
     (tmp_path / ("host.bin" if source == "host" else "image.bin")).write_bytes(wanted)
@@ -45,4 +45,5 @@ def test_the_core_gets_the_image_over_and_over_at_the_rate_that_is_promised(
     for line, count in zip(lines[:8:2], (len(words), 5, len(words) + 9, 40), strict=True):
         assert [int(word, 16) for word in line.split()[1:]] == np.resize(words, count).tolist()
     cycles = int(lines[1].split()[1])
-    assert cycles == pytest.approx(units * memory.word_cycles, abs=90)
+    saved = min(units, memory.first_words) * (memory.word_cycles - memory.first_cycles)
+    assert cycles == pytest.approx(units * memory.word_cycles - saved, abs=90)
