@@ -152,6 +152,11 @@ class Design:
         return "engine" if self.engine else "stream"
 
     @property
+    def clears_state(self) -> bool:
+        """Whether the core has the input `clear_state`. An engine may keep it for another model."""
+        return self.engine.spec.state if self.engine else self.program.carries_state
+
+    @property
     def external_image(self) -> bool:
         """Whether the core has an AXI4 port, through which an engine reads its image."""
         return bool(self.engine and self.engine.external)

@@ -43,6 +43,7 @@ class Goal:
 
     architecture: str = "auto"
     loadable: bool = False
+    keep_units: bool = False
     multipliers: int | None = None
     interval: int | None = None
     fps: float | None = None

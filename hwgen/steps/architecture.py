@@ -23,7 +23,9 @@ _SURELY = 0.5
 def map_design(program: Program, goal: Goal, graph: Graph | None = None) -> Design:
     """Stages where they fit and meet the goal, and otherwise an engine. If neither fits, the
     refusal says what each of them lacks. The program's `graph` lets a clear case skip a search."""
-    if goal.architecture == "engine":
+    if goal.keep_units and goal.architecture == "stream":
+        raise InputError("--keep-units is for an engine. Leave it out, or give --loadable.")
+    if goal.architecture == "engine" or goal.keep_units:
         return _engine(program, goal)
     stages = partial(map_program, program, goal)
     if goal.loadable:
@@ -54,10 +56,10 @@ def map_design(program: Program, goal: Goal, graph: Graph | None = None) -> Desi
 
 def _engine(program: Program, goal: Goal) -> Design:
     design = map_engine(program, goal)
-    if goal.loadable and not design.external_image:
+    if (goal.loadable or goal.keep_units) and not design.external_image:
         raise InputError(
             "This board has no memory from which an engine could load its image. Give "
-            "--architecture stream, or leave --loadable out."
+            "--architecture stream, or leave --loadable and --keep-units out."
         )
     return design
 

@@ -1,6 +1,7 @@
 """Another model in the loadable design of an emitted folder."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from hwgen.backend.flow.errors import FlowError
 from hwgen.backend.flow.results import REPORT_FILE, opened, read_report, stale_sections
 from hwgen.graph import Graph
 from hwgen.integer.lowering import lower
+from hwgen.mapping.design import Design as Hardware
 from hwgen.mapping.engine.reloading import map_onto
 from hwgen.mapping.goal import Goal
 from hwgen.steps.board_reloading import stored_board_files, with_stored_board
@@ -39,7 +41,7 @@ def reload_folder(
     try:
         if engine:
             goal = with_stored_board(_goal(old, engine), directory)
-            design = map_onto(lower(graph), goal, engine.spec)
+            design = _with_prefixes_of(old, map_onto(lower(graph), goal, engine.spec))
             folder = Folder(design, graph, old.name, None, calibration, progress)
             files = _unchanged_hardware(folder, directory)
             files = folder.files | files | stored_board_files(folder, directory)
@@ -88,6 +90,15 @@ def _goal(design: Design, engine: Engine) -> Goal:
     return design_goal(options)
 
 
+def _with_prefixes_of(old: Design, design: Hardware) -> Hardware:
+    """The Verilog keeps the first model's names for its ports."""
+    inputs, outputs = (
+        tuple(replace(port, prefix=was.prefix) for port, was in zip(*side, strict=True))
+        for side in ((design.inputs, old.inputs), (design.outputs, old.outputs))
+    )
+    return replace(design, inputs=inputs, outputs=outputs)
+
+
 def _unchanged_hardware(folder: Folder, directory: Path) -> Files:
     """The stored files, which may differ from the new ones in their comments alone."""
     new = folder.top_level | folder.internal_rtl | folder.memories
@@ -96,6 +107,4 @@ def _unchanged_hardware(folder: Folder, directory: Path) -> Files:
     changed = {p for p in new if without_comments(new[p]) != without_comments(old.get(p, b""))}
     if not changed:
         return old
-    raise CheckError(
-        "Its ports have other names, or rtl/ is not as this version of hwgen writes it."
-    )
+    raise CheckError("The folder's rtl/ is not as this version of hwgen writes it.")

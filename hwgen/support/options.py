@@ -255,6 +255,9 @@ class EmitOptions(QuantizeOptions, total=False):
     loadable: Annotated[
         bool | None, _design("", "Load the weights at run time, so that `reload` can change them.")
     ]
+    keep_units: Annotated[
+        bool | None, _design("", "Build an engine with every unit, and room for other models.")
+    ]
     multipliers: Annotated[
         Count | None, _design("N", "The fastest design with at most N multipliers.")
     ]

@@ -76,7 +76,7 @@ def link_rtl(plan: LinkPlan) -> Files:
         line=plan.line,
         timer_bits=timer_bits if plan.line == "uart" else 0,
         queue_words=plan.queue_bytes and plan.queue_bytes + 1,
-        carries_state=plan.carries_state,
+        carries_state=plan.clears_state or plan.carries_state,
         loads_image=plan.loads_image,
     )
     names = ModuleNames(plan.name)

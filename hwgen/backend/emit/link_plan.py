@@ -82,6 +82,7 @@ class LinkPlan:
     inputs: tuple[LinkPort, ...]
     outputs: tuple[LinkPort, ...]
     carries_state: bool = False
+    clears_state: bool = False  # whether the core could, as an engine may for another model
     has_overflow: bool = False  # the port of a core for a camera
     image_words: int = 0  # of an engine's image outside the core
     image_port: bool = False  # whether the core is a loadable stream design
@@ -153,6 +154,7 @@ def plan_link(design: Design, name: str, board: Board | None = None) -> LinkPlan
         outputs=tuple(ports[len(design.inputs) :]),
         has_overflow=design.port_style.camera is not None,
         carries_state=design.program.carries_state,
+        clears_state=design.clears_state,
         image_port=bool(design.stream_image),
         image_words=len(design.engine.image) if design.engine and design.external_image else 0,
         loads_image=bool(design.store),

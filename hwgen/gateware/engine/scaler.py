@@ -106,7 +106,8 @@ class Scaler(Component):
 
         level = register(m, halves.shift_right(1) + self.clamp.zero_point + up, "level")
         low, high = self.clamp.low, self.clamp.high
-        m.d.sync += self.result.eq(Mux(level < low, low, Mux(level > high, high, level)))
+        clamped = Mux(level < low, low, Mux(level > high, high, level))
+        m.d.sync += self.result.eq(Mux(self.clamp.wraps, level, clamped) if spec.wraps else clamped)
         return m
 
     def _rounded(self, m: Module, scaled: Value, rule: Value, shift: Value) -> tuple[Value, Value]:

@@ -86,7 +86,8 @@ class EngineSpec:
     activations holds `lanes` channels of one position. Two instructions in a row share the
     `weight_rows`. `depthwise`, `maximum`, `lookup` and `ties` say which units exist. With `seams`,
     the map that an instruction reads may lie in two pieces. With `state`, it knows the first frame
-    of a stream, in which an instruction that `forgets` reads only padding.
+    of a stream, in which an instruction that `forgets` reads only padding. If it `wraps`, an
+    instruction can keep the low bits of its results, and so store wide sums limb by limb.
 
     A `paired` array does two products per multiplier. A scaler takes `passes` cycles for a result,
     and multiplies in logic unless it has `scaler_blocks`, which are DSP blocks and for one pass.
@@ -114,6 +115,7 @@ class EngineSpec:
     outlets: tuple[PortSpec, ...] = ()
     vector: VectorSpec | None = None
     state: bool = False
+    wraps: bool = False
     seams: bool = False
     paired: bool = False
     passes: int = 1
@@ -217,9 +219,9 @@ class EngineSpec:
 
     @property
     def clamp(self) -> StructLayout:
-        return StructLayout(
-            {"zero_point": signed(self.value_bits + 2), "low": self.value, "high": self.value}
-        )
+        ends = dict.fromkeys(("low", "high"), self.value)
+        zero_point = signed(self.value_bits + 2)
+        return StructLayout({"zero_point": zero_point, **ends, "wraps": int(self.wraps)})
 
     @property
     def walk(self) -> StructLayout:

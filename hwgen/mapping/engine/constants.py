@@ -40,7 +40,7 @@ def constants_of(job: Job, value_bits: int) -> Constants:
     multiplier = np.clip(job.multiplier.astype(object) << lacking, -most, most)
     shift = np.maximum(job.shift - POINT, 0)
     bias, sums = job.bias, job.sums
-    if job.weights is not None:
+    if job.weights is not None and job.limbs == 1:
         reach = np.abs(job.weights.astype(np.int64)).sum(axis=(1, 2, 3)) << (value_bits - 1)
         levels = 2 + max(abs(end - job.zero_point) for end in (job.clamp.low, job.clamp.high))
         active = (levels << (POINT + shift).astype(object)) // np.maximum(abs(multiplier), 1) + 1

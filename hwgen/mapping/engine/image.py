@@ -166,7 +166,7 @@ def _fields(step: Instruction, schedule: Schedule, spec: EngineSpec) -> dict[str
         if spec.seams:
             walk |= {"seam": step.seam, "jump": step.jump}
         clamp = {"zero_point": job.zero_point, "low": job.clamp.low, "high": job.clamp.high}
-        fields |= {"fill": job.fill, "clamp": clamp}
+        fields |= {"fill": job.fill, "clamp": clamp | {"wraps": job.limbs > 1}}
     return fields
 
 

@@ -56,6 +56,7 @@ class Job:
 
     `weights` are those of `Conv`, or None where all are 1. `bias`, `multiplier`, `shift` and `rule`
     have an entry per channel. `sums` is the range after the bias. `tables` has a row per input.
+    With several `limbs`, so many channels in a row are the parts of one sum, the lowest first.
     """
 
     steps: tuple[Primitive, ...]
@@ -74,6 +75,7 @@ class Job:
     rule: np.ndarray
     zero_point: int = 0
     clamp: Range
+    limbs: int = 1
 
     @property
     def layer(self) -> str:
@@ -81,7 +83,7 @@ class Job:
 
     @property
     def macs(self) -> int:
-        return 0 if self.weights is None else self.output.size * self.weights[0].size
+        return 0 if self.weights is None else self.output.size * self.weights[0].size // self.limbs
 
 
 def stored_offset(values: Range, bits: int) -> int:
@@ -126,6 +128,21 @@ def job_of(program: Program, step: Primitive, rescale: Rescale | None, bits: int
     if job and rescale:
         job = _rescaled(job, rescale, bits)
     return job if job and job.sums.signed_bits <= _MOST_SUM_BITS else None
+
+
+def wide_job_of(program: Program, step: Conv, stored: Value, bits: int) -> Job | None:
+    """The sums of `step` as they are, in the limbs of `stored`. Each limb is a channel."""
+    result = program.values[step.output]
+    limbs = stored.size // result.size
+    weights, bias = (array.repeat(limbs, axis=0) for array in (step.weights, step.bias))
+    values = {step.inputs[0]: program.values[step.inputs[0]], step.output: stored}
+    job = job_of(
+        replace(program, values=values), replace(step, weights=weights, bias=bias), None, bits
+    )
+    if not job or result.range.signed_bits > _MOST_SUM_BITS:
+        return None
+    shift = np.resize(np.arange(limbs) * bits, len(bias))
+    return replace(job, steps=(step,), sums=result.range, shift=shift, limbs=limbs)
 
 
 def _windowed(job: Job, step: Windowed, offset: int, bits: int) -> Job | None:

@@ -11,6 +11,7 @@ from hwgen.mapping.devices.memories import with_cache
 from hwgen.mapping.devices.technology import SPRAM_SHAPE
 from hwgen.mapping.engine.assembly import assemble
 from hwgen.mapping.engine.partition import Partition, partition
+from hwgen.mapping.engine.room import with_room
 from hwgen.mapping.engine.sizing import Candidate, Sizing
 from hwgen.mapping.fitting import RESOURCE_NAMES, limits_of
 from hwgen.mapping.goal import Goal
@@ -41,7 +42,7 @@ def map_engine(program: Program, goal: Goal) -> Design:
     try:
         return _sized(parts, goal)
     except CheckError:
-        if all(job.action is not Action.LOOKUP for job in parts.jobs):
+        if goal.keep_units or all(job.action is not Action.LOOKUP for job in parts.jobs):
             raise
         # The vector unit does the tables' work too, slowly but in less room.
         return _sized(partition(program, goal.ports, {Action.LOOKUP}), goal)
@@ -69,7 +70,8 @@ def _sized(parts: Partition, goal: Goal) -> Design:
             f"The {'latency' if goal.latency else 'interval'} of {counted(int(wanted), 'cycle')} "
             f"is out of reach: the fastest engine takes {sizing.cycles(best):,}. Allow more time."
         )
-    return assemble(best.schedule, best.spec, goal)
+    spec = with_room(best.spec, goal, limits) if goal.keep_units else best.spec
+    return assemble(best.schedule, spec, goal)
 
 
 def _with_cache(parts: Partition, goal: Goal, plain: Candidate) -> Design | None:

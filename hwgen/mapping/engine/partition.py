@@ -21,17 +21,18 @@ from hwgen.integer.primitives import (
     Threshold,
 )
 from hwgen.integer.program import Port, Program, Value
-from hwgen.mapping.engine.jobs import Job, job_of, stored_offset
+from hwgen.mapping.engine.jobs import Job, job_of, stored_offset, wide_job_of
 from hwgen.mapping.engine.stepping import in_single_steps
 from hwgen.mapping.engine.vector.routine import Routine
 from hwgen.mapping.engine.vector.tensors import Tensor
 from hwgen.mapping.layout import Layout
 from hwgen.mapping.ports import PortStyle, lane_bits
+from hwgen.support.errors import InputError
 
 VALUE_WIDTHS = (8, 16)
 _WORTH_WIDER_VALUES = 1.25
-_VECTOR_SLOWNESS = 200
-"""About so many products of the array take as long as one of the vector unit."""
+_PRODUCTS_PER_STEP = 16
+"""A modest array does so many while the vector unit takes a step."""
 
 _READING_ONCE = Concat | Elementwise | Reduce | Rescale | Table | Threshold
 _MOST_TERMS, _USUAL_TERMS = 60, 14
@@ -56,9 +57,9 @@ class Partition:
         self._steps = in_single_steps(program)
         self._values, self._readers = dict(self._steps.values), self._steps.readers()
         self._names = NameManager(self._values)
+        self._sent_bits = {p.value: s.lane_bits for p, s in self._with_specs(program.outputs, 1)}
         self._array = self._array_jobs()
         self._made_by = self._steps_on_the_way()
-        self._sent_bits = {p.value: s.lane_bits for p, s in self._with_specs(program.outputs, 1)}
         self._makers = {step.output: step for step in self._steps.steps}
         self._kept: dict[str, str] = {}
         self._copies: dict[tuple[str, int, Shape], str] = {}
@@ -75,6 +76,11 @@ class Partition:
                 self._remember(step)
         outputs = self._with_specs(program.outputs, 1)
         self.sent = [self._to_send(port.value, spec.lane_bits) for port, spec in outputs]
+        if not self.jobs:
+            raise InputError(
+                "This model's outputs are its inputs as they are, so an engine would have nothing "
+                "to do. Use --architecture stream."
+            )
 
     @property
     def macs(self) -> int:
@@ -83,9 +89,16 @@ class Partition:
 
     @property
     def effort(self) -> int:
-        """The frame's products, in the time of the array's."""
-        slow = sum(job.macs for job in self.jobs if isinstance(job, Routine))
-        return self.macs + _VECTOR_SLOWNESS * slow
+        """The frame's work, in the time of the array's products."""
+        products = sum(job.macs * job.limbs for job in self.jobs if isinstance(job, Job))
+        steps = sum(job.steps for job in self.jobs if isinstance(job, Routine))
+        return products + _PRODUCTS_PER_STEP * steps
+
+    @property
+    def has_wide_convolutions(self) -> bool:
+        """Whether the values of any are too wide for the array to rescale, or even to read."""
+        convolutions = (step for step in self._steps.steps if isinstance(step, Conv))
+        return any(step not in self._array or self._array[step].limbs > 1 for step in convolutions)
 
     def _with_specs(self, ports: tuple[Port, ...], side: int) -> list[tuple[Port, PortSpec]]:
         return list(zip(ports, self.ports[side], strict=True))
@@ -101,6 +114,8 @@ class Partition:
             rescale = reader if isinstance(reader, Rescale) and not others else None
             both = rescale and job_of(self._steps, step, rescale, self.bits)
             job = both or job_of(self._steps, step, None, self.bits)
+            if not job and isinstance(step, Conv):
+                job = wide_job_of(self._steps, step, self._tensor(step.output).stored, self.bits)
             if job and job.action not in self.without:
                 jobs[step] = job
                 made.add(job.output.name)
@@ -141,7 +156,10 @@ class Partition:
                 self.tensors[job.output.name] = replace(source, range=job.output.range)
                 return
             self.jobs.append(replace(job, inputs=inputs))
-            self.tensors[job.output.name] = Tensor.of(job.output, self.bits)
+            made = (
+                self._tensor(job.output.name) if job.limbs > 1 else Tensor.of(job.output, self.bits)
+            )
+            self.tensors[made.name] = made
         elif isinstance(step, Reshape):
             self.tensors[step.output] = self.tensors[step.inputs[0]]
         else:
@@ -196,24 +214,32 @@ class Partition:
 
     def _store(self, name: str, number_bits: int = 0, shape: Shape = ()) -> Tensor:
         """A tensor in the shape in which the array will read it, or else with few gaps."""
-        value, views = self._values[name], [name]
-        for view in views:
-            number_bits = number_bits or self._sent_bits.get(view, 0)
-            for reader in self._readers.get(view, ()):
-                if reader in self._array:
-                    shape = shape or self._values[view].shape
-                elif isinstance(reader, Reshape):
-                    views.append(reader.output)
-        shape = shape or self._moved_shape(name) or _gapless(value.size)
-        self.tensors[name] = Tensor.of(replace(value, shape=shape), self.bits, number_bits)
+        read = (view for view in self._views(name) if self._array.keys() & self._readers_of(view))
+        shape = shape or next((self._values[view].shape for view in read), ())
+        shape = shape or self._moved_shape(name) or _gapless(self._values[name].size)
+        self.tensors[name] = self._tensor(name, number_bits, shape)
         return self.tensors[name]
+
+    def _tensor(self, name: str, number_bits: int = 0, shape: Shape = ()) -> Tensor:
+        """One that is sent has the width of its port."""
+        value = self._values[name]
+        number_bits = number_bits or max(self._sent_bits.get(v, 0) for v in self._views(name))
+        return Tensor.of(replace(value, shape=shape or value.shape), self.bits, number_bits)
+
+    def _views(self, name: str) -> list[str]:
+        views = [name]
+        for view in views:
+            views += [step.output for step in self._readers_of(view) if isinstance(step, Reshape)]
+        return views
+
+    def _readers_of(self, name: str) -> list[Primitive | None]:
+        return self._readers.get(name, [])
 
     def _moved_shape(self, name: str) -> Shape:
         """Channels stay channels where a tensor is only moved, so that whole words can move."""
         shape, maker = self._values[name].shape, self._makers.get(name)
         moves = isinstance(maker, Concat | History | Rearrange) or any(
-            isinstance(reader, Concat | History | Rearrange)
-            for reader in self._readers.get(name, ())
+            isinstance(reader, Concat | History | Rearrange) for reader in self._readers_of(name)
         )
         return shape if moves and shape[-1:] > (_FEW_CHANNELS,) else ()
 
@@ -278,7 +304,7 @@ def partition(
     """With the narrower values, unless wider ones save much time."""
     ports = ports_of(program, style or PortStyle())
     narrow = Partition(program, VALUE_WIDTHS[0], ports, without)
-    if narrow.effort == narrow.macs:
+    if not narrow.has_wide_convolutions:
         return narrow
     wide = Partition(program, VALUE_WIDTHS[1], ports, without)
     return wide if narrow.effort > _WORTH_WIDER_VALUES * wide.effort else narrow

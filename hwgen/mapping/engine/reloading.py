@@ -29,6 +29,7 @@ _UNITS = {
     "lookup": "tables and additions",
     "ties": "rounding half to even",
     "vector": "formulas, reductions and moves",
+    "wraps": "sums that are not rescaled at once",
     "state": "state between frames",
 }
 

@@ -121,6 +121,7 @@ class Schedule:
             inlets=self.parts.ports[0],
             outlets=self.parts.ports[1],
             vector=least_vector(self.loads, beats),
+            wraps=any(job.limbs > 1 for job in jobs),
             state=self.parts.program.carries_state,
             depthwise=bool(actions - {Action.CONVOLVE}),
             maximum=Action.MAXIMUM in actions,

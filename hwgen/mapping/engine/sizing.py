@@ -11,6 +11,7 @@ from hwgen.mapping.engine.area import SMALL_PART, engine_area, variants
 from hwgen.mapping.engine.fusion import Fusion
 from hwgen.mapping.engine.image import record_words
 from hwgen.mapping.engine.partition import Partition
+from hwgen.mapping.engine.room import with_every_unit
 from hwgen.mapping.engine.schedule import Schedule, rounded_up
 from hwgen.mapping.engine.timing import Timing, least_cycles, timing_of
 from hwgen.mapping.fitting import limits_of, overload
@@ -108,6 +109,7 @@ class Sizing:
         schedule = Schedule(self._parts, *size)
         dsp_bits, beats = self._goal.technology.dsp_bits, self._beats(schedule, size)
         least = rounded_up(schedule.least_spec(1, dsp_bits, beats))
+        least = with_every_unit(least, beats) if self._goal.keep_units else least
         return [
             _Option(schedule, replace(spec, weight_rows=rows), cycles)
             for spec in variants(least, self._goal.technology, self._cells)

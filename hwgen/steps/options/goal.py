@@ -54,6 +54,7 @@ def design_goal(options: Options) -> Goal:
     return Goal(
         architecture=options.get("architecture") or Goal.architecture,
         loadable=bool(options.get("loadable")),
+        keep_units=bool(options.get("keep_units")),
         multipliers=options.get("multipliers"),
         interval=options.get("interval"),
         fps=options.get("fps"),

@@ -10,12 +10,14 @@ from hwgen.integer import formula
 from hwgen.integer.builder import ProgramBuilder
 from hwgen.integer.primitives import Reduction, Walk
 from hwgen.integer.range import Range
+from hwgen.mapping.devices.area import Area
 from hwgen.mapping.engine.assembly import assemble
 from hwgen.mapping.engine.partition import partition
 from hwgen.mapping.engine.schedule import Schedule, rounded_up
 from hwgen.mapping.goal import Goal
 from tests.mapping.checks import INT8, layer
 
+ROOMY = Area(10**6, 10**6, 1000, 1000)
 _RULES = (Rounding.FLOOR, Rounding.HALF_UP, Rounding.HALF_AWAY, Rounding.HALF_EVEN, Rounding.TWICE)
 
 
@@ -69,7 +71,7 @@ def random_program(random, most_rows=5):
     unread = []
     for index in range(random.integers(2, 6)):
         x, name = values[-1 if random.random() < 0.7 else random.integers(len(values))], f"l{index}"
-        kind = random.integers(12) if index else 0
+        kind = random.integers(13) if index else 0
         values.append(_random_layer(builder, random, kind, x, values, name))
         unread = [value for value in unread if value is not x] + values[-1:]
     return builder.finish(*unread)
@@ -131,6 +133,9 @@ def _random_layer(builder, random, kind, x, values, name):
         case 10:
             levels = np.sort(random.integers(x.range.low, x.range.high + 1, (channels, 3)))
             return builder.threshold(x, levels, name=name)
+        case 11:
+            sums = builder.conv(x, random.integers(-99, 99, (3, 1, 1, channels)), name=name)
+            return builder.threshold(sums, [-900, 0, 900], name=name)
     return layer(builder, builder.reshape(x, (1, 1, x.size), name=name), name, 3)
 
 
@@ -163,7 +168,10 @@ def every_primitive():
         stairs, random.integers(-5, 5, (2, 5, 2, 1)), 4, groups=2, name="runs", **runs
     )
     lowest = builder.reduce(scores, Reduction.MAX, name="largest")
-    parts = [builder.reshape(v, (1, 1, v.size), name="flat") for v in (product, lowest, rows, sums)]
+    weights, bias = random.integers(-128, 128, (5, 1, 2, 1)), [0, 1 << 27, -(1 << 27), 5, -5]
+    raw = builder.conv(x, weights, bias, groups=5, padding=(0, 1), fill=9, name="raw")
+    ends = product, lowest, rows, sums, raw
+    parts = [builder.reshape(value, (1, 1, value.size), name="flat") for value in ends]
     return builder.finish(builder.concat(parts, 2, name="all"), pooled)
 
 

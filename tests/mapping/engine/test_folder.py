@@ -162,6 +162,23 @@ def test_reload_takes_another_softmax(tmp_path):
     assert hwgen.simulate(folder, samples=1, simulator="icarus").mismatches == 0
 
 
+def test_reload_takes_ports_with_other_names_and_narrower_values(tmp_path):
+    def two_inputs(first, second, bits):
+        model = OnnxModel({first: (1, 3), second: (1, 3)})
+        path = model.save(tmp_path, model.op("Mul", model.dense(first, 3, 3), second))
+        data = {name: model.weights(9, 3) for name in (first, second)}
+        return hwgen.quantize(path, calibrate=data, activation_bits=bits)
+
+    folder = tmp_path / "design"
+    hwgen.emit_rtl(two_inputs("a", "b", 12), folder, architecture="engine", multipliers=1)
+    ports = hwgen.reload(folder, two_inputs("left", "right", 6))["design"]["inputs"]
+    assert [(p["name"], p["prefix"], p["lane_bits"]) for p in ports] == [
+        ("left", "s_axis_a", 16),
+        ("right", "s_axis_b", 16),
+    ]
+    assert hwgen.simulate(folder, samples=1, simulator="icarus").mismatches == 0
+
+
 def test_a_stream_design_takes_no_other_model(tmp_path):
     model = mlp(tmp_path, 3)
     assert hwgen.emit_rtl(model, tmp_path / "design")["design"]["architecture"] == "stream"

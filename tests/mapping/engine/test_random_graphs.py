@@ -4,13 +4,10 @@ import numpy as np
 
 from hwgen.backend.emit.vectors import synthetic_frames
 from hwgen.integer.golden import execute
-from hwgen.mapping.devices.area import Area
 from hwgen.mapping.engine.mapper import map_engine
 from hwgen.mapping.goal import Goal
-from tests.mapping.engine.programs import random_program
+from tests.mapping.engine.programs import ROOMY, random_program
 from tests.system.random_graphs import bench
-
-ROOMY = Area(10**6, 10**6, 1000, 1000)
 
 
 def trial_of(program, random):

@@ -4,11 +4,14 @@ import numpy as np
 import pytest
 
 from hwgen.backend.emit.vectors import synthetic_frames
+from hwgen.graph.rounding import Rounding
 from hwgen.integer.builder import ProgramBuilder
 from hwgen.integer.evaluation import evaluate
 from hwgen.integer.formula import trace
 from hwgen.integer.golden import execute
 from hwgen.integer.range import Range
+from hwgen.integer.rounding import rescale
+from hwgen.mapping.engine.vector.rescaling import rescaling
 from hwgen.mapping.engine.vector.tracing import traced
 from hwgen.mapping.goal import Goal
 from hwgen.mapping.ports import PortStyle
@@ -36,7 +39,7 @@ def test_every_primitive_and_every_kind_of_port_is_exact_and_on_time(tmp_path, m
         on_engine(small_program(Range(0, 200)), 1, 1, 4, goal(**wide), word_bits=16),
         on_engine(small_program(Range(0, 60000)), 2, 2, 4, goal(framing="none"), single_port=True),
     ]
-    assert designs[-1].engine.spec.value_bits == 16
+    assert designs[0].engine.spec.wraps and designs[-1].engine.spec.value_bits == 16
     monkeypatch.setattr(bench, "_TIMED_FRAMES", 4)
     random, trials = np.random.default_rng(0), []
     for design in designs:
@@ -52,3 +55,19 @@ def test_tables_are_filled_by_the_microcode():
     terms = trace(lambda a, b: every_operation(a, b, 999), limits, "formula")
     inputs = [np.random.default_rng(0).integers(one.low, one.high + 1, 5000) for one in limits]
     assert traced(terms, inputs) == pytest.approx(evaluate(terms, inputs), abs=0, rel=0)
+
+
+@pytest.mark.parametrize("rounding", list(Rounding))
+def test_a_rescale_whose_product_passes_64_bits_keeps_every_tie(rounding):
+    builder, limits = ProgramBuilder(), Range(-(1 << 42), 1 << 42)
+    scales = {"multiplier": [(1 << 31) - 1, 3 << 29, -(1 << 30), 5], "shift": [50, 40, 31, 3]}
+    wide = {"low": -(1 << 40), "high": 1 << 40, "rounding": rounding}
+    builder.rescale(builder.input("x", (4,), limits), name="scale", offset=7, **scales, **wide)
+    [step], random = builder.steps, np.random.default_rng(0)
+    arrays, function = rescaling(step, limits)
+    x = random.integers(-(1 << 12), 1 << 12, (999, 4)) << random.integers(0, 31, (999, 4))
+    operands = [
+        np.broadcast_to(each, x.shape).astype(np.int64).ravel() for each in (x - 7, *arrays)
+    ]
+    terms = trace(function, [limits, *map(Range.of, arrays)], "scale")
+    assert (traced(terms, operands) == rescale(step, x - 7).ravel()).all()

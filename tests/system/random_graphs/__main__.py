@@ -23,6 +23,7 @@ def _options(arguments):
     add("--seed", type=int, default=0)
     add("--first", type=int, default=0, help="the number of the first graph")
     add("--simulator", choices=[*bench.SIMULATORS, "none"], default="icarus")
+    add("--engine", action="store_true", help="build engines in place of stages")
     add("--shrink", type=int, default=150, help="how many simpler graphs to try after a failure")
     add("--keep-going", action="store_true", help="do not stop at a failure")
     add("--failures", type=Path, default=Path("build/random-graphs"), help="where to save them")
@@ -46,7 +47,9 @@ def main(arguments=None):
     counts, operators, first = Counter(), set(), options.first
     while left := options.graphs - counts["passed"] - counts["failed"]:
         indices = range(first, first := first + min(left, _BATCH))
-        outcomes = hunt.check([hunt.draw(options.seed, index) for index in indices], simulator)
+        outcomes = hunt.check(
+            [hunt.draw(options.seed, index, options.engine) for index in indices], simulator
+        )
         for index, outcome in zip(indices, outcomes, strict=True):
             if outcome.failure:
                 counts["failed"] += 1
@@ -74,9 +77,11 @@ def main(arguments=None):
 
 def _report_failure(options, index, outcome, simulator):
     say(f"Graph {index} FAILS: {outcome.report}")
-    specimen = hunt.draw(options.seed, index)
+    specimen = hunt.draw(options.seed, index, options.engine)
     if options.shrink:
-        specimen, outcome = hunt.shrink(options.seed, index, outcome, simulator, options.shrink)
+        specimen, outcome = hunt.shrink(
+            options.seed, index, outcome, simulator, options.shrink, options.engine
+        )
     specimen.save(folder := options.failures / f"{options.seed}-{index}")
     kinds = ", ".join(node.op_type for node in specimen.model.graph.node)
     say(f"Shrunk to {kinds}: {outcome.report}")

@@ -21,7 +21,7 @@ from hwgen.support.progress import no_progress
 
 MOST_DESIGNS = 64
 TOLERANCE = 0.01
-# An engine reads its first instruction after the reset, and its stages are timed turn by turn.
+# An engine reads its first instruction after the reset, and its memory's pace is an average.
 ENGINE_TOLERANCE, ENGINE_SLACK = 0.05, 24
 _HERE = Path(__file__).parent
 _BENCH = jinja2.Template((_HERE / "bench.v.j2").read_text(), trim_blocks=True)

@@ -26,6 +26,7 @@ from hwgen.quant import Recipe, Widths, quantize
 from hwgen.quant.recipe import Bits
 from hwgen.support.errors import InputError
 from tests.mapping.checks import always_sharing
+from tests.mapping.engine.programs import ROOMY, on_engine
 from tests.system.random_graphs.draft import OWN_DOMAIN
 
 _ADVICE = re.compile(r"Give --(interval|multipliers|latency) ([\d.]+)")
@@ -83,6 +84,8 @@ def _mapped(graph, program, settings):
     )
     style = PortStyle(input_width=next(widths), output_width=next(widths), **settings.ports)
     technology = TECHNOLOGIES[settings.technology]
+    if settings.engine:
+        return _on_any_engine(program, Goal(capacity=ROOMY, ports=style), settings.seed)
     if settings.arrays == "any":  # at this price, a wide rescaler takes one DSP block
         technology = replace(technology, prices=replace(technology.prices, dsp=_DEAR_BLOCK))
     goal = Goal(**settings.goal, technology=technology, ports=style)
@@ -102,6 +105,13 @@ def _mapped(graph, program, settings):
         return map_program(program, goal)
     except InputError as error:
         raise AssertionError(f"hwgen refuses its own advice, {advice[0]!r}: {error}") from error
+
+
+def _on_any_engine(program, goal, seed):
+    random = np.random.default_rng(seed)
+    lanes, fan_in = sorted(random.choice([1, 2, 4, 8], 2).tolist(), reverse=True)
+    form = {"word_bits": 16, "single_port": bool(random.integers(2))} if seed % 2 else {}
+    return on_engine(program, lanes, fan_in, int(random.choice([1, 1, 2, 4])), goal, **form)
 
 
 def _pins(program, seed, arrays):

@@ -48,7 +48,7 @@ def _choices(seed, index):
     return np.random.default_rng([seed, index]).bytes(_CHOICE_BYTES)
 
 
-def _property(function, database=None):
+def _property(function, engine, database=None):
     return settings(
         database=database,
         deadline=None,
@@ -57,12 +57,12 @@ def _property(function, database=None):
         report_multiple_bugs=False,
         suppress_health_check=list(HealthCheck),
         verbosity=Verbosity.quiet,
-    )(given(specimens())(function))
+    )(given(specimens(engine))(function))
 
 
-def draw(seed, index):
+def draw(seed, index, engine=False):
     drawn = []
-    _property(lambda specimen: drawn.append(specimen)).hypothesis.fuzz_one_input(
+    _property(lambda specimen: drawn.append(specimen), engine).hypothesis.fuzz_one_input(
         _choices(seed, index)
     )
     return drawn[0]
@@ -129,7 +129,7 @@ class _StillFails(Exception):
     pass
 
 
-def shrink(seed, index, failed, simulator, attempts):
+def shrink(seed, index, failed, simulator, attempts, engine=False):
     """The simplest specimen found in so many `attempts` that fails as this one, and its outcome."""
     database, known, failing = InMemoryExampleDatabase(), {}, []
 
@@ -142,7 +142,7 @@ def shrink(seed, index, failed, simulator, attempts):
             failing.append((specimen, known[key]))
             raise _StillFails
 
-    test = _property(passes, database)
+    test = _property(passes, engine, database)
     with suppress(_StillFails):
         test.hypothesis.fuzz_one_input(_choices(seed, index))
     with suppress(_StillFails):

@@ -1,7 +1,7 @@
 """A random model with its data and its settings: how it is drawn, saved and loaded."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 import onnx
@@ -26,7 +26,7 @@ class Settings:
     output ports. `seed` gives the pinned foldings, the test frames, the stalls and the resets.
     `rounding` replaces the target's. If `exported`, the model comes back from Q/DQ ONNX.
     `arrays` is "any" for random multiply arrays, and "serial" or "tiles" for serial adders or
-    Winograd tiles where they can be.
+    Winograd tiles where they can be. On an `engine`, `seed` gives its size and `goal` is unused.
     """
 
     target: str
@@ -41,6 +41,7 @@ class Settings:
     rounding: str | None
     exported: bool
     arrays: str | None = None
+    engine: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +69,7 @@ class Specimen:
 
 
 @st.composite
-def specimens(draw):
+def specimens(draw, engine=False):
     d = Draft(draw)
     for count in range(MOST_LAYERS):
         if count and not d.one_in(2):
@@ -78,7 +79,8 @@ def specimens(draw):
             d.add_result(d.within(name, 1000) if d.values[name].dtype == np.float32 else name)
     outputs = list(dict.fromkeys(d.unread + ([d.choice(*d.results)] if d.one_in(5) else [])))
     models = (d.model(nodes, d.inputs, outputs) for nodes in (d.nodes, d.reference_nodes))
-    return Specimen(*models, {name: d.values[name] for name in d.inputs}, _settings(d))
+    feeds = {name: d.values[name] for name in d.inputs}
+    return Specimen(*models, feeds, replace(_settings(d), engine=engine))
 
 
 def _settings(d):

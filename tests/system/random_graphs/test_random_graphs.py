@@ -56,6 +56,15 @@ def test_random_graphs_pass(simulator, indices):
     assert sum(outcome.refusal is not None for outcome in outcomes) <= len(indices) // 10
 
 
+def test_random_graphs_pass_on_engines():
+    outcomes = hunt.check([hunt.draw(SEED, index, engine=True) for index in range(4)], "verilator")
+    assert not [
+        outcome.refusal or outcome.report
+        for outcome in outcomes
+        if outcome.refusal or outcome.failure
+    ]
+
+
 def test_dense_layers_that_share_an_array_pass(monkeypatch):
     def fits(specimen):
         return not specimen.settings.goal["unroll"] and kinds(specimen).count("Gemm") >= 3

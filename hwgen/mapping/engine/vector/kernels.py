@@ -11,7 +11,7 @@ import numpy as np
 
 from hwgen.graph import Shape
 from hwgen.integer.broadcasting import aligned
-from hwgen.integer.formula import Expression, clip, less, maximum, select, shift_right
+from hwgen.integer.formula import Expression, clip, less, maximum, select
 from hwgen.integer.primitives import (
     Conv,
     Elementwise,
@@ -36,6 +36,7 @@ from hwgen.integer.range import Range
 from hwgen.integer.terms import Operation, Term
 from hwgen.mapping.engine.vector.code import Code
 from hwgen.mapping.engine.vector.indices import Cell, Index, Variable
+from hwgen.mapping.engine.vector.rescaling import rescaling
 from hwgen.mapping.engine.vector.tensors import Tensor
 
 
@@ -136,12 +137,7 @@ def _elementwise(step: Elementwise, read: Reader, index: Index) -> Variable:
 
 @element.register
 def _rescale(step: Rescale, read: Reader, index: Index) -> Variable:
-    def rescaled(value: Expression, offset: Expression, *scale: Expression) -> Expression:
-        multiplier, shift = scale
-        scaled = shift_right((value + offset) * multiplier, shift, step.rounding)
-        return clip(scaled + step.zero_point, step.low, step.high)
-
-    arrays = step.offset, step.multiplier, step.shift
+    arrays, rescaled = rescaling(step, read.values[step.inputs[0]].range)
     constants = [read.constant(array, read.shape(step.output), index) for array in arrays]
     return read.code.compute(rescaled, read(step.inputs[0], index), *constants)
 

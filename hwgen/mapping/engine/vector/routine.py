@@ -101,8 +101,16 @@ class Routine:
 
     @cached_property
     def constants(self) -> list[Constants]:
-        computing = (p for p in self.pieces if self.made_by or isinstance(p, Compute))
-        return [each for piece in computing for each in self._code(piece, {})[1]]
+        return [each for piece in self._computing for each in self._code(piece, {})[1]]
+
+    @property
+    def steps(self) -> int:
+        """About so many run in each frame, if the array does the moves."""
+        return sum(self.listing(piece, {}).cycles(1) for piece in self._computing)
+
+    @property
+    def _computing(self) -> list[Piece]:
+        return [piece for piece in self.pieces if self.made_by or isinstance(piece, Compute)]
 
     @property
     def macs(self) -> int:
