@@ -1,9 +1,8 @@
 """Convolutions and dense layers."""
 
-import itertools
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import astuple, fields, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -22,8 +21,9 @@ from hwgen.mapping.arrays import Operands, array_price, cheapest_array, mixed_ar
 from hwgen.mapping.devices.technology import Technology
 from hwgen.mapping.goal import Folding
 from hwgen.mapping.layout import ceil_div
-from hwgen.mapping.plan import Choice, Plan, RomPlan, divisors, shape_of, useful_factors
+from hwgen.mapping.plan import Choice, Plan, RomPlan, shape_of
 from hwgen.mapping.units.accumulating import AccumulatingUnit, drain_lanes, identity
+from hwgen.mapping.units.folds import describe, possible_folds
 from hwgen.mapping.units.serial import SerialConv
 from hwgen.mapping.units.sliding import (
     Sweep,
@@ -37,7 +37,6 @@ from hwgen.mapping.units.tiled import TiledConv, tile_obstacle
 from hwgen.mapping.units.weights import Extent, Weights, matvec_of, weight_roms
 from hwgen.mapping.winograd import tile_sizes
 from hwgen.support.errors import InputError
-from hwgen.support.wording import counted
 
 _INPUTS_FIRST = "inputs first"
 """Each input goes into all sums as it arrives, so a dense layer overlaps the one before it."""
@@ -157,7 +156,7 @@ class ConvUnit(AccumulatingUnit):
             self.output.shape,
         )
         found = []
-        for fold in self._foldings():
+        for fold in possible_folds(self._size, self._wanted):
             blocks, folds, steps = self._passes(fold)
             arriving = height * width * ceil_div(channels, fold.groups * fold.inputs)
             for pixels in self._pixel_factors(whole_pixel=blocks * folds == 1):
@@ -225,7 +224,7 @@ class ConvUnit(AccumulatingUnit):
             folding = Folding(fold.inputs, fold.outputs, 1, fold.kernel_rows, tile=choice.tile)
             return replace(
                 self._tiled(choice.tile).plan(choice, array, technology),
-                summary=f"{self.shapes()}, {self._describe(choice)}",
+                summary=f"{self.shapes()}, {describe(choice, self._size)}",
                 foldings={self.layer: folding},
             )
         missing = self._conv.bias - self._weights.excess(fold, array)
@@ -272,7 +271,7 @@ class ConvUnit(AccumulatingUnit):
             sums, technology, span=span, missing=missing, pace=core.pace, summed=serial
         )
         return Plan(
-            summary=f"{self.shapes()}, {self._describe(choice)}",
+            summary=f"{self.shapes()}, {describe(choice, self._size)}",
             inputs=(layout,),
             output=drain.output,
             bits=self.output.range.bits,
@@ -291,29 +290,6 @@ class ConvUnit(AccumulatingUnit):
                 )
             },
         )
-
-    def _foldings(self) -> Iterator[Extent]:
-        """A beat must hold neighbouring channels: part of one group, or several whole ones."""
-        size = self._size
-
-        def factors(name: str, candidates: Any = useful_factors) -> list[int]:
-            wanted = getattr(self._wanted, name)
-            return [wanted] if wanted else candidates(getattr(size, name))
-
-        for groups in factors("groups"):
-            if groups > 1:
-                outputs = factors("outputs", lambda whole: [whole])
-                inputs = factors("inputs", lambda whole: [whole])
-                if (outputs, inputs) != ([size.outputs], [size.inputs]):
-                    continue
-            else:
-                outputs = factors("outputs")
-                inputs = factors("inputs", divisors if size.groups > 1 else useful_factors)
-                inputs = [n for n in inputs if size.groups == 1 or size.inputs % n == 0]
-            kernel = factors("kernel_rows"), factors("kernel_columns")
-            yield from itertools.starmap(
-                Extent, itertools.product([groups], outputs, *kernel, inputs)
-            )
 
     def _passes(self, fold: Extent) -> tuple[int, int, int]:
         """Blocks of groups, folds of outputs, and steps per sum."""
@@ -358,18 +334,3 @@ class ConvUnit(AccumulatingUnit):
             return Operands.of_weights(shape_of(self._seen), np.arange(limits.low, limits.high + 1))
         weights = np.append(np.unique(self._conv.weights), np.zeros(int(ragged), np.int64))
         return Operands.of_weights(shape_of(self._seen), weights)
-
-    def _describe(self, choice: Choice) -> str:
-        fold, pixels = choice.folding
-        if choice.digit_bits:
-            return f"{counted(choice.digit_bits, 'bit')} per cycle {choice.order}"
-        parts = [
-            f"{part}/{size} {field.name.replace('_', ' ')}"
-            for field, part, size in zip(
-                fields(Extent), astuple(fold), self._size.sizes, strict=True
-            )
-            if size > 1 and not (choice.tile and field.name == "kernel_columns")
-        ]
-        parts += [f"{pixels} pixels"] * (pixels > 1)
-        parts += [f"{choice.beat_pixels} pixels per input beat"] * (choice.beat_pixels > 1)
-        return f"per cycle {', '.join([*(parts or ['1 product']), *filter(None, [choice.order])])}"
