@@ -52,7 +52,7 @@ def camera() -> None:
             example_input=torch.zeros(1, 3, 96, 96),
             calibrate=pixels,
             pixel_scale="1/255",
-            board="icebreaker",
+            clock=25,
             force=True,
             **timing,
         )["design"]

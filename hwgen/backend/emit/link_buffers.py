@@ -15,7 +15,7 @@ _WHOLE_FRAME_BYTES, _CHUNK_BYTES = 4096, 512
 _BLOCK_BYTES = 2048  # of one block RAM, except on iCE40
 QUEUE_WORDS = _BLOCK_BYTES
 _BRIDGE_WITHOUT_BUFFERS = Area(logic_cells=370, flip_flops=172)
-_QUEUE_CONTROL = Area(logic_cells=40, flip_flops=38)
+_QUEUE_CONTROL = Area(logic_cells=130, flip_flops=38)
 
 
 def queue_bytes(board: Board | None) -> int:
