@@ -38,7 +38,8 @@ class Buffer(Component):
 
     `data` is the word at the `address` of 2 cycles before, unless that was being written. One of
     those cycles is a register for the word or, in a `lean` buffer, for the address. A buffer with
-    a `single_port` is lean, and loses the read of any cycle in which it is written.
+    a `single_port` is lean, loses the read of any cycle in which it is written, and takes
+    `write.data` a cycle after the rest.
     """
 
     write: WritePort  # in
@@ -85,7 +86,6 @@ class Buffer(Component):
         m.d.comb += [
             write.addr.eq(address),
             write.en.eq(register(m, given.enable, "writing")),
-            write.data.eq(register(m, given.data, "written")),
             read.addr.eq(address),
             read.en.eq(~write.en.any()),
         ]

@@ -248,14 +248,16 @@ class Engine(Component):
             fetched_lane = Mux(lent, own_lane, fetched_lane)
             m.d.comb += vector.fetched.eq(mover.fetched)
         value, lane = register(m, value, "value"), register(m, lane, "lane")
-        single = pulse_chain(m, writes, 1, "writes")[-1] << lane
+        writes = pulse_chain(m, writes, 1, "writes")[-1]
+        data = Mux(finisher.complete, finisher.word, value.replicate(spec.lanes))
+        if spec.single_port:
+            data = finisher.word.as_value()
+            m.d.comb += [finisher.value.eq(value), finisher.takes_value.eq(writes)]
         fetched_lane = named(m, fetched_lane, "fetched_lane", lane_bits)
         m.d.comb += [
             activations.address.eq(register(m, word, "word", shape=spec.address_bits)),
-            activations.write.enable.eq(finisher.complete.replicate(spec.lanes) | single),
-            activations.write.data.eq(
-                Mux(finisher.complete, finisher.word, value.replicate(spec.lanes))
-            ),
+            activations.write.enable.eq(finisher.complete.replicate(spec.lanes) | (writes << lane)),
+            activations.write.data.eq(data),
             mover.fetched.eq(activations.data.word_select(fetched_lane, spec.value_bits)),
         ]
 

@@ -17,7 +17,7 @@ _LOOKING_UP = 3
 
 def finisher_latency(spec: EngineSpec) -> int:
     """From the array's sums to `complete`."""
-    return 1 + _lag(spec) + spec.beats - spec.passes + scaler_latency(spec) + 1
+    return 1 + _lag(spec) + spec.beats - spec.passes + scaler_latency(spec) + (not spec.single_port)
 
 
 def _lag(spec: EngineSpec) -> int:
@@ -38,9 +38,11 @@ class Finisher(Component):
     bank: Signal  # in: the half of the constants that is in use
     constants: WritePort  # in
     tables: WritePort  # in: an entry of each of the two, if there are tables
+    value: Signal  # in, with a single port: for all of `word`
+    takes_value: Signal  # in
     word: View  # out
     completing: Signal  # out: `complete` in the next cycle
-    complete: Signal  # out: `word` holds the results
+    complete: Signal  # out: `word` holds the results; with a single port, in the next cycle
 
     def __init__(self, spec: EngineSpec) -> None:
         self._spec = spec
@@ -53,6 +55,7 @@ class Finisher(Component):
                 "bank": In(1),
                 "constants": In(loaded_port_of(spec, spec.beat_bits + 1, spec.constants.size)),
                 **({"looks_up": In(1), "tables": In(entries)} if spec.lookup else {}),
+                **({"value": In(spec.value), "takes_value": In(1)} if spec.single_port else {}),
                 "word": Out(spec.word),
                 "completing": Out(1),
                 "complete": Out(1),
@@ -97,6 +100,9 @@ class Finisher(Component):
         earlier = self.word.as_value()[spec.scalers * spec.value_bits :]
         with m.If(scalers[0].done if spec.passes > 1 else Const(1)):
             m.d.sync += self.word.eq(Cat(earlier, *(scaler.result for scaler in scalers)))
+        if spec.single_port:  # the memory needs a register for its word, and this one will do
+            with m.If(self.takes_value):
+                m.d.sync += self.word.eq(self.value.replicate(spec.lanes))
         return m
 
     def _held(self, m: Module, finished: Value) -> View:

@@ -4,11 +4,13 @@ A stage's `Rescale` has one shift for all channels, which the weights decide. An
 it shares the products and their passes, and rounds in its own way.
 """
 
+from typing import NamedTuple
+
 from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
 from amaranth.lib.data import View
 from amaranth.lib.wiring import In, Out
 
-from hwgen.gateware.adder_tree import adder_tree, tree_levels
+from hwgen.gateware.adder_tree import Term, adder_tree, plus, tree_levels
 from hwgen.gateware.component import Component
 from hwgen.gateware.engine.spec import POINT, EngineSpec, Rule
 from hwgen.gateware.products import BlockProduct, ExactDigits
@@ -17,6 +19,17 @@ from hwgen.gateware.rescale import kept_for, sum_of_passes
 
 _STEPS_PER_CYCLE = 2
 """Of the shifter, each of which takes one bit of the distance."""
+
+
+class _Scaled(NamedTuple):
+    """A product from one bit below its point, less any `carry`, and whether it has lower bits.
+
+    With a carry, -1 can stand for 0, which rounds to 0 whichever way it is nudged.
+    """
+
+    upper: Value
+    carry: Value | None
+    has_low: Value
 
 
 def scaler_product(spec: EngineSpec) -> BlockProduct | ExactDigits:
@@ -89,16 +102,7 @@ class Scaler(Component):
         biased = kept_for(m, biased, 1, whole, passes, "biased")
         piece = delayed(m, self.constants.piece, passes, "piece")
         terms = sorted(product.terms(m, biased, piece, "product"), key=lambda term: term.shift)
-        scaled = sum_of_passes(
-            m,
-            adder_tree(m, terms, "addend"),
-            Const(0, signed(1)),
-            first=due[_first_pass(spec)],
-            passes=passes,
-            pass_bits=spec.piece_bits,
-            shape=signed(spec.sum_bits + spec.piece_bits + 1),
-            name="product",
-        )
+        scaled = self._scaled(m, adder_tree(m, terms, "addend"), due[_first_pass(spec)])
         wait = _product_latency(spec) - passes + 1
         rule = kept_for(m, channel.rule, wait, whole, passes, "rule")
         shift = kept_for(m, channel.shift, wait + 1, whole, passes, "shift")
@@ -110,18 +114,41 @@ class Scaler(Component):
         m.d.sync += self.result.eq(Mux(self.clamp.wraps, level, clamped) if spec.wraps else clamped)
         return m
 
-    def _rounded(self, m: Module, scaled: Value, rule: Value, shift: Value) -> tuple[Value, Value]:
+    def _scaled(self, m: Module, addend: Term, first: Value) -> _Scaled:
+        spec, point = self._spec, POINT - 1
+        if spec.passes > 1:
+            whole = sum_of_passes(
+                m,
+                addend,
+                Const(0, signed(1)),
+                first=first,
+                passes=spec.passes,
+                pass_bits=spec.piece_bits,
+                shape=signed(spec.sum_bits + spec.piece_bits + 1),
+                name="product",
+            )
+            return _Scaled(whole.shift_right(point), None, whole[:point].any())
+        upper, low = register(m, addend.value.shift_right(point), "upper"), addend.value[:point]
+        if addend.carry is None:
+            return _Scaled(upper, None, register(m, low.any(), "has_low"))
+        # An adder for the last carry would be the longest of all.
+        has_low = register(m, Mux(addend.carry, ~low.all(), low.any()), "has_low")
+        return _Scaled(upper, register(m, addend.carry & low.all(), "overflows"), has_low)
+
+    def _rounded(
+        self, m: Module, scaled: _Scaled, rule: Value, shift: Value
+    ) -> tuple[Value, Value]:
         """The shifted product with one bit below the point, and whether to round it up.
 
         `shift` comes a cycle after the others. Whatever passes `kept` bits is clamped in any case.
         """
-        spec, negative = self._spec, scaled[-1]
+        spec, negative = self._spec, scaled.upper[-1]
         kept, latency = spec.value_bits + 4, 1 + _shifter_latency(spec)
         # After this nudge, to round twice is to round half up.
         nudge = Mux(rule == Rule.TWICE, Mux(negative, -1, 1), 0)
-        upper = scaled.shift_right(POINT - 1)
-        value: Value = register(m, upper + nudge, "nudged", shape=signed(spec.scaled_bits))
-        inexact: Value = register(m, scaled[: POINT - 1].any(), "inexact")
+        nudged = plus(scaled.upper, nudge, scaled.carry)
+        value: Value = register(m, nudged, "nudged", shape=signed(spec.scaled_bits))
+        inexact: Value = register(m, scaled.has_low, "inexact")
         beyond: Value = Const(0)
         for count, bit in enumerate(reversed(range(spec.shift_bits)), 1):
             inexact |= shift[bit] & value[: 1 << bit].any()

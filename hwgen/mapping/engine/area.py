@@ -107,7 +107,7 @@ def _activations(spec: EngineSpec, technology: Technology) -> Area:
     """Those that pass the single-port RAM count as block RAM, of which there is even less."""
     width, banks = spec.word.size, ceil_div(spec.activation_words, SPRAM_SHAPE[0])
     if spec.single_port and banks * ceil_div(width, SPRAM_SHAPE[1]) <= technology.spram_blocks:
-        return Area(spec.address_bits + width * mux_cells(banks), spec.address_bits + width)
+        return Area(spec.address_bits + width * mux_cells(banks), spec.address_bits)
     # Each value has its own write enable, so it takes whole bytes of a block RAM.
     bytes_of_nine = any(bits == 9 for _, bits in technology.bram_shapes)
     return _buffer(spec, technology, spec.activation_words, width + width // 8 * bytes_of_nine)
@@ -118,7 +118,8 @@ def _datapath(spec: EngineSpec, technology: Technology) -> Area:
     area = _array(spec, technology) + _scaler(spec, technology) * spec.scalers
     area += _loaded(spec, technology, 1 << spec.row_bits, spec.row.size)
     area += _loaded(spec, technology, 2 << spec.beat_bits, spec.constants.size)
-    area += Area(sums_of(spec).size, sums_of(spec).size) + _registers(spec.word.size, technology)
+    area += Area(sums_of(spec).size, sums_of(spec).size)
+    area += _registers(spec.word.size * (not spec.single_port), technology)
     area += Area(130 + 2 * spec.checksum_bits, 50 + spec.checksum_bits)
     if spec.narrow:
         waiting = Area(bram=1) + _registers(2 * spec.word_bits + 20, technology)

@@ -9,6 +9,7 @@ from hwgen.mapping.design import Design
 from hwgen.mapping.devices.area import Area
 from hwgen.mapping.devices.memories import with_cache
 from hwgen.mapping.devices.technology import SPRAM_SHAPE
+from hwgen.mapping.engine.area import SMALL_PART
 from hwgen.mapping.engine.assembly import assemble
 from hwgen.mapping.engine.partition import Partition, partition
 from hwgen.mapping.engine.room import with_room
@@ -23,7 +24,7 @@ WITHOUT_A_BOARD = (
     "memory, over AXI4."
 )
 _MODEST_MULTIPLIERS = 64
-_MOST_LOGIC = 0.85
+_MOST_LOGIC, _MOST_OF_A_SMALL_PART = 0.85, 0.9
 _WORTH_A_CACHE = 0.1
 
 
@@ -59,7 +60,8 @@ def _sized(parts: Partition, goal: Goal) -> Design:
     if wanted:
         best = sizing.smallest(limits, wanted)
     elif goal.capacity and not (goal.max_logic or goal.multipliers):
-        routable = min(limits.logic_cells, _MOST_LOGIC * goal.capacity.logic_cells)
+        share = _MOST_OF_A_SMALL_PART if limits.logic_cells < SMALL_PART else _MOST_LOGIC
+        routable = min(limits.logic_cells, share * goal.capacity.logic_cells)
         best = sizing.fastest(replace(limits, logic_cells=routable))
     if not (best := best or sizing.fastest(limits)):
         raise CheckError(_shortfall(sizing.nearest(limits), limits, goal))
