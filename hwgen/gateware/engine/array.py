@@ -11,9 +11,6 @@ from hwgen.gateware.pool import maximum
 from hwgen.gateware.products import BlockProduct
 from hwgen.gateware.registers import delayed, named, own_register, pulse_chain, register
 
-WORD_DELAY, ROW_DELAY = 3, 4
-"""Cycles from a step until its word of activations, and its row of weights, must be there."""
-
 WARNING = 2
 """The cycles by which `finishing` comes before the sums."""
 
@@ -33,7 +30,7 @@ def spreading(spec: EngineSpec) -> int:
 
 
 def array_latency(spec: EngineSpec) -> int:
-    return ROW_DELAY + spreading(spec) + multiply_array(spec).latency + 1
+    return spec.word_delay + 1 + spreading(spec) + multiply_array(spec).latency + 1
 
 
 def sums_of(spec: EngineSpec) -> ArrayLayout:
@@ -46,7 +43,7 @@ class WindowSums(Component):
     """Multiply activations by a row of weights, and gather each lane's results over a window.
 
     In a convolution, every lane takes the same slice of the word. Otherwise each lane takes its own
-    value. `word` comes 3 cycles after its step, and `row` 4. `sums` hold for one cycle.
+    value. `row` comes one cycle after its `word`. `sums` hold for one cycle.
     """
 
     action: Signal  # in
@@ -122,8 +119,8 @@ class WindowSums(Component):
     def _operands(self, m: Module) -> list[list[Value]]:
         """For each lane, what its multipliers take."""
         spec = self._spec
-        on_map = delayed(m, self.on_map, WORD_DELAY - 1, "on_map")
-        part = delayed(m, self.part, WORD_DELAY, "part") if spec.slice_bits else 0
+        on_map = delayed(m, self.on_map, spec.word_delay - 1, "on_map")
+        part = delayed(m, self.part, spec.word_delay, "part") if spec.slice_bits else 0
         layout = ArrayLayout(spec.value, spec.fan_in)
         chosen = named(m, self.word.as_value().word_select(part, layout.size), "chosen", layout)
         apart = register(m, self.action != Action.CONVOLVE, "apart") if spec.depthwise else Const(0)

@@ -1,8 +1,10 @@
 """The engine's memories."""
 
+from functools import reduce
+from operator import or_
 from typing import Protocol
 
-from amaranth import Module, Mux, Signal
+from amaranth import Const, Module, Mux, Signal
 from amaranth.lib import wiring
 from amaranth.lib.memory import ReadPort as MemoryRead
 from amaranth.lib.memory import WritePort as MemoryWrite
@@ -11,7 +13,10 @@ from amaranth.lib.wiring import In, Out
 from hwgen.gateware.component import Component
 from hwgen.gateware.engine.spec import EngineSpec
 from hwgen.gateware.memory import buffer_memory
-from hwgen.gateware.registers import register
+from hwgen.gateware.registers import delayed, own_register, register
+
+BANK_WORDS = 2048
+"""A block RAM of 18 kbit holds as many bytes."""
 
 
 class WritePort(Protocol):
@@ -89,6 +94,45 @@ class Buffer(Component):
             read.addr.eq(address),
             read.en.eq(~write.en.any()),
         ]
+
+
+class BankedBuffer(Buffer):
+    """A `Buffer` that spans much of a chip. Registers on the way to its banks and back make a read
+    take 4 cycles."""
+
+    def __init__(self, *, width: int, words: int, parts: int) -> None:
+        super().__init__(width=width, words=words, parts=parts)
+
+    @property
+    def latency(self) -> int:
+        return 4
+
+    def elaborate(self, platform: object) -> Module:
+        m, given, width = Module(), self.write, len(self.data)
+        written, low, fetched = register(m, given.data, "written"), BANK_WORDS.bit_length() - 1, []
+        for index, words in enumerate(banks_of(self._words)):
+            name = f"bank{index}"
+            m.submodules[name] = bank = Buffer(width=width, words=words, parts=len(given.enable))
+            enable = Mux(given.address[low:] == index, given.enable, 0)
+            m.d.comb += [
+                bank.write.enable.eq(register(m, enable, f"{name}_writing")),
+                bank.write.address.eq(own_register(m, given.address[:low], f"{name}_target")),
+                bank.write.data.eq(written),
+                bank.address.eq(own_register(m, self.address[:low], f"{name}_wanted")),
+            ]
+            fetched.append(bank.data)
+        # One wire for each bank makes the choice a shallow sum of products.
+        chosen = delayed(m, self.address[low:], 2, "chosen") if len(fetched) > 1 else 0
+        shares = [
+            word & register(m, Const(index) == chosen, f"bank{index}_chosen").replicate(width)
+            for index, word in enumerate(fetched)
+        ]
+        m.d.comb += self.data.eq(register(m, reduce(or_, shares), "fetched"))
+        return m
+
+
+def banks_of(words: int) -> list[int]:
+    return [min(BANK_WORDS, words - first) for first in range(0, words, BANK_WORDS)]
 
 
 class LoadedBuffer(Component):

@@ -11,7 +11,7 @@ from amaranth.lib.wiring import In, Out
 from hwgen.gateware.axis import axis_of
 from hwgen.gateware.component import Component
 from hwgen.gateware.engine.array import WindowSums, array_latency, spreading
-from hwgen.gateware.engine.buffer import Buffer, LoadedBuffer
+from hwgen.gateware.engine.buffer import BankedBuffer, Buffer, LoadedBuffer
 from hwgen.gateware.engine.finisher import Finisher, finisher_latency
 from hwgen.gateware.engine.loader import Loader
 from hwgen.gateware.engine.mover import Mover
@@ -28,7 +28,8 @@ from hwgen.gateware.rom import RomPort
 
 def overhead(spec: EngineSpec, action: Action) -> int:
     """The cycles from taking one instruction to taking the next, besides its steps and pauses."""
-    own = {Action.RECEIVE: 3, Action.SEND: 3 if spec.narrow else 8, Action.VECTOR: 2}
+    sending = 3 if spec.narrow else 5 + spec.word_delay
+    own = {Action.RECEIVE: 3, Action.SEND: sending, Action.VECTOR: 2}
     return own.get(action, 2 + array_latency(spec) + finisher_latency(spec))
 
 
@@ -36,6 +37,13 @@ def overhead(spec: EngineSpec, action: Action) -> int:
 def writing_delay(spec: EngineSpec) -> int:
     """From a window's last step to the step that has to wait, if activations have a single port."""
     return array_latency(spec) + finisher_latency(spec) - 1
+
+
+def _activations(spec: EngineSpec) -> Buffer:
+    size = {"width": spec.word.size, "words": spec.activation_words, "parts": spec.lanes}
+    if spec.banked:
+        return BankedBuffer(**size)
+    return Buffer(**size, lean=spec.narrow, single_port=spec.single_port)
 
 
 def _after(m: Module, pulse: Value, cycles: int) -> Value:
@@ -110,13 +118,7 @@ class Engine(Component):
         m.submodules.weights = weights = LoadedBuffer(
             spec, width=spec.row.size, words=1 << spec.row_bits
         )
-        m.submodules.activations = activations = Buffer(
-            width=spec.word.size,
-            words=spec.activation_words,
-            parts=spec.lanes,
-            lean=spec.narrow,
-            single_port=spec.single_port,
-        )
+        m.submodules.activations = activations = _activations(spec)
         self._read_image(m, loader)
         wiring.connect(m, loader.weights, weights.write)
         wiring.connect(m, loader.constants, finisher.constants)
@@ -152,6 +154,7 @@ class Engine(Component):
         # Between instructions, the loader may fill the activations through the vector unit.
         lent = register(m, ~busy | (instruction.action == Action.VECTOR), "lent") if vector else 0
         self._share_activations(m, activations, finisher, mover, vector, lent, walking)
+        row_delay = spec.word_delay + 1 + spreading(spec) - 2  # the buffer takes 2
         on_map = walker.on_map & ~(fresh & instruction.forgets) if spec.state else walker.on_map
         m.d.comb += [
             retires.eq(computed | mover.done | (vector.done if vector else 0)),
@@ -160,7 +163,7 @@ class Engine(Component):
             walker.start.eq(start & (instruction.action != Action.VECTOR)),
             walker.advance.eq(mover.advance & ~(finisher.completing & spec.single_port)),
             activations.write.address.eq(Mux(finisher.complete, target, activations.address)),
-            weights.address.eq(delayed(m, Mux(bank, ~row, row), 2 + spreading(spec), "row")),
+            weights.address.eq(delayed(m, Mux(bank, ~row, row), row_delay, "row")),
             array.action.eq(instruction.action),
             array.fill.eq(instruction.fill),
             array.stepping.eq(multiplies),

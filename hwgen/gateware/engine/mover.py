@@ -6,17 +6,18 @@ from amaranth.lib.data import View
 from amaranth.lib.wiring import In, Out
 
 from hwgen.gateware.component import Component
-from hwgen.gateware.engine.array import WORD_DELAY
 from hwgen.gateware.engine.spec import TRANSFER, Action, EngineSpec
 from hwgen.gateware.fifo import Queue
 from hwgen.gateware.registers import delayed, named, pulse_chain, register
 
-SEND_QUEUE_VALUES = 9
+
+def send_queue_values(spec: EngineSpec) -> int:
+    return 17 if spec.banked else 9
 
 
 def cycles_per_sent_value(spec: EngineSpec) -> int:
     """A narrow engine has no queue, and fetches a value when the one before has left."""
-    return WORD_DELAY + 2 if spec.narrow else 1
+    return spec.word_delay + 2 if spec.narrow else 1
 
 
 class Mover(Component):
@@ -41,7 +42,7 @@ class Mover(Component):
     lane: Signal  # out: that of this step
     value: Signal  # out: for the activations
     writes: Signal  # out: `value` goes to `lane`
-    fetched: Signal  # in: the value of the step 3 cycles before
+    fetched: Signal  # in: the value of an earlier step
     fetched_lane: Signal  # out: the lane of that step
     done: Signal  # out: the last value has arrived or left
 
@@ -88,14 +89,15 @@ class Mover(Component):
             self.o_ends.eq(last & transfer.ends_frame),
             self.value.eq(self.i.payload ^ top_bit),
             self.writes.eq(receives),
-            self.fetched_lane.eq(delayed(m, lane, WORD_DELAY, "lane")),
+            self.fetched_lane.eq(delayed(m, lane, spec.word_delay, "lane")),
         ]
         m.d.sync += self.done.eq((self.o.valid & self.o.ready & last) | (receives & self.ends))
         return m
 
     def _send(self, m: Module, sends: Value, value: Value) -> tuple[Value, Value]:
         """Whether another value may be fetched, and whether that on `o` is the transfer's last."""
-        arrives = pulse_chain(m, sends, WORD_DELAY, "arriving")[-1]
+        delay = self._spec.word_delay
+        arrives = pulse_chain(m, sends, delay, "arriving")[-1]
         if self._spec.narrow:
             room, stays = Signal(init=1), self.o.valid & ~self.o.ready
             m.d.sync += [
@@ -104,11 +106,13 @@ class Mover(Component):
             ]
             m.d.comb += self.o.payload.eq(register(m, value, "leaving", enable=arrives))
             return room, register(m, self.ends, "last", enable=sends)
-        m.submodules.queue = queue = Queue(width=len(value) + 1, depth=SEND_QUEUE_VALUES)
+        m.submodules.queue = queue = Queue(
+            width=len(value) + 1, depth=send_queue_values(self._spec)
+        )
         m.d.comb += [
             queue.claim.eq(sends),
             queue.push.eq(arrives),
-            queue.payload.eq(Cat(value, delayed(m, self.ends, WORD_DELAY, "ends"))),
+            queue.payload.eq(Cat(value, delayed(m, self.ends, delay, "ends"))),
             self.o.payload.eq(queue.o.payload),
             self.o.valid.eq(queue.o.valid),
             queue.o.ready.eq(self.o.ready),

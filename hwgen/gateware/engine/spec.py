@@ -20,7 +20,7 @@ from amaranth import Shape, signed
 from amaranth.lib.data import ArrayLayout, StructLayout
 
 from hwgen.gateware.axis import Framing
-from hwgen.gateware.engine.vector_spec import VectorSpec
+from hwgen.gateware.engine.vector_spec import Pace, VectorSpec
 
 WORD_BITS, NARROW_WORD_BITS = 64, 16
 BURST_WORDS = 16
@@ -62,6 +62,11 @@ class Rule(IntEnum):
     """Half up by 31 bits, and then half away from zero. The shift is more than 31."""
 
 
+def word_delay(*, banked: bool) -> int:
+    """The cycles from a step until its word of activations is there."""
+    return 5 if banked else 3
+
+
 def words_of(bits: int) -> int:
     return -(-bits // WORD_BITS)
 
@@ -92,7 +97,8 @@ class EngineSpec:
     A `paired` array does two products per multiplier. A scaler takes `passes` cycles for a result,
     and multiplies in logic unless it has `scaler_blocks`, which are DSP blocks and for one pass.
     Multipliers lie from -2 ** (`multiplier_bits` - 2) to 2 ** (`multiplier_bits` - 1). The loader
-    takes `word_bits` of the image at a time. Activations may lie in a memory with a `single_port`.
+    takes `word_bits` of the image at a time. Activations may lie in a memory with a `single_port`,
+    or in a `banked` one, which is so large that its wires need registers of their own.
     """
 
     lanes: int
@@ -122,11 +128,20 @@ class EngineSpec:
     scaler_blocks: bool = True
     word_bits: int = WORD_BITS
     single_port: bool = False
+    banked: bool = False
 
     @property
     def narrow(self) -> bool:
         """Whether it gives up speed of loading, and registers after its memories, for area."""
         return self.word_bits < WORD_BITS
+
+    @property
+    def word_delay(self) -> int:
+        return word_delay(banked=self.banked)
+
+    @property
+    def vector_pace(self) -> Pace:
+        return Pace(self.vector.beats if self.vector else 1, self.word_delay)
 
     @property
     def checksum_bits(self) -> int:

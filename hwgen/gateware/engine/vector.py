@@ -10,13 +10,13 @@ from amaranth.lib.memory import ReadPort
 from amaranth.lib.wiring import In, Out
 
 from hwgen.gateware.component import Component
-from hwgen.gateware.engine.array import WORD_DELAY
 from hwgen.gateware.engine.spec import EngineSpec
 from hwgen.gateware.engine.vector_spec import (
     VECTOR_BITS,
     VECTOR_STEP,
     VECTOR_STRIDE,
     Effect,
+    Pace,
     Space,
 )
 from hwgen.gateware.formula_accumulator import Base, Beats, accumulate
@@ -38,9 +38,10 @@ class Distances:
     take: int
 
     @classmethod
-    def of(cls, beats: int) -> "Distances":
+    def of(cls, pace: Pace) -> "Distances":
+        beats, delay = pace
         whole = beats + _TO_STORE
-        cycles = _TO_STORE + 1, whole, whole + WORD_DELAY, 1 + WORD_DELAY
+        cycles = _TO_STORE + 1, whole, whole + delay, 1 + delay
         return cls(*(-(-count // beats) for count in cycles))
 
 
@@ -70,7 +71,7 @@ class VectorUnit(Component):
 
     While it rests, `data` fills its slots, its program or the activations. A
     program begins with a step that does nothing, and leaves room between steps that depend on each
-    other. A value is `fetched` 3 cycles after its `address`.
+    other. A value is `fetched` some cycles after its `address`.
     """
 
     data: DataPort  # in

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import NamedTuple
 
 from amaranth.lib.data import StructLayout
 
@@ -53,6 +54,13 @@ VECTOR_STEP = StructLayout(
     }
 )
 """The operand is a slot, and every result goes to a slot. Slot 0 takes those that nothing reads."""
+
+
+class Pace(NamedTuple):
+    """The cycles of a step, and those from an address to its word of the activations."""
+
+    beats: int = 1
+    word_delay: int = 3
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,12 +1,14 @@
 """What an engine takes of a chip, and the forms of its datapath that are worth trying."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
 
 from hwgen.gateware.arrays.plain import sum_cost
 from hwgen.gateware.engine.array import multiply_array, spreading, sums_of
-from hwgen.gateware.engine.mover import SEND_QUEUE_VALUES
+from hwgen.gateware.engine.buffer import banks_of
+from hwgen.gateware.engine.mover import send_queue_values
 from hwgen.gateware.engine.readers import AXI_QUEUE_WORDS, ROM_QUEUE_WORDS
 from hwgen.gateware.engine.scaler import scaler_latency, scaler_product
 from hwgen.gateware.engine.spec import (
@@ -72,7 +74,7 @@ def _mover(spec: EngineSpec, technology: Technology) -> Area:
         beat = port.lanes * port.lane_bits
         area += Area(2 * beat - bits / 2 + 10, beat - bits / 2)
         area += Area(beat + 40, beat + 30) * (port.framing == "video")
-    return area if spec.narrow else area + queue_area(bits + 1, SEND_QUEUE_VALUES, technology)
+    return area if spec.narrow else area + queue_area(bits + 1, send_queue_values(spec), technology)
 
 
 def _vector(spec: EngineSpec, technology: Technology) -> Area:
@@ -110,7 +112,13 @@ def _activations(spec: EngineSpec, technology: Technology) -> Area:
         return Area(spec.address_bits + width * mux_cells(banks), spec.address_bits)
     # Each value has its own write enable, so it takes whole bytes of a block RAM.
     bytes_of_nine = any(bits == 9 for _, bits in technology.bram_shapes)
-    return _buffer(spec, technology, spec.activation_words, width + width // 8 * bytes_of_nine)
+    stored = width + width // 8 * bytes_of_nine
+    if not spec.banked:
+        return _buffer(spec, technology, spec.activation_words, stored)
+    sizes = Counter(banks_of(spec.activation_words))
+    area = Area(width * mux_cells(sizes.total()), 2 * width)
+    around = Area(spec.lanes, spec.lanes + 2 * spec.address_bits)
+    return sum(((_buffer(spec, technology, n, stored) + around) * sizes[n] for n in sizes), area)
 
 
 @lru_cache(maxsize=4096)

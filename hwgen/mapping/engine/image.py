@@ -37,7 +37,7 @@ class Record(NamedTuple):
 def record_parts(step: Instruction, spec: EngineSpec) -> Record:
     head, constants, wide, short, tables = _sizes(spec)
     if step.load and spec.vector:
-        data = step.load.words(spec.vector.beats) * WORD_BITS // spec.word_bits
+        data = step.load.words(spec.vector_pace) * WORD_BITS // spec.word_bits
         return Record(head + _checked(data, spec), head, 0)
     if not step.job:
         return Record(head, head, 0)
@@ -72,7 +72,7 @@ def image_words(schedule: Schedule, spec: EngineSpec) -> tuple[int, ...]:
         if step.job:
             parts.append(_payload(step, step.job, schedule, spec))
         elif step.load and spec.vector:
-            data = step.load.data(spec.vector.beats, schedule.address_of)
+            data = step.load.data(spec.vector_pace, schedule.address_of)
             parts.append(np.frombuffer(data, f"<u{size // 8}").tolist())
     contents = b"".join(np.array(part, "<u8").tobytes() for part in parts)
     words = _split(image_head(length, contents), WORD_BITS, size)
@@ -143,7 +143,7 @@ def _fields(step: Instruction, schedule: Schedule, spec: EngineSpec) -> dict[str
     if step.load and spec.vector:
         fields["fill"], walk["channel_count"] = (
             step.load.space,
-            step.load.words(spec.vector.beats) - 1,
+            step.load.words(spec.vector_pace) - 1,
         )
     elif not step.job:
         tensor = schedule.parts.tensors[step.value.name]

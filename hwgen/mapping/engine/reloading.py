@@ -51,7 +51,7 @@ def map_onto(program: Program, goal: Goal, spec: EngineSpec) -> Design:
     parts = Partition(program, spec.value_bits, ports, missing if spec.vector else ())
     schedule = Schedule(parts, spec.lanes, spec.fan_in)
     least = schedule.least_spec(
-        spec.scalers, spec.dsp_bits, spec.vector.beats if spec.vector else 1
+        spec.scalers, spec.dsp_bits, spec.vector_pace.beats, banked=spec.banked
     )
     if least.activation_words > spec.activation_words:
         fusion = Fusion(schedule, spec, goal.memory)

@@ -9,7 +9,8 @@ from typing import Self
 
 import numpy as np
 
-from hwgen.gateware.engine.spec import Action, EngineSpec, Rule
+from hwgen.gateware.engine.spec import Action, EngineSpec, Rule, word_delay
+from hwgen.gateware.engine.vector_spec import Pace
 from hwgen.integer.program import Value
 from hwgen.integer.range import Range
 from hwgen.mapping.engine.bands import Bands, Task
@@ -99,7 +100,9 @@ class Schedule:
     def loads(self) -> list[VectorLoad]:
         return [step.load for step in self.instructions if step.load]
 
-    def least_spec(self, scalers: int, dsp_bits: tuple[int, int], beats: int = 1) -> EngineSpec:
+    def least_spec(
+        self, scalers: int, dsp_bits: tuple[int, int], beats: int = 1, *, banked: bool = False
+    ) -> EngineSpec:
         """The smallest engine that runs these instructions. A vector unit takes `beats` a step."""
         steps = self.instructions
         jobs = {step.job for step in steps if step.job}
@@ -120,7 +123,8 @@ class Schedule:
             weight_rows=max(1, *pooled, *(step.rows for step in steps)),
             inlets=self.parts.ports[0],
             outlets=self.parts.ports[1],
-            vector=least_vector(self.loads, beats),
+            vector=least_vector(self.loads, Pace(beats, word_delay(banked=banked))),
+            banked=banked,
             wraps=any(job.limbs > 1 for job in jobs),
             state=self.parts.program.carries_state,
             depthwise=bool(actions - {Action.CONVOLVE}),

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from hwgen.gateware.engine.spec import EngineSpec
+from hwgen.gateware.engine.vector_spec import Pace
 from hwgen.mapping.devices.area import Area
 from hwgen.mapping.engine.area import SMALL_PART, engine_area, variants
 from hwgen.mapping.engine.fusion import Fusion
@@ -19,6 +20,7 @@ from hwgen.mapping.goal import Goal
 
 _POWERS = (1, 2, 4, 8, 16, 32, 64)
 _BEATS = (4, 2)
+_BANKED_BITS = 1 << 19
 _MOST_PER_BLOCK, _LEAST_CELLS = 2, 40
 """The products in a DSP block, and the logic cells of one without."""
 
@@ -56,6 +58,7 @@ class Sizing:
         sizes = [(a, b) for a in _POWERS for b in _POWERS if b <= a and a * b <= budget]
         self._sizes = sorted(sizes, key=math.prod, reverse=True)
         self._cells = limits_of(goal).logic_cells
+        self._most_bits = limits_of(goal).bram * goal.technology.bram_bits
         self._options, self._fitted = cache(self._options_of), cache(self._fit)
         self._in_bands: dict[tuple[object, ...], Schedule | None] = {}
 
@@ -107,8 +110,10 @@ class Sizing:
 
     def _options_of(self, size: tuple[int, int]) -> list[_Option]:
         schedule = Schedule(self._parts, *size)
+        bits = schedule.placement.words * schedule.lanes * self._parts.bits
+        banked = self._cells >= SMALL_PART and min(bits, self._most_bits) > _BANKED_BITS
         dsp_bits, beats = self._goal.technology.dsp_bits, self._beats(schedule, size)
-        least = rounded_up(schedule.least_spec(1, dsp_bits, beats))
+        least = rounded_up(schedule.least_spec(1, dsp_bits, beats, banked=banked))
         least = with_every_unit(least, beats) if self._goal.keep_units else least
         return [
             _Option(schedule, replace(spec, weight_rows=rows), cycles)
@@ -120,7 +125,7 @@ class Sizing:
     def _beats(self, schedule: Schedule, size: tuple[int, int]) -> int:
         """The vector unit is as narrow as it can be without slowing the frame."""
         spare = math.inf if self._cells < SMALL_PART else (_NEARLY - 1) * self._bound(size)
-        quick = (b for b in _BEATS if sum(load.cycles(b) for load in schedule.loads) <= spare)
+        quick = (b for b in _BEATS if sum(load.cycles(Pace(b)) for load in schedule.loads) <= spare)
         return next(quick, 1)
 
     def _fit(self, option: _Option, limits: Area) -> Candidate | None:

@@ -76,7 +76,7 @@ def _pace(spec: EngineSpec, memory: ImageMemory) -> float:
 
 def _step_cycles(step: Instruction, spec: EngineSpec) -> int:
     if step.load and spec.vector:
-        return step.load.cycles(spec.vector.beats)
+        return step.load.cycles(spec.vector_pace)
     pause = step.pause(spec)
     cycles = step.windows * step.window_steps + (step.windows - 1) * pause
     if step.action is Action.SEND:

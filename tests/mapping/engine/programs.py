@@ -182,9 +182,9 @@ def every_operation(a, b, constant):
     return formula.select(formula.less(a, 5), formula.minimum(shifted, entry), shifted - entry)
 
 
-def on_engine(program, lanes, fan_in=1, beats=1, goal=None, **fields):
+def on_engine(program, lanes, fan_in=1, beats=1, goal=None, banked=False, **fields):
     """The design with an engine of this very size."""
     goal = goal or Goal()
     schedule = Schedule(partition(program, goal.ports), lanes, fan_in)
-    spec = rounded_up(schedule.least_spec(1, goal.technology.dsp_bits, beats))
+    spec = rounded_up(schedule.least_spec(1, goal.technology.dsp_bits, beats, banked=banked))
     return assemble(schedule, replace(spec, **fields), goal)

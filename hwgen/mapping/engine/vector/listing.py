@@ -6,11 +6,15 @@ from functools import cached_property
 
 import numpy as np
 
+from hwgen.gateware.engine.spec import word_delay
 from hwgen.gateware.engine.vector import Distances, vector_cycles
-from hwgen.gateware.engine.vector_spec import MOST_SLOTS, VECTOR_STEP, Effect
+from hwgen.gateware.engine.vector_spec import MOST_SLOTS, VECTOR_STEP, Effect, Pace
 from hwgen.gateware.formula_accumulator import Addend, Base, Guard
 from hwgen.gateware.formula_sources import Number
 from hwgen.mapping.engine.vector.indices import Cell
+
+MOST_WAITING = Pace(1, word_delay(banked=True))
+"""The pace at which a program is longest."""
 
 _TAKING = (Effect.TAKE, Effect.TAKE_SIGNED)
 _FIELDS = {str(name): field.offset for name, field in VECTOR_STEP}
@@ -56,7 +60,7 @@ class Listing:
 
     def __init__(self, steps: Sequence[tuple[Step, int]]) -> None:
         self._steps = [(Step(), 1), *steps, (Step(effect=Effect.STOP), 1)]
-        self._spaced: dict[int, tuple[list[Step], int]] = {}
+        self._spaced: dict[Pace, tuple[list[Step], int]] = {}
 
     @cached_property
     def slots(self) -> dict[Source | None, int]:
@@ -73,11 +77,11 @@ class Listing:
     def latch_bits(self) -> int:
         return max((step.bit or 0) // 2 * 2 + 2 for step, _ in self._steps)
 
-    def length(self, beats: int) -> int:
-        return len(self._with_waits(beats)[0])
+    def length(self, pace: Pace) -> int:
+        return len(self._with_waits(pace)[0])
 
-    def cycles(self, beats: int) -> int:
-        return vector_cycles(self._with_waits(beats)[1], beats)
+    def cycles(self, pace: Pace) -> int:
+        return vector_cycles(self._with_waits(pace)[1], pace.beats)
 
     def preset_data(self, address_of: Callable[[str], int]) -> bytes:
         def number(source: Source | None) -> int:
@@ -87,10 +91,10 @@ class Listing:
 
         return np.array([number(source) % 2**64 for source in self.presets], "<u8").tobytes()
 
-    def program_data(self, beats: int) -> bytes:
-        steps = self._with_waits(beats)[0]
+    def program_data(self, pace: Pace) -> bytes:
+        steps = self._with_waits(pace)[0]
         places = {step: place for place, step in enumerate(steps)}
-        words = np.zeros(self.length(beats), "<u4")
+        words = np.zeros(self.length(pace), "<u4")
         for place, step in enumerate(steps):
             fields = vars(step) | {
                 "operand": self.slots[step.operand],
@@ -102,14 +106,14 @@ class Listing:
             words[place] = sum(int(fields[name]) << offset for name, offset in _FIELDS.items())
         return words.tobytes()
 
-    def _with_waits(self, beats: int) -> tuple[list[Step], int]:
+    def _with_waits(self, pace: Pace) -> tuple[list[Step], int]:
         """The steps with idle ones where the pipeline needs them, and how many run in all.
 
         Idle steps before a loop's first one run once.
         """
-        if beats in self._spaced:
-            return self._spaced[beats]
-        distances, steps, total = Distances.of(beats), list[Step](), 0
+        if pace in self._spaced:
+            return self._spaced[pace]
+        distances, steps, total = Distances.of(pace), list[Step](), 0
         stored: dict[Source | None, int] = {}
         latched = fetched = before = 0
         for step, runs in self._steps:
@@ -130,5 +134,5 @@ class Listing:
                 latched = now + distances.latch
             if step.effect in (Effect.POINT, *_TAKING):
                 fetched = now + (distances.take if step.effect in _TAKING else distances.point)
-        self._spaced[beats] = steps, total
+        self._spaced[pace] = steps, total
         return steps, total

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from hwgen.gateware.engine.spec import WORD_BITS, Action, words_of
-from hwgen.gateware.engine.vector_spec import VECTOR_BITS, VECTOR_STEP, Space, VectorSpec
+from hwgen.gateware.engine.vector_spec import VECTOR_BITS, VECTOR_STEP, Pace, Space, VectorSpec
 from hwgen.mapping.engine.vector.copies import copying_job, word_copies
-from hwgen.mapping.engine.vector.listing import Listing
+from hwgen.mapping.engine.vector.listing import MOST_WAITING, Listing
 from hwgen.mapping.engine.vector.routine import Move, Routine
 
 if TYPE_CHECKING:
@@ -26,26 +26,26 @@ class VectorLoad:
     listing: Listing | None = None
     constants: bytes = b""
 
-    def words(self, beats: int) -> int:
+    def words(self, pace: Pace) -> int:
         """Of the image."""
         if not self.listing:
             return words_of(8 * len(self.constants))
         if self.space is Space.SLOTS:
             return words_of(VECTOR_BITS * len(self.listing.presets))
-        return words_of(VECTOR_STEP.size * self.listing.length(beats))
+        return words_of(VECTOR_STEP.size * self.listing.length(pace))
 
-    def cycles(self, beats: int) -> int:
+    def cycles(self, pace: Pace) -> int:
         """From its start until it is done."""
-        return self.listing.cycles(beats) if self.listing and self.space is Space.PROGRAM else 1
+        return self.listing.cycles(pace) if self.listing and self.space is Space.PROGRAM else 1
 
-    def data(self, beats: int, address_of: Callable[[str], int]) -> bytes:
+    def data(self, pace: Pace, address_of: Callable[[str], int]) -> bytes:
         """`address_of` counts values."""
         data = self.constants
         if self.listing and self.space is Space.SLOTS:
             data = self.listing.preset_data(address_of)
         elif self.listing:
-            data = self.listing.program_data(beats)
-        return data.ljust(self.words(beats) * WORD_BITS // 8, b"\0")
+            data = self.listing.program_data(pace)
+        return data.ljust(self.words(pace) * WORD_BITS // 8, b"\0")
 
 
 Record = dict[str, Any]
@@ -55,8 +55,8 @@ and its `target` from that of the routine's result."""
 
 def records_of(routine: Routine, storage: "Storage") -> Iterator[Record]:
     def loading(load: VectorLoad, target: int = 0) -> Record:
-        # The counters must hold the number of words, which is greatest for a step per cycle.
-        counts = 1, 1, 1, 1, load.words(1) + 1
+        # The counters must hold the number of words.
+        counts = 1, 1, 1, 1, load.words(MOST_WAITING) + 1
         return {"action": Action.VECTOR, "load": load, "target": target, "counts": counts}
 
     if routine.brings:
@@ -107,8 +107,8 @@ def _copies(move: Move, routine: Routine, storage: "Storage") -> list[Record]:
     ]
 
 
-def least_vector(loads: Iterable[VectorLoad], beats: int) -> VectorSpec | None:
-    """The smallest unit with so many `beats` that takes these."""
+def least_vector(loads: Iterable[VectorLoad], pace: Pace) -> VectorSpec | None:
+    """The smallest unit of that `pace` that takes these."""
     if not (loads := list(loads)):
         return None
     listings = {load.listing for load in loads if load.listing}
@@ -117,8 +117,8 @@ def least_vector(loads: Iterable[VectorLoad], beats: int) -> VectorSpec | None:
         return max([least, *map(need, listings)])
 
     return VectorSpec(
-        beats=beats,
-        steps=1 << (room(_LEAST.steps, lambda listing: listing.length(beats)) - 1).bit_length(),
+        beats=pace.beats,
+        steps=1 << (room(_LEAST.steps, lambda listing: listing.length(pace)) - 1).bit_length(),
         slots=1 << (room(_LEAST.slots, lambda listing: len(listing.slots)) - 1).bit_length(),
         latch_bits=room(_LEAST.latch_bits, lambda listing: listing.latch_bits),
     )

@@ -18,7 +18,7 @@ from hwgen.integer.walks import leaves_view
 from hwgen.mapping.engine.vector.code import Code
 from hwgen.mapping.engine.vector.indices import Index
 from hwgen.mapping.engine.vector.kernels import Reader, element
-from hwgen.mapping.engine.vector.listing import Listing
+from hwgen.mapping.engine.vector.listing import MOST_WAITING, Listing
 from hwgen.mapping.engine.vector.tensors import Constants, Tensor
 from hwgen.support.errors import InputError
 
@@ -106,7 +106,7 @@ class Routine:
     @property
     def steps(self) -> int:
         """About so many run in each frame, if the array does the moves."""
-        return sum(self.listing(piece, {}).cycles(1) for piece in self._computing)
+        return sum(self.listing(piece, {}).cycles(MOST_WAITING) for piece in self._computing)
 
     @property
     def _computing(self) -> list[Piece]:
@@ -169,7 +169,7 @@ class Routine:
         if (key := (piece, *pitches.items())) not in self._codes:
             code = Code.written(write, self.layer, self.result.bits, pitches)
             listing = code.listing
-            if len(listing.slots) > MOST_SLOTS or listing.length(1) > MOST_STEPS:
+            if len(listing.slots) > MOST_SLOTS or listing.length(MOST_WAITING) > MOST_STEPS:
                 raise InputError(
                     f"Layer {self.layer!r} is too long a formula for an engine, which takes up to "
                     f"{MOST_SLOTS} numbers and {MOST_STEPS:,} steps. Use --architecture stream."
