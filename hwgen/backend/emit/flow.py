@@ -3,8 +3,9 @@
 import json
 from importlib import resources
 
-from hwgen.backend.emit.names import Files
+from hwgen.backend.emit.names import Files, image_file
 from hwgen.backend.emit.templates import render
+from hwgen.backend.flow.flash import PACKED_IMAGE
 from hwgen.backend.flow.target import BUILD_FOLDER, Target
 
 
@@ -17,13 +18,19 @@ def flow_files(name: str, files: Files, *, has_image: bool) -> Files:
         for file in resources.files("hwgen.backend.flow").iterdir()
         if file.name.endswith(".py")
     ]
+    flash = report["board"].get("flash") if target.board else None
+    image = f"mem/{image_file(name)}"
+    engine = report["design"]["engine"]
+    if flash and engine and engine["image_bytes"] > flash["bytes"] - flash["image_at"]:
+        image = PACKED_IMAGE
     makefile = render(
         "Makefile",
         name,
         target=target,
         board_sources=[path for path in target.sources if path not in target.core_sources],
         programmer=report["board"]["arguments"]["program"] if target.board else [],
-        flash=report["board"].get("flash") if target.board else None,
+        flash=flash,
+        flash_image=image,
         has_image=has_image,
         build_folder=BUILD_FOLDER,
     )

@@ -8,12 +8,18 @@ import re
 from pathlib import Path
 
 from .errors import FlowError
+from .extents import packed
 from .results import read_report
-from .target import Target
+from .target import BUILD_FOLDER, Target
+
+PACKED_IMAGE = f"{BUILD_FOLDER}/image.packed"
 
 
 def check_flash(folder: Path, bitstream_at: int) -> None:
-    """The bitstream and the image must be whole, fit the flash, and leave each other alone."""
+    """The bitstream and the image must be whole, fit the flash, and leave each other alone.
+
+    An image that is too large as it is goes to `PACKED_IMAGE`. Only one for an SDRAM can be.
+    """
     target, flash = Target.load(folder), read_report(folder)["board"]["flash"]
     image = json.loads((folder / "link.json").read_bytes())["image_sha256"]
     limit = flash["image_at"] if image else flash["bytes"]
@@ -30,11 +36,15 @@ def check_flash(folder: Path, bitstream_at: int) -> None:
     contents = path.read_bytes() if path.is_file() else b""
     if hashlib.sha256(contents).hexdigest() != image:
         raise FlowError(f"{path} is missing or damaged. Emit or reload the model again.")
-    if len(contents) > (room := flash["bytes"] - flash["image_at"]):
+    if len(contents) <= (room := flash["bytes"] - flash["image_at"]):
+        return
+    if len(contents := packed(contents, flash["image_at"])) > room:
         raise FlowError(
-            f"The image has {len(contents):,} bytes, and the flash has room for {room:,}. Use "
-            "`make program`, after which `hwgen run` sends the image over the host link."
+            f"Without its repeats, the image has {len(contents):,} bytes, and the flash has room "
+            f"for {room:,}. Use `make program`, after which `hwgen run` sends the image over the "
+            "host link."
         )
+    (folder / PACKED_IMAGE).write_bytes(contents)
 
 
 def _stored_bytes(bitstream: Path) -> int:

@@ -67,15 +67,17 @@ class FlashReader(Component):
     """
 
     rewind: Signal  # in: start again. Not before the first word has come
-    block: Signal  # in, if it `seeks`: where to start, in units of 512 bytes
+    block: Signal  # in, if it `seeks`: the high bits of the address at which to start
     o: stream.Interface  # out
     pins: _Pins  # out
 
-    def __init__(self, *, spec: FlashSpec, width: int, seeks: bool = False) -> None:
+    def __init__(
+        self, *, spec: FlashSpec, width: int, seeks: bool = False, block_bits: int = _BLOCK_BITS
+    ) -> None:
         if width // spec.lanes * spec.pace < spec.pace + 3:
             raise ValueError("a word must take longer than the way to the flash and back")
         self._spec, self._seeks = spec, seeks
-        block = {"block": In(_BLOCK_BITS)} if seeks else {}
+        block = {"block": In(block_bits)} if seeks else {}
         super().__init__(
             {"rewind": In(1), **block, "o": Out(stream.Signature(width)), "pins": Out(spec.pins)}
         )

@@ -10,6 +10,7 @@ from amaranth.lib.wiring import In, Out
 from hwgen.gateware.component import Component
 from hwgen.gateware.fifo import Queue
 from hwgen.gateware.memory.cache import CachedFlash
+from hwgen.gateware.memory.extents import ExtentReader
 from hwgen.gateware.memory.flash import FlashReader, FlashSpec
 from hwgen.gateware.memory.passes import DIGEST_BITS, Gatherer, ImagePasses
 from hwgen.gateware.memory.sdram import READ_LATENCY, SdramController, SdramSpec
@@ -38,6 +39,7 @@ class StoreSpec:
     def longest_start(self) -> int:
         """The cycles in which it may copy the flash."""
         copied = self.flash.room if self.flash and self.sdram else 3 * self.cached_words
+        copied = self.sdram.size if self.sdram else copied  # a packed image can pass the flash
         return copied * 8 // self.flash.lanes * self.flash.pace if self.flash else 0
 
     @property
@@ -70,8 +72,9 @@ class ImageFeed(Component):
     o: stream.Interface  # out
     flash: wiring.PureInterface  # out: the pins
 
-    def __init__(self, *, flash: FlashSpec | None) -> None:
-        self._flash = flash
+    def __init__(self, *, flash: FlashSpec | None, unpacks: int = 0) -> None:
+        """If it `unpacks` images of up to so many bytes, they may be stored without repeats."""
+        self._flash, self._unpacks = flash, unpacks
         states = {"room": Out(1), "loading": Out(1), "active": Out(1, init=1)}
         pins = {"flash": Out(flash.pins)} if flash else {}
         super().__init__({"host": In(_HOST), **states, "o": Out(stream.Signature(8)), **pins})
@@ -90,8 +93,9 @@ class ImageFeed(Component):
         return m
 
     def _copy(self, m: Module, spec: FlashSpec, queue: Queue) -> Signal:
-        m.submodules.reader = reader = FlashReader(spec=spec, width=8)
-        m.submodules.passes = passes = ImagePasses(width=8, room=spec.room)
+        reader = ExtentReader(spec=spec) if self._unpacks else FlashReader(spec=spec, width=8)
+        m.submodules.reader = reader
+        m.submodules.passes = passes = ImagePasses(width=8, room=self._unpacks or spec.room)
         wiring.connect(m, reader.pins, wiring.flipped(self.flash))
         wiring.connect(m, reader.o, passes.i)
         copying = Signal(init=1)
@@ -168,7 +172,7 @@ class SdramStore(_Store):
 
     def elaborate(self, platform: object) -> Module:
         m, spec, width = Module(), self._sdram, len(self.o.payload)
-        m.submodules.feed = feed = ImageFeed(flash=self._flash)
+        m.submodules.feed = feed = ImageFeed(flash=self._flash, unpacks=spec.size)
         m.submodules.controller = controller = SdramController(spec)
         wiring.connect(m, wiring.flipped(self.host), feed.host)
         wiring.connect(m, controller.pins, wiring.flipped(self.sdram))

@@ -6,11 +6,25 @@ import numpy as np
 import pytest
 
 from hwgen.backend.emit.image_store import store_files
+from hwgen.backend.flow.extents import packed
 from hwgen.mapping.devices.board import load_board
 from hwgen.mapping.devices.memories import image_memory, with_cache
 from tests.gateware.memory.icarus import compiled
 
 BENCH = Path(__file__).with_name("store_bench.v.j2").read_text()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_packed_image_names_the_same_words(seed):
+    random = np.random.default_rng(seed)
+    parts = [random.integers(0, most, random.integers(1, 90)) for most in (1, 2, 9, 1 << 60)]
+    words = np.concatenate([parts[index] for index in random.integers(0, 4, 60)])
+    flash, found = np.frombuffer(packed(words.tobytes(), 80), "<i8"), []
+    entries = iter(flash.tolist())
+    while len(found) < len(words):
+        entry = next(entries)
+        found += flash[(entry >> 32) - 10 :][: entry & 0xFFFFFF].tolist()
+    assert found == words.tolist() and len(flash) < len(words) / 2
 
 
 def image(units, digest):
@@ -22,6 +36,7 @@ def image(units, digest):
     [
         ("ulx3s-85f", 64, 700, "host"),
         ("ulx3s-85f", 64, 131, "flashed"),
+        ("ulx3s-85f", 64, 150, "packed"),
         ("tangnano-20k", 64, 1300, "host"),
         ("icebreaker", 16, 100, "flashed"),
         ("icebreaker", 64, 100, "flashed"),
@@ -38,6 +53,11 @@ def test_the_core_gets_the_image_over_and_over_at_the_rate_that_is_promised(
     store = replace(memory.store, width=width)
     wanted = image(units, 0x12345678)
     (tmp_path / ("host.bin" if source == "host" else "image.bin")).write_bytes(wanted)
+    if source == "packed":
+        wanted = wanted[:400] + wanted[104:320] + wanted[40:400] + wanted[976:]
+        contents, source = packed(wanted, store.flash.address), "flashed"
+        assert len(contents) < 0.6 * len(wanted)
+        (tmp_path / "image.bin").write_bytes(contents)
     words = np.frombuffer(wanted, f"<u{width // 8}")
     run = compiled(tmp_path, BENCH, store_files(store, "net"), store=store, source=source)
     digest, *lines = run(source, f"words={len(words)}").splitlines()
