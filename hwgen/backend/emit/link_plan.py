@@ -19,6 +19,7 @@ from hwgen.gateware.link.protocol import (
     VERSION,
     Channel,
 )
+from hwgen.gateware.memory.passes import digest_of
 from hwgen.gateware.memory.store import StoreSpec
 from hwgen.mapping.design import AxisPort, Design
 from hwgen.mapping.devices.board import Board
@@ -88,6 +89,7 @@ class LinkPlan:
     image_port: bool = False  # whether the core is a loadable stream design
     loads_image: bool = False
     image_sha256: str = ""  # of the image that it loads
+    image_digest: int = 0  # as the board reports it for that image
     store: StoreSpec | None = None
 
     @property
@@ -159,6 +161,7 @@ def plan_link(design: Design, name: str, board: Board | None = None) -> LinkPlan
         image_words=len(design.engine.image) if design.engine and design.external_image else 0,
         loads_image=bool(design.store),
         image_sha256=design.engine.digest if design.engine and design.store else "",
+        image_digest=digest_of(design.engine.image_bytes) if design.engine and design.store else 0,
         store=design.store,
     )
     return plan.at(link_baud(board, design.clock_mhz), design.clock_mhz) if board else plan

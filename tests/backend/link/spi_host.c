@@ -31,6 +31,12 @@ int main(int argc, char **argv) {
     if (fread(inputs, NET_SPI_INPUT_BYTES, frames, stdin) != frames) return 99;
     net_spi link;
     net_spi_status status = net_spi_open(&link, exchange, &port);
+#ifdef IMAGE  // a path; the board starts without it
+    static uint8_t image[1 << 16];
+    const size_t size = fread(image, 1, sizeof image, fopen(IMAGE, "rb"));
+    if (status || net_spi_run(&link, inputs, outputs, frames) != NET_SPI_OTHER_IMAGE) return 98;
+    status = net_spi_load_image(&link, image, size);
+#endif
     if (!status) status = net_spi_run(&link, inputs, outputs, frames);
     fwrite(outputs, NET_SPI_OUTPUT_BYTES, frames, stdout);
     fprintf(stderr, "%u", (unsigned)link.retries);

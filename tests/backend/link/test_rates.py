@@ -22,6 +22,7 @@ from hwgen.mapping.devices.link_rate import link_baud, with_link
 from hwgen.mapping.goal import Goal
 from hwgen.mapping.mapper import map_program
 from hwgen.mapping.ports import PortStyle
+from hwgen.steps.architecture import map_design
 from tests.backend.link.conftest import random_inputs
 from tests.backend.link.line import faulty_line
 
@@ -77,6 +78,7 @@ def c_driver(folder, program, data, port, damaged=-1):
     """The retries. The outputs must be the golden model's."""
     if not (driver := folder / "spi_host").exists():
         flags = ["-std=gnu99", "-Wall", "-Wextra", "-Werror", f"-I{folder}/include"]
+        flags += [f'-DIMAGE="{image}"' for image in folder.glob("mem/*.bin")]
         subprocess.run(["cc", *flags, HERE / "spi_host.c", "-o", driver], check=True)
 
     def frames(arrays):
@@ -130,6 +132,15 @@ def test_an_ice40_takes_large_frames_over_spi_in_chunks(tmp_path):
         with faulty_line(board.port) as line, hwgen.HostLink(tmp_path, line.port) as link:
             line.arm(to_board={100: lambda byte: [byte ^ 4]})
             assert link.run(data).retries == 1
+
+
+def test_the_c_driver_runs_an_engine_only_once_it_has_loaded_the_image(tmp_path):
+    program, board = dense(12, 3), with_link(load_board("tangnano-20k"), "spi", None)
+    goal = Goal(architecture="engine", multipliers=2, clock_mhz=27)
+    design = map_design(program, goal_on_board(goal, board, program))
+    emit_design(design, program.prologue, tmp_path, name="net", board=board)
+    with hwgen.VirtualBoard(tmp_path, start="empty") as served:
+        assert c_driver(tmp_path, program, random_inputs(program, 3), served.port) == 0
 
 
 def test_a_board_of_version_1_still_works(tmp_path):
