@@ -116,7 +116,9 @@ def _build(folder: Path, plan: LinkPlan, bit_cycles: int, start: str) -> Path:
         if not (folder / path).is_file():
             raise InputError(f"{folder / path} is missing. Emit the design again.")
     sources: Files = {Path(path).name: (folder / path).read_bytes() for path in core}
-    sources |= {path.name: path.read_bytes() for path in sorted(folder.glob(f"board/{module}*.v"))}
+    # After a name with an underscore of its own, the link's inner modules have two.
+    parts = sorted(folder.glob(f"board/{plan.name}_*link*.v"))
+    sources |= {path.name: path.read_bytes() for path in parts}
     if f"{module}.v" not in sources:
         sources |= {Path(path).name: text for path, text in link_rtl(plan).items()}
     # Verilator sets parameters only on the top level, and the link can lie below it.
