@@ -48,7 +48,7 @@ class ResNet18(nn.Sequential):
         self.fc = nn.Linear(512, 1000)
 
 
-def export(path: Path, size: int) -> None:
+def export(path: Path | str, size: int) -> None:
     model = ResNet18().eval()
     model.load_state_dict(load_file(hf_hub_download(NAME, "model.safetensors")))
     example = (torch.zeros(1, 3, size, size),)

@@ -13,8 +13,9 @@ from tests.frontends.tflite.layers import Net
 from tests.frontends.tflite.writer import RELU, VALID
 from tests.system.manual.pages import CHECKOUT, DOCS, page_id
 
-# The tests of transformers run bert.md, with a small model in place of the download.
-TUTORIALS = [page for page in sorted(DOCS.glob("tutorials/*.md")) if page.name != "bert.md"]
+# These have tests of their own, with a small model in place of the download.
+DOWNLOADING = "bert.md", "image-model.md"
+TUTORIALS = [page for page in sorted(DOCS.glob("tutorials/*.md")) if page.name not in DOWNLOADING]
 GUIDES = [DOCS / name for name in ("quick-start.md", "integration.md", "developing.md")]
 WALKTHROUGHS = [CHECKOUT / "README.md", *TUTORIALS, *GUIDES]
 PROMISES = {
