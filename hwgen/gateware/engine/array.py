@@ -34,9 +34,11 @@ def array_latency(spec: EngineSpec) -> int:
 
 
 def sums_of(spec: EngineSpec) -> ArrayLayout:
-    """Wide enough for a full buffer of any weights."""
+    """Wide enough for a full buffer of any weights, or for several if it `splits` sums."""
     bits = multiply_array(spec).outline().times(1 << spec.row_bits).shape.width
-    return ArrayLayout(signed(min(spec.sum_bits, bits)), spec.lanes)
+    return ArrayLayout(
+        signed(spec.sum_bits if spec.splits else min(spec.sum_bits, bits)), spec.lanes
+    )
 
 
 class WindowSums(Component):

@@ -169,7 +169,7 @@ class Engine(Component):
             array.stepping.eq(multiplies),
             array.part.eq(walker.address),
             array.on_map.eq(on_map),
-            array.ends_window.eq(walker.ends_window),
+            array.ends_window.eq(walker.ends_window & ~instruction.continues.any()),
             array.word.eq(activations.data),
             array.row.eq(weights.data),
             finisher.sums.eq(array.sums),

@@ -91,8 +91,9 @@ class EngineSpec:
     activations holds `lanes` channels of one position. Two instructions in a row share the
     `weight_rows`. `depthwise`, `maximum`, `lookup` and `ties` say which units exist. With `seams`,
     the map that an instruction reads may lie in two pieces. With `state`, it knows the first frame
-    of a stream, in which an instruction that `forgets` reads only padding. If it `wraps`, an
-    instruction can keep the low bits of its results, and so store wide sums limb by limb.
+    of a stream, in which an instruction that `forgets` reads only padding. If it `splits` sums, one
+    that `continues` leaves its single window open for the next. If it `wraps`, an instruction can
+    keep the low bits of its results, and so store wide sums limb by limb.
 
     A `paired` array does two products per multiplier. A scaler takes `passes` cycles for a result,
     and multiplies in logic unless it has `scaler_blocks`, which are DSP blocks and for one pass.
@@ -129,6 +130,7 @@ class EngineSpec:
     word_bits: int = WORD_BITS
     single_port: bool = False
     banked: bool = False
+    splits: bool = False
 
     @property
     def narrow(self) -> bool:
@@ -269,6 +271,7 @@ class EngineSpec:
                 "ends_image": 1,
                 "has_tables": 1,
                 "forgets": int(self.state),
+                "continues": int(self.splits),
                 "rows": self.row_bits + 1,
                 "target": self.address_bits,
                 "target_step": self.address_bits,

@@ -1,7 +1,9 @@
 """A schedule as the words that an engine reads. `gateware.engine.spec` has their form."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import lru_cache
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -135,6 +137,7 @@ def _fields(step: Instruction, schedule: Schedule, spec: EngineSpec) -> dict[str
         "port": step.port,
         "has_tables": step.has_tables,
         "forgets": step.forgets,
+        "continues": step.continues,
         "rows": step.rows,
         "target": step.target,
         "target_step": step.target_step,
@@ -172,8 +175,9 @@ def _fields(step: Instruction, schedule: Schedule, spec: EngineSpec) -> dict[str
 
 def _payload(step: Instruction, job: Job, schedule: Schedule, spec: EngineSpec) -> list[int]:
     rows, excess = _rows(step, job, schedule), np.zeros(spec.lanes, np.int64)
-    if job.action is Action.CONVOLVE:
-        blocks = rows.reshape(-1, spec.fan_in, spec.lanes).transpose(0, 2, 1)
+    if job.action is Action.CONVOLVE and not step.continues:
+        summed = _rows(replace(step, slices=step.summed), job, schedule) if step.summed else rows
+        blocks = summed.reshape(-1, spec.fan_in, spec.lanes).transpose(0, 2, 1)
         excess = multiply_array(spec).excess(blocks).sum(axis=0)
     entries = [_constants(step, job, spec, excess), _bits(rows, spec.weight_bits)]
     if step.has_tables and job.tables is not None:
@@ -216,11 +220,14 @@ def _rows(step: Instruction, job: Job, schedule: Schedule) -> np.ndarray:
     if job.action is not Action.CONVOLVE:
         return np.pad(weights[..., 0].T, ((0, 0), (0, lanes - len(weights)))).astype(np.int64)
     rows = np.zeros((weights.shape[1], len(step.slices) * fan_in, lanes), np.int64)
-    for lane, channel in enumerate(step.channels):
-        inputs = channel // (outputs // job.groups) * depth + np.arange(depth)
-        places = schedule.places(job.inputs[0], inputs) - step.slices.start * fan_in
-        rows[:, places, lane] = weights[lane]
-    return rows.reshape(step.rows, fan_in * lanes)
+    lane = 0
+    for group, channels in groupby(step.channels, lambda one: one // (outputs // job.groups)):
+        own = slice(lane, lane := lane + len(list(channels)))
+        places = schedule.places(job.inputs[0], group * depth + np.arange(depth))
+        places -= step.slices.start * fan_in
+        taken = slice(*np.searchsorted(places, (0, rows.shape[1])))
+        rows[:, places[taken], own] = weights[own, :, taken].transpose(1, 2, 0)
+    return rows.reshape(-1, fan_in * lanes)
 
 
 def _bits(numbers: np.ndarray, width: int) -> np.ndarray:

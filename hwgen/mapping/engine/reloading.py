@@ -50,6 +50,7 @@ def map_onto(program: Program, goal: Goal, spec: EngineSpec) -> Design:
     ports = spec.inlets, spec.outlets
     parts = Partition(program, spec.value_bits, ports, missing if spec.vector else ())
     schedule = Schedule(parts, spec.lanes, spec.fan_in)
+    schedule = schedule.within_rows(spec.weight_rows) if spec.splits else schedule
     least = schedule.least_spec(
         spec.scalers, spec.dsp_bits, spec.vector_pace.beats, banked=spec.banked
     )

@@ -11,7 +11,7 @@ from hwgen.mapping.engine.area import engine_area
 from hwgen.mapping.fitting import overload
 from hwgen.mapping.goal import Goal
 
-_UNITS = ("depthwise", "maximum", "lookup", "ties", "state", "wraps", "seams")
+_UNITS = ("depthwise", "maximum", "lookup", "ties", "state", "wraps", "seams", "splits")
 _WIDTHS = {"sum_bits": 32, "multiplier_bits": 34, "count_bits": 13, "position_bits": 11}
 _VECTOR_STEPS = 512
 _LONGEST_SUM = 3 * 3 * 512

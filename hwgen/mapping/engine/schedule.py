@@ -35,6 +35,7 @@ class Instruction:
     One that computes does the output `channels` of `job`, from the `slices` of each position.
     It makes or moves the rows `band` of `task`. The rows that it reads lie `jump` further from
     `seam` on. One of a routine has a `load` for the vector unit, or `copies` a tensor's words.
+    Where several share one sum, `summed` has the slices of them all.
     """
 
     action: Action
@@ -57,6 +58,16 @@ class Instruction:
     job: Job | None = None
     channels: range = field(default_factory=lambda: range(0))
     slices: range = field(default_factory=lambda: range(1))
+    summed: range | None = None
+
+    @property
+    def continues(self) -> bool:
+        return bool(self.summed and self.slices.stop < self.summed.stop)
+
+    @property
+    def can_split(self) -> bool:
+        """Only the sums of a dense layer can wait in the accumulators."""
+        return self.action is Action.CONVOLVE and self.counts[:-1] == (1, 1, 1, 1)
 
     @property
     def windows(self) -> int:
@@ -88,6 +99,26 @@ class Schedule:
         other = copy(self)
         other._follow(placement)
         return other
+
+    def within_rows(self, most: int) -> Self:
+        """Dense layers with longer sums take them in parts, two of which fit `most` rows."""
+
+        def parts(tile: Instruction) -> Iterator[Instruction]:
+            if tile.rows <= most or not tile.can_split:
+                yield tile
+                return
+            length = ceil_div(tile.rows, ceil_div(tile.rows, max(1, most // 2)))
+            for first in range(0, tile.rows, length):
+                slices = tile.slices[first : first + length]
+                own = {"slices": slices, "rows": len(slices), "counts": (1, 1, 1, 1, len(slices))}
+                yield replace(tile, source=tile.source + first, summed=tile.slices, **own)  # type: ignore[arg-type]
+
+        other = copy(self)
+        other.tiles = {
+            task: [part for tile in tiles for part in parts(tile)]
+            for task, tiles in self.tiles.items()
+        }
+        return other.in_bands(self.placement)
 
     def word_of(self, task: Task, row: int = 0) -> int:
         return round(self._origin(task, row) + task.words(row))
@@ -125,6 +156,7 @@ class Schedule:
             outlets=self.parts.ports[1],
             vector=least_vector(self.loads, Pace(beats, word_delay(banked=banked))),
             banked=banked,
+            splits=any(step.summed for step in steps),
             wraps=any(job.limbs > 1 for job in jobs),
             state=self.parts.program.carries_state,
             depthwise=bool(actions - {Action.CONVOLVE}),

@@ -21,6 +21,7 @@ from hwgen.mapping.goal import Goal
 _POWERS = (1, 2, 4, 8, 16, 32, 64)
 _BEATS = (4, 2)
 _BANKED_BITS = 1 << 19
+_LEAST_SPLIT_ROWS = 256
 _MOST_PER_BLOCK, _LEAST_CELLS = 2, 40
 """The products in a DSP block, and the logic cells of one without."""
 
@@ -94,9 +95,9 @@ class Sizing:
     def nearest(self, limits: Area) -> Candidate:
         """Of the engines with the least activations that they can have, one with a small array."""
         options = self._options(self._sizes[-1])
-        schedule, seamed = options[0].schedule, replace(options[0].spec, seams=True)
+        schedule, seamed = options[-1].schedule, replace(options[-1].spec, seams=True)
         words = Fusion(schedule, seamed, self._goal.memory).least_words
-        specs = [option.spec for option in options]
+        specs = [option.spec for option in options if option.schedule is schedule]
         specs += [replace(spec, seams=True, activation_words=words) for spec in specs]
         spec = min(specs, key=lambda spec: overload(self._area(schedule, spec), limits))
         return self._candidate(schedule, spec)
@@ -110,6 +111,15 @@ class Sizing:
 
     def _options_of(self, size: tuple[int, int]) -> list[_Option]:
         schedule = Schedule(self._parts, *size)
+        options, steps = self._variants(schedule), schedule.instructions
+        rows = max([_LEAST_SPLIT_ROWS, *(step.rows for step in steps if not step.can_split)])
+        rows = 1 << (rows - 1).bit_length()
+        if any(step.rows > rows for step in steps):
+            options += self._variants(schedule.within_rows(rows))
+        return options
+
+    def _variants(self, schedule: Schedule) -> list[_Option]:
+        size = schedule.lanes, schedule.fan_in
         bits = schedule.placement.words * schedule.lanes * self._parts.bits
         banked = self._cells >= SMALL_PART and min(bits, self._most_bits) > _BANKED_BITS
         dsp_bits, beats = self._goal.technology.dsp_bits, self._beats(schedule, size)
