@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -32,8 +32,17 @@ class Constants:
         return max(max(high - 1, 0).bit_length() + 1, max(-low - 1, 0).bit_length() + 2)
 
 
-@lru_cache(maxsize=1024)
+_KNOWN: WeakKeyDictionary[Job, Constants] = WeakKeyDictionary()
+
+
 def constants_of(job: Job, value_bits: int) -> Constants:
+    """A job is made for one width of values."""
+    if job not in _KNOWN:
+        _KNOWN[job] = _constants(job, value_bits)
+    return _KNOWN[job]
+
+
+def _constants(job: Job, value_bits: int) -> Constants:
     """A multiplier or bias that puts all results beyond the clamp is cut to one that just does."""
     lacking = np.maximum(POINT - job.shift, 0).astype(object)
     most = 1 << (POINT + _BEYOND_BITS)
