@@ -54,7 +54,7 @@ RECORDS_MS = {
 }
 """Of any FPGA, and of any hardware."""
 
-OTHERS = ("mnist_cnn_float", "dscnn_int16x8", "u_net")
+OTHERS = ("mnist_cnn_float", "dscnn_int16x8", "u_net", "small_vgg")
 NOT_ROUTED = "not routed"
 BUDGETS = (128, 512)
 SAMPLES = 8
@@ -137,6 +137,8 @@ def first_release(name, models, folder):
         archive = subprocess.check_output(["git", "archive", FIRST_RELEASE], cwd=ROOT)
         with tarfile.open(fileobj=io.BytesIO(archive)) as files:
             files.extractall(code, filter="data")
+        for package in "boards", "rtl_templates", "sim":  # as installing it would
+            (code / package).rename(code / "hwgen" / package)
     shutil.rmtree(folder, ignore_errors=True)
     script = (
         "import sys, pathlib, hwgen, networks\n"
