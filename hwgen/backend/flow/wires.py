@@ -17,7 +17,7 @@ from .tiles import FLIP_FLOP, LUTS
 _CLOCK_PORT = re.compile(r"CLK[AB0-3]?|WCK")
 _START, _END = 0, 1
 _MOST_LEVELS = 1000  # which only a loop without a register passes
-_LUT, _INTO_CARRY, _CARRY, _OUT_OF_CARRY = 0.24, 0.45, 0.04, 0.36
+_LUT, _INTO_CARRY, _CARRY, _OUT_OF_CARRY = 0.24, 0.45, 0.07, 0.36
 _FLIP_FLOP, _BLOCK_REGISTER, _READ, _PRODUCT = 0.52, 0.9, 5.8, 3.9
 _BLOCK_PIN = 0.35  # a block's pins lie in several tiles
 
