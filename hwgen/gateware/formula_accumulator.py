@@ -7,7 +7,10 @@ from enum import IntEnum
 from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib.data import View
 
-from hwgen.gateware.registers import named, register
+from hwgen.gateware.registers import named, own_register, register
+
+# Before a long adder, the signal that picks the operand has no time to reach many bits.
+_LONG_ADDER, _BITS_PER_SELECT = 32, 8
 
 
 class Base(IntEnum):
@@ -94,9 +97,12 @@ def accumulate(
     # A total that turns cannot stand still. Only shifts are ever skipped, and they add nothing.
     wanted = named(m, Mux(skips, Base.KEEP, forming.base), "base") if beats else forming.base
     base: Value = Const(0)
+    reach = _BITS_PER_SELECT if bits > _LONG_ADDER else bits
     for kind in bases:
         if kind is not Base.ZERO:
-            base |= Mux(register(m, wanted == kind, kind.name.lower()), parts[kind][:bits], 0)
+            name = kind.name.lower()
+            selects = (own_register(m, wanted == kind, f"{name}{n}") for n in range(0, bits, reach))
+            base |= parts[kind][:bits] & Cat(select.replicate(reach) for select in selects)[:bits]
 
     def guard(kind: Guard, condition: Value = 1) -> Signal:
         return register(m, (forming.guard == kind) & condition, kind.name.lower())
