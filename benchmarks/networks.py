@@ -148,7 +148,7 @@ def settled(network: nn.Module, images: torch.Tensor) -> nn.Module:
 
 
 def model_of(source):
-    """The model in a folder of the public ones, or one of those here, and the options that it needs."""
+    """A public model or one of the networks above, and the options that it needs."""
     if network := {"u_net": u_net, "small_vgg": small_vgg}.get(source.name):
         torch.manual_seed(0)
         images = torch.randn(8, 3, 32, 32)

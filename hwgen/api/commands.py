@@ -261,7 +261,7 @@ def build(
         nonlocal emitted
         report = emit_folder(graph, folder, limited, progress, samples)
         emitted = design_digest(folder, report, "sim")
-        return int(report["design"]["estimate"]["logic_cells"])
+        return sum(stage["estimate"]["logic_cells"] for stage in report["design"]["stages"])
 
     def finish() -> BuildResult:
         result = simulate_folder(folder, settings, progress)

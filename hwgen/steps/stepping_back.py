@@ -21,7 +21,7 @@ def largest_that_routes(
 ) -> Result:
     """Repeats both with less logic while `finish` finds the design too large.
 
-    `emit` writes the design and gives its logic cells.
+    `emit` writes the design and gives the logic cells of its core.
     """
     cells = emit(settings)
     for _ in range(_MOST_STEPS if settings.get("fastest") else 0):

@@ -212,7 +212,7 @@ def test_other_families_have_no_netlist_simulation(tmp_path):
 def test_nextpnr_keeps_our_sites_and_packs_the_same_logic_as_without_them(tmp_path, monkeypatch):
     monkeypatch.setattr(steps, "_FEW_BLOCKS", 0)
     synth = hwgen.synthesize(emit_tiny(tmp_path, "orangecrab-25f", 48))
-    assert synth["timing_met"] and synth["dsp"] + synth["bram"] == 3
+    assert synth["timing_met"] and synth["dsp"] == 2 and synth["bram"] > 0
     assert synth["logic_cells"] < synth["packed_cells"] == synth["placed"]["TRELLIS_COMB"]["used"]
 
     def cells(file):
