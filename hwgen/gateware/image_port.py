@@ -52,7 +52,8 @@ class ImagePort(Component):
         carry = Signal()
         total = named(m, Cat(rotated_in, checksum[:7]) + byte + carry, "total")
         length = Const(self._words, WORD_BITS).word_select(place, 8)
-        wrong = (in_length & (byte != length)) | (in_check & (byte != checksum[:8]))
+        # The upper half of the first word is the digest, which only the sum checks.
+        wrong = (in_length & ~place[-1] & (byte != length)) | (in_check & (byte != checksum[:8]))
 
         ends = Signal()
         m.d.sync += [self.data.eq(byte), self.write.eq(takes & ~in_length), ends.eq(0)]

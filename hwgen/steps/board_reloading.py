@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hwgen.backend.emit.documents import document_files
 from hwgen.backend.emit.folder import Folder
-from hwgen.backend.emit.link import link_files, link_rtl
+from hwgen.backend.emit.link import host_files, link_rtl
 from hwgen.backend.emit.link_plan import LinkPlan, LinkPort, plan_link
 from hwgen.backend.emit.names import Files
 from hwgen.backend.emit.top_level import without_comments
@@ -52,7 +52,7 @@ def stored_board_files(folder: Folder, directory: Path) -> Files:
     report["design"]["estimate"] = stored["design"]["estimate"]
     documents[REPORT_FILE] = f"{json.dumps(report, indent=2)}\n".encode()
     kept = (name for name in listed_files(directory, FILE_LIST) if name.startswith(_OF_THE_BOARD))
-    return link_files(link) | documents | {name: (directory / name).read_bytes() for name in kept}
+    return host_files(link) | documents | {name: (directory / name).read_bytes() for name in kept}
 
 
 def _in_chunks_of(new: tuple[LinkPort, ...], old: tuple[LinkPort, ...]) -> tuple[LinkPort, ...]:

@@ -1,5 +1,6 @@
 """Another model in a stream design whose constants are loaded."""
 
+import hashlib
 import json
 from dataclasses import replace
 from pathlib import Path
@@ -7,12 +8,15 @@ from pathlib import Path
 from hwgen.backend.emit import report
 from hwgen.backend.emit.documents import document_files
 from hwgen.backend.emit.folder import Folder
+from hwgen.backend.emit.link import host_files
+from hwgen.backend.emit.link_plan import LinkPlan, LinkPort
 from hwgen.backend.emit.memories import image_files
 from hwgen.backend.emit.names import Files, model_file
 from hwgen.backend.emit.top_level import without_comments
 from hwgen.backend.flow.results import PAGE_FILE, REPORT_FILE
 from hwgen.backend.flow.swap import FILE_LIST, listed_files
 from hwgen.data import Dataset
+from hwgen.gateware.memory.passes import digest_of
 from hwgen.graph import Graph
 from hwgen.integer.file import load_program
 from hwgen.integer.loadable import in_place_of
@@ -55,7 +59,23 @@ def reloaded_stream(
     new = json.loads(documents[REPORT_FILE])
     new["design"]["estimate"] = stored["design"]["estimate"]
     documents[REPORT_FILE] = f"{json.dumps(new, indent=2)}\n".encode()
+    files |= _link(design, directory)
     return files | image | documents | folder.model | folder.testbench | folder.handover
+
+
+def _link(design: Design, directory: Path) -> Files:
+    """link.json and any driver, for the new image and the new names of the ports' values."""
+    link = LinkPlan.load(directory)
+
+    def renamed(ports: tuple[LinkPort, ...], axes: tuple[AxisPort, ...]) -> tuple[LinkPort, ...]:
+        return tuple(replace(p, value=a.port.value) for p, a in zip(ports, axes, strict=True))
+
+    inputs, outputs = renamed(link.inputs, design.inputs), renamed(link.outputs, design.outputs)
+    image = design.stream_image
+    link = replace(
+        link, image_sha256=hashlib.sha256(image).hexdigest(), image_digest=digest_of(image)
+    )
+    return host_files(replace(link, inputs=inputs, outputs=outputs))
 
 
 def _mapped(program: Program, before: Program, goal: Goal) -> Design:

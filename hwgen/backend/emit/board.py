@@ -20,7 +20,7 @@ from hwgen.mapping.design import Design
 from hwgen.mapping.devices.area import Area
 from hwgen.mapping.devices.board import Board
 from hwgen.mapping.devices.link_rate import fixed_baud
-from hwgen.mapping.devices.memories import image_memory
+from hwgen.mapping.devices.memories import RELAY_AREA, image_memory
 from hwgen.mapping.devices.pll import board_clock, through_pll
 from hwgen.mapping.devices.technology import TECHNOLOGIES
 from hwgen.mapping.goal import Goal
@@ -30,17 +30,18 @@ _INPUTS = ("oscillator", "button", "uart_rx", "spi_sck", "spi_mosi", "spi_cs_n")
 _RESET_AND_LEDS = Area(logic_cells=60, flip_flops=45)
 
 
-def wrapper_area(board: Board, source: Design | Program) -> Area:
+def wrapper_area(board: Board, source: Design | Program, *, loadable: bool = False) -> Area:
     """Of all that surrounds the core on a board."""
     technology = TECHNOLOGIES[board.family]
-    return technology.packed(_RESET_AND_LEDS + link_area(source, board))
+    relays = source.stream_image if isinstance(source, Design) else loadable
+    return technology.packed(_RESET_AND_LEDS + link_area(source, board) + RELAY_AREA * bool(relays))
 
 
 def goal_on_board(goal: Goal, board: Board, program: Program) -> Goal:
     """`goal` in the board's family, within what the wrapper and the link leave of it."""
     technology = replace(TECHNOLOGIES[board.family], spram_blocks=board.spram.blocks)
     whole = Area(**board.resources.model_dump())
-    left = whole + wrapper_area(board, program) * -1
+    left = whole + wrapper_area(board, program, loadable=goal.loadable) * -1
     capacity = Area(*(max(0, amount) for amount in astuple(left)))
     memory = image_memory(board, goal.clock_mhz)
     return replace(goal, technology=technology, capacity=capacity, image_memory=memory)

@@ -84,7 +84,9 @@ class Folder:
 
     @cached_property
     def flow(self) -> Files:
-        return flow_files(self.name, self.top_level | self.documents, has_image=bool(self._store))
+        return flow_files(
+            self.name, self.top_level | self.documents, has_image=self._link.loads_image
+        )
 
     @cached_property
     def documents(self) -> Files:
@@ -95,7 +97,7 @@ class Folder:
 
     @cached_property
     def board_files(self) -> Files:
-        return self._link.files() | self._on_board[0] | self._store
+        return self._link.files() | self._on_board[0]
 
     @cached_property
     def vendor_scripts(self) -> Files:
@@ -104,7 +106,7 @@ class Folder:
     @cached_property
     def testbench(self) -> Files:
         hardware = [*self._sources, *(path for path in self.memories if path.startswith("mem/"))]
-        hardware += self._store
+        hardware += store_files(self.design.store, self.name)
         files = testbench_files(self.design, self.name, hardware, self.vectors, self.progress)
         return files | plain_testbench(self.design, self.name, files[VECTORS_FILE])
 
@@ -118,10 +120,6 @@ class Folder:
         return self.top_level["rtl/files.f"].decode().split()
 
     @cached_property
-    def _store(self) -> Files:
-        return store_files(self.design.store, self.name)
-
-    @cached_property
     def _link(self) -> LinkPlan:
         return plan_link(self.design, self.name, self.board)
 
@@ -129,8 +127,7 @@ class Folder:
     def _on_board(self) -> tuple[Files, dict[str, Any] | None]:
         if self.board is None:
             return {}, None
-        sources = [*self._sources, *sorted(self._store)]
-        return board_files(self.design, self._link, self.board, sources, self.lowest_mhz)
+        return board_files(self.design, self._link, self.board, self._sources, self.lowest_mhz)
 
 
 def emit_design(design: Design, graph: Graph, directory: Path, **details: Any) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from hwgen.backend.emit.image_store import store_files
 from hwgen.backend.emit.internal_rtl import component_files
 from hwgen.backend.emit.link_plan import (
     REQUEST_BYTES,
@@ -18,7 +19,6 @@ from hwgen.gateware.link.bridge import Bridge
 from hwgen.gateware.link.protocol import FEWEST_BIT_CYCLES, LINE_PINS
 from hwgen.mapping.design import Design
 from hwgen.mapping.devices.pll import FASTEST_MHZ
-from hwgen.support.errors import InputError
 from hwgen.support.progress import no_progress
 
 _FASTEST_ICE40_MHZ = 115
@@ -29,8 +29,12 @@ def link_module(name: str) -> str:
 
 
 def link_files(plan: LinkPlan) -> Files:
-    """The link's Verilog in board/, link.json, and for SPI the C driver."""
-    return link_rtl(plan) | plan.files() | (_spi_driver(plan) if plan.line == "spi" else {})
+    return link_rtl(plan) | host_files(plan)
+
+
+def host_files(plan: LinkPlan) -> Files:
+    """link.json, and for SPI the C driver."""
+    return plan.files() | (_spi_driver(plan) if plan.line == "spi" else {})
 
 
 def _spi_driver(plan: LinkPlan) -> Files:
@@ -57,8 +61,6 @@ def boardless_link_file(design: Design, name: str) -> Files:
 
 def link_rtl(plan: LinkPlan) -> Files:
     check_port_count(plan)
-    if plan.image_port:
-        raise InputError("The host link cannot send an image. Leave --loadable or --board out.")
     module = link_module(plan.name)
     # Wide enough for any clock that synthesis may set, and for a user's own BIT_CYCLES.
     fastest = FASTEST_MHZ if plan.queue_bytes else _FASTEST_ICE40_MHZ
@@ -87,4 +89,4 @@ def link_rtl(plan: LinkPlan) -> Files:
     if plan.line == "uart":
         length = render("board/bit_length.v", plan.name, mark=SETTING_MARK, **values)
         files[f"board/{module}_bit_length.v"] = length
-    return files
+    return files | store_files(plan.store, plan.name)

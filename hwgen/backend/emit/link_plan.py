@@ -24,6 +24,7 @@ from hwgen.gateware.memory.store import StoreSpec
 from hwgen.mapping.design import AxisPort, Design
 from hwgen.mapping.devices.board import Board
 from hwgen.mapping.devices.link_rate import link_baud
+from hwgen.mapping.devices.memories import relay_on
 from hwgen.mapping.layout import Layout, ceil_div
 from hwgen.support.errors import InputError
 
@@ -86,7 +87,6 @@ class LinkPlan:
     clears_state: bool = False  # whether the core could, as an engine may for another model
     has_overflow: bool = False  # the port of a core for a camera
     image_words: int = 0  # of an engine's image outside the core
-    image_port: bool = False  # whether the core is a loadable stream design
     loads_image: bool = False
     image_sha256: str = ""  # of the image that it loads
     image_digest: int = 0  # as the board reports it for that image
@@ -141,6 +141,8 @@ class LinkPlan:
 def plan_link(design: Design, name: str, board: Board | None = None) -> LinkPlan:
     """Without a board, the link is that of the virtual board."""
     ports = list(map(_link_port, design.inputs + design.outputs, port_channels(design, board)))
+    store = relay_on(board) if design.stream_image else design.store
+    image = design.engine.image_bytes if design.engine and store else design.stream_image
     plan = LinkPlan(
         version=VERSION,
         name=name,
@@ -157,12 +159,11 @@ def plan_link(design: Design, name: str, board: Board | None = None) -> LinkPlan
         has_overflow=design.port_style.camera is not None,
         carries_state=design.program.carries_state,
         clears_state=design.clears_state,
-        image_port=bool(design.stream_image),
         image_words=len(design.engine.image) if design.engine and design.external_image else 0,
-        loads_image=bool(design.store),
-        image_sha256=design.engine.digest if design.engine and design.store else "",
-        image_digest=digest_of(design.engine.image_bytes) if design.engine and design.store else 0,
-        store=design.store,
+        loads_image=bool(store),
+        image_sha256=hashlib.sha256(image).hexdigest() if store else "",
+        image_digest=digest_of(image) if store else 0,
+        store=store,
     )
     return plan.at(link_baud(board, design.clock_mhz), design.clock_mhz) if board else plan
 

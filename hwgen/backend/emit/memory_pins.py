@@ -32,7 +32,7 @@ class MemoryPins:
 
 def memory_pins(board: Board, store: StoreSpec | None) -> MemoryPins:
     found = MemoryPins()
-    if store and (chip := board.sdram):
+    if store and store.sdram and (chip := board.sdram):
         buses = {"ba": 2, "a": chip.row_bits, "dqm": chip.data_bits // 8, "dq": chip.data_bits}
         for role, width in (dict.fromkeys(_CONTROLS, 1) | buses).items():
             port = f"sdram_{role}" if chip.pins else _IN_GOWIN_PACKAGE.get(role, f"O_sdram_{role}")
@@ -61,7 +61,7 @@ def memory_section(board: Board, store: StoreSpec | None, mhz: float) -> dict[st
         if mhz > store.most_mhz:
             raise InputError(
                 f"The {'SDRAM' if store.sdram else 'flash'} of {board.name}, which holds the "
-                f"engine's image, runs at up to {store.most_mhz:g} MHz, and the clock is {mhz:g} "
+                f"image, runs at up to {store.most_mhz:g} MHz, and the clock is {mhz:g} "
                 "MHz. Give a lower --clock."
             )
         section["most_mhz"] = store.most_mhz

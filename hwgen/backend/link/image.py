@@ -22,7 +22,7 @@ class BoardImage:
 
     def __init__(self, folder: Path, plan: LinkPlan) -> None:
         self._path = folder / "mem" / image_file(plan.name)
-        self._only_in_flash = bool(plan.store and not plan.store.sdram)
+        self._only_in_flash = bool(plan.store and not plan.store.takes_host)
         self._image = b""
         if plan.loads_image:
             self._image = self._path.read_bytes() if self._path.is_file() else b""

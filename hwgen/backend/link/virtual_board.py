@@ -111,23 +111,21 @@ def _host_bit_cycles(folder: Path, plan: LinkPlan) -> float:
 
 def _build(folder: Path, plan: LinkPlan, bit_cycles: int, start: str) -> Path:
     bench, module = Plan.load(folder), link_module(plan.name)
-    core = [path for path in bench.sources if not path.startswith("tb/")]
+    core = [path for path in bench.sources if path.startswith("rtl/")]
     for path in core + bench.memories:
         if not (folder / path).is_file():
             raise InputError(f"{folder / path} is missing. Emit the design again.")
     sources: Files = {Path(path).name: (folder / path).read_bytes() for path in core}
-    # After a name with an underscore of its own, the link's inner modules have two.
-    parts = sorted(folder.glob(f"board/{plan.name}_*link*.v"))
-    sources |= {path.name: path.read_bytes() for path in parts}
+    around = set(folder.glob(f"board/{plan.name}_*.v")) - {folder / f"board/{plan.name}_board.v"}
+    sources |= {path.name: path.read_bytes() for path in sorted(around)}
     if f"{module}.v" not in sources:
         sources |= {Path(path).name: text for path, text in link_rtl(plan).items()}
     # Verilator sets parameters only on the top level, and the link can lie below it.
     sources[f"{module}.v"] = re.sub(
         rb"(?<=BIT_CYCLES = )\d+", b"%d" % bit_cycles, sources[f"{module}.v"], count=1
     )
-    if (system := folder / "board" / f"{plan.name}_system.v").is_file():
+    if f"{plan.name}_system.v" in sources:
         module = f"{plan.name}_virtual_board"
-        sources[system.name] = system.read_bytes()
         values = {"line_pins": LINE_PINS[plan.line], "store": plan.store, "start": start}
         sources[f"{module}.v"] = render("virtual_board.v", plan.name, **values)
     main = (resources.files(__package__) / "virtual_board.cpp").read_bytes()

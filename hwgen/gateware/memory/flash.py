@@ -17,7 +17,6 @@ _ENABLE_QUAD = [[0x50], [0x31, 0x02]]
 
 _READ_DUAL, _READ_QUAD = 0x3B, 0x6B
 _ADDRESS_BITS, _BLOCK_BITS = 24, 15
-_SLOW_PACE = 4
 _WAKE_BITS = 10
 _GAP = _DUMMY = 8
 
@@ -26,23 +25,22 @@ _GAP = _DUMMY = 8
 class FlashSpec:
     """The image lies at `address`, and has at most `room` bytes.
 
-    With `quad`, four bits come in each cycle. That takes a flash with Winbond's commands, and a
-    clock pin that falls and rises within a cycle. Otherwise two bits come in every fourth
-    cycle, which any flash and any pin can do.
+    A period of the flash's clock takes `pace` cycles. At a pace of 1, four bits come in each. That
+    takes a flash with Winbond's commands, and a clock pin that falls and rises within a cycle.
+    Otherwise two bits come, which any flash and any pin can do.
     """
 
     address: int
     room: int
-    quad: bool
+    pace: int
+
+    @property
+    def quad(self) -> bool:
+        return self.pace == 1
 
     @property
     def lanes(self) -> int:
         return 4 if self.quad else 2
-
-    @property
-    def pace(self) -> int:
-        """The cycles of one period of the flash's clock."""
-        return 1 if self.quad else _SLOW_PACE
 
     @property
     def pins(self) -> wiring.Signature:

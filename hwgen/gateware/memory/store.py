@@ -18,14 +18,15 @@ from hwgen.gateware.registers import named, pulse_chain, register
 
 READ_AHEAD_WORDS = 513
 _FEED_BYTES, _FEED_SLACK = 33, 16
-_HOST = wiring.Signature({"start": Out(1), "data": Out(8), "valid": Out(1), "end": Out(1)})
+HOST = wiring.Signature({"start": Out(1), "data": Out(8), "valid": Out(1), "end": Out(1)})
 
 
 @dataclass(frozen=True)
 class StoreSpec:
     """The core gets words of `width` bits. Its clock must lie between the two frequencies.
 
-    So many `cached_words` of a flash lie in the chip too.
+    So many `cached_words` of a flash lie in the chip too. A store that `relays` keeps nothing,
+    because the core does.
     """
 
     sdram: SdramSpec | None
@@ -34,11 +35,17 @@ class StoreSpec:
     least_mhz: float
     most_mhz: float
     cached_words: int = 0
+    relays: bool = False
+
+    @property
+    def takes_host(self) -> bool:
+        """Whether the host link can load it."""
+        return bool(self.sdram or self.relays)
 
     @property
     def longest_start(self) -> int:
         """The cycles in which it may copy the flash."""
-        copied = self.flash.room if self.flash and self.sdram else 3 * self.cached_words
+        copied = self.flash.room if self.flash and self.takes_host else 3 * self.cached_words
         copied = self.sdram.size if self.sdram else copied  # a packed image can pass the flash
         return copied * 8 // self.flash.lanes * self.flash.pace if self.flash else 0
 
@@ -53,7 +60,7 @@ class StoreSpec:
         ]
 
 
-class _Host(Protocol):
+class Host(Protocol):
     """Pulses from the host link: a new image begins, has another byte, and has come whole."""
 
     start: Signal
@@ -65,7 +72,7 @@ class _Host(Protocol):
 class ImageFeed(Component):
     """Give the bytes of the image in the `flash`, if it has one, and later those of the host's."""
 
-    host: _Host  # in: `start` also drops the bytes that wait in here
+    host: Host  # in: `start` also drops the bytes that wait in here
     room: Signal  # out: the host may go on
     loading: Signal  # out: the host has begun an image, and has not ended it
     active: Signal  # out: more bytes are to come
@@ -77,7 +84,7 @@ class ImageFeed(Component):
         self._flash, self._unpacks = flash, unpacks
         states = {"room": Out(1), "loading": Out(1), "active": Out(1, init=1)}
         pins = {"flash": Out(flash.pins)} if flash else {}
-        super().__init__({"host": In(_HOST), **states, "o": Out(stream.Signature(8)), **pins})
+        super().__init__({"host": In(HOST), **states, "o": Out(stream.Signature(8)), **pins})
 
     def elaborate(self, platform: object) -> Module:
         m, host = Module(), self.host
@@ -159,7 +166,7 @@ class SdramStore(_Store):
     The image gets there from the `flash` after a reset, and from the host at any time.
     """
 
-    host: _Host  # in
+    host: Host  # in
     room: Signal  # out: the host may send more bytes
     loading: Signal  # out: the host has begun an image, and has not ended it
     sdram: wiring.PureInterface  # out: the pins
@@ -168,7 +175,7 @@ class SdramStore(_Store):
     def __init__(self, *, sdram: SdramSpec, flash: FlashSpec | None, width: int) -> None:
         self._sdram, self._flash = sdram, flash
         pins = {"sdram": Out(sdram.pins), **({"flash": Out(flash.pins)} if flash else {})}
-        super().__init__(width, host=In(_HOST), room=Out(1), loading=Out(1), **pins)
+        super().__init__(width, host=In(HOST), room=Out(1), loading=Out(1), **pins)
 
     def elaborate(self, platform: object) -> Module:
         m, spec, width = Module(), self._sdram, len(self.o.payload)

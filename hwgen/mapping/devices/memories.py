@@ -9,10 +9,17 @@ from hwgen.gateware.memory.sdram import SdramSpec
 from hwgen.gateware.memory.store import READ_AHEAD_WORDS, StoreSpec
 from hwgen.mapping.devices.area import Area
 from hwgen.mapping.devices.board import Board
+from hwgen.mapping.devices.pll import FASTEST_MHZ
 from hwgen.mapping.goal import ImageMemory
 
 _QUAD_FLASH_MHZ = 60
 """In a cycle, the clock leaves an iCE40, the flash answers in 6 ns, and the answer comes in."""
+
+_BESIDE_SDRAM, _FOR_A_RELAY = 4, 8
+_SLOW_FLASH_MHZ = 33
+"""At those paces, the flash's clock stays below this."""
+
+RELAY_AREA = Area(logic_cells=330, flip_flops=210)
 
 _SLOWEST_SHARE = 0.6
 """Of the planned clock. Refreshes stay frequent enough if synthesis lowers it that far."""
@@ -28,7 +35,7 @@ def image_memory(board: Board, clock_mhz: float) -> ImageMemory | None:
     """The SDRAM if there is one, or else the flash."""
     chip, flash = board.sdram, None
     if board.flash:
-        flash = FlashSpec(board.flash.image_at, board.flash.room, quad=not chip)
+        flash = FlashSpec(board.flash.image_at, board.flash.room, pace=_BESIDE_SDRAM if chip else 1)
     if chip:
         least_mhz = _SLOWEST_SHARE * clock_mhz
         refreshes = max(_FEWEST_REFRESHES, 1 << chip.row_bits)
@@ -36,6 +43,14 @@ def image_memory(board: Board, clock_mhz: float) -> ImageMemory | None:
         sdram = SdramSpec(chip.data_bits, chip.row_bits, chip.column_bits, cycles)
         return memory_behind(StoreSpec(sdram, flash, WORD_BITS, least_mhz, chip.most_mhz))
     return memory_behind(StoreSpec(None, flash, WORD_BITS, 0, _QUAD_FLASH_MHZ)) if flash else None
+
+
+def relay_on(board: Board | None) -> StoreSpec:
+    """For a core that has room for its image."""
+    chip = board and board.flash
+    flash = FlashSpec(chip.image_at, chip.room, _FOR_A_RELAY) if chip else None
+    most_mhz = _FOR_A_RELAY * _SLOW_FLASH_MHZ if flash else FASTEST_MHZ
+    return StoreSpec(None, flash, 8, 0, most_mhz, relays=True)
 
 
 def memory_behind(store: StoreSpec) -> ImageMemory:

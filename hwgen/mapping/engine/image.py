@@ -104,8 +104,8 @@ def _summed(checksum: int, words: list[int], spec: EngineSpec) -> int:
 
 
 def checked_words(payload: list[int], identity: int) -> list[int]:
-    """The image of a loadable stream design: its length, `payload` and a check word."""
-    words = [len(payload) + 2, *payload]
+    """The image of a loadable stream design: its head, `payload` and a check word."""
+    words = [image_head(len(payload) + 2, np.array(payload, "<u8").tobytes()), *payload]
     return [*words, _rotated_sum(identity, words, WORD_BITS, 1)]
 
 

@@ -45,7 +45,7 @@ def sdram(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def flash(tmp_path_factory):
-    store = StoreSpec(None, FlashSpec(0, 8, quad=True), 64, 0, 60)
+    store = StoreSpec(None, FlashSpec(0, 8, pace=1), 64, 0, 60)
     return player(tmp_path_factory.mktemp("flash"), store)
 
 
