@@ -267,7 +267,7 @@ def build(
         result = simulate_folder(folder, settings, progress)
         report = _report_of(folder, emitted)
         save_outputs(result.outputs, save, settings.get("force"))
-        if "board" in settings:
+        if report.get("board"):
             synthesize_folder(folder, settings, progress)
             report = _report_of(folder, emitted)
         return BuildResult(report=report, simulation=result)

@@ -1,5 +1,6 @@
 """The choice between a stage per layer and one engine."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -55,13 +56,11 @@ def map_design(program: Program, goal: Goal, graph: Graph | None = None) -> Desi
 
 
 def _engine(program: Program, goal: Goal) -> Design:
-    design = map_engine(program, goal)
-    if (goal.loadable or goal.keep_units) and not design.external_image:
-        raise InputError(
-            "This board has no memory from which an engine could load its image. Give "
-            "--architecture stream, or leave --loadable and --keep-units out."
-        )
-    return design
+    """On a board without a memory for it, the image lies in the chip if it can."""
+    if not (goal.external_image or goal.loadable or goal.keep_units):
+        with suppress(CheckError):
+            return map_engine(program, goal)
+    return map_engine(program, replace(goal, image_memory=goal.memory))
 
 
 def _far_too_large(graph: Graph, program: Program, goal: Goal) -> bool:

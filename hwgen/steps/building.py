@@ -40,8 +40,9 @@ def folder_of(
 ) -> Folder:
     """The stored vectors begin with calibration data, or else with `samples`."""
     goal, board = goal_and_board(settings)
-    if board and (goal.architecture == "stream" or not (board.sdram or board.flash)):
-        check_weights_fit(graph, quantization_recipe(settings), board, settings.get("inputs") or ())
+    if board:
+        recipe, starts = quantization_recipe(settings), settings.get("inputs") or ()
+        check_weights_fit(graph, recipe, board, starts, engine=goal.architecture != "stream")
     graph, calibration = quantize_graph(graph, settings, progress)
     design = design_of(graph, goal, board, progress)
     name = settings.get("name") or identifier(graph.name, "model")

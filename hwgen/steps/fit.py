@@ -19,7 +19,6 @@ from hwgen.mapping.devices.area import Area
 from hwgen.mapping.devices.board import Board, builtin_boards
 from hwgen.mapping.devices.memories import image_memory
 from hwgen.mapping.devices.technology import TECHNOLOGIES, WORDS_PER_CELL
-from hwgen.mapping.engine.mapper import WITHOUT_A_BOARD
 from hwgen.mapping.engine.rough import RoughEngine
 from hwgen.mapping.goal import Goal, ImageMemory
 from hwgen.mapping.least_area import least_area, least_weight_bits
@@ -74,9 +73,15 @@ def _memory(board: Board) -> ImageMemory | None:
 
 
 def check_weights_fit(
-    graph: Graph, recipe: quant.Recipe, board: Board, starts: Sequence[str]
+    graph: Graph, recipe: quant.Recipe, board: Board, starts: Sequence[str], *, engine: bool
 ) -> None:
-    """Refuse a model whose live weights alone are too many, before the slow steps."""
+    """Refuse a model whose live weights alone are too many, before the slow steps.
+
+    With `engine`, they may also lie in the board's memory, or else behind AXI4.
+    """
+    memory = image_memory(board, board.clock.oscillator_mhz) if engine else None
+    if engine and not memory:
+        return
     usual = quant.load_target(recipe.target).weights.bits
     bits = least_weight_bits(graph, lambda node: recipe.widths.of(node).weight_bits or usual)
     on_host = {
@@ -85,6 +90,7 @@ def check_weights_fit(
     bits = {layer: size for layer, size in bits.items() if layer not in on_host}
     has = board.resources
     room = has.bram * TECHNOLOGIES[board.family].bram_bits + has.logic_cells * WORDS_PER_CELL
+    room += 8 * memory.capacity_bytes if memory else 0
     if (needed := sum(bits.values())) <= room:
         return
     largest = sorted(bits, key=bits.__getitem__, reverse=True)[:3]
@@ -93,11 +99,14 @@ def check_weights_fit(
     advice = f"Choose a larger board, {narrower}or end the model earlier with --outputs."
     if tables:
         advice += f" With --inputs, the table of {tables[0]!r} can stay on the host."
+    if not engine:
+        advice += " With --architecture engine, the weights can lie outside the chip."
+    holders = "memory and the chip" if memory else "block RAMs and logic cells"
     raise CheckError(
         f"The design does not fit.\nIts weights alone take {needed / 1024:,.0f} kbit, and the "
-        f"block RAMs and logic cells of {board.name} together hold {room / 1024:,.0f}. The largest "
+        f"{holders} of {board.name} together hold {room / 1024:,.0f}. The largest "
         f"layers are {', '.join(f'{layer!r} ({bits[layer] / 1024:,.0f})' for layer in largest)}.\n"
-        f"{advice} {WITHOUT_A_BOARD}"
+        f"{advice}"
     )
 
 

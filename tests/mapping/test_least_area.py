@@ -68,7 +68,8 @@ def test_too_many_weights_are_refused_before_calibration(tmp_path, monkeypatch):
     monkeypatch.setattr(quant, "quantize", lambda *_, **__: pytest.fail("it was calibrated"))
     model = mlp(tmp_path, normal(256, 160))
     with pytest.raises(hwgen.CheckError, match=r"weights alone take 320 kbit.*'layer0'"):
-        hwgen.emit_rtl(model, tmp_path / "out", board="icebreaker", calibrate=normal(8, 256))
+        options = {"board": "icebreaker", "architecture": "stream"}
+        hwgen.emit_rtl(model, tmp_path / "out", calibrate=normal(8, 256), **options)
     assert not (tmp_path / "out").exists()
 
 
@@ -78,4 +79,4 @@ def test_narrow_or_dead_weights_pass_that_bound(tmp_path):
     narrow = replace(quant.Recipe(), widths=quant.Widths(quant.Bits(weight_bits=3)))
     for recipe, matrices in (narrow, [whole]), (quant.Recipe(), [whole, mostly_unread]):
         graph = hwgen.load(mlp(tmp_path, *matrices))
-        assert fit.check_weights_fit(graph, recipe, board, ()) is None
+        assert fit.check_weights_fit(graph, recipe, board, (), engine=False) is None

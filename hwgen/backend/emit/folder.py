@@ -1,6 +1,7 @@
 """The parts of a design's folder, each from its own writer."""
 
 import json
+import logging
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -33,6 +34,7 @@ PARTS = (
     *("top_level", "memories", "internal_rtl", "model", "flow"),
     *("documents", "board_files", "vendor_scripts", "testbench", "handover"),
 )
+_log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -52,6 +54,14 @@ class Folder:
 
     def __post_init__(self) -> None:
         check_name(self.name)
+        if self.board and self.design.external_image and not self.design.store:
+            _log.warning(
+                "hwgen has no controller for the memory of %s. The core is sized for its device "
+                "and reads the image over AXI4, so put it into a design that has one. The folder "
+                "has no top level for the board, and gives no bitstream.",
+                self.board.name,
+            )
+            self.board = None
 
     def write(self, directory: Path, force: bool | None = False) -> dict[str, Any]:
         """Writes all parts, and returns the contents of report.json."""

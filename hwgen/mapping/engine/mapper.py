@@ -3,7 +3,7 @@
 import math
 from dataclasses import astuple, fields, replace
 
-from hwgen.gateware.engine.spec import WORD_BITS, Action
+from hwgen.gateware.engine.spec import Action
 from hwgen.integer.program import Program
 from hwgen.mapping.design import Design
 from hwgen.mapping.devices.area import Area
@@ -19,10 +19,6 @@ from hwgen.mapping.goal import Goal
 from hwgen.support.errors import CheckError, InputError
 from hwgen.support.wording import counted
 
-WITHOUT_A_BOARD = (
-    "Without --board, --architecture engine gives a core that reads its weights from your own "
-    "memory, over AXI4."
-)
 _MODEST_MULTIPLIERS = 64
 _MOST_LOGIC, _MOST_OF_A_SMALL_PART = 0.85, 0.9
 _WORTH_A_CACHE = 0.1
@@ -33,7 +29,7 @@ class TooSlowError(InputError):
 
 
 def map_engine(program: Program, goal: Goal) -> Design:
-    """On a board, the image is in the chip's own memory. Elsewhere it is read over AXI4."""
+    """The image is in the goal's memory. Without one, it is in a board's chip or behind AXI4."""
     if goal.foldings or goal.unroll:
         raise InputError(
             "An engine has one array for all layers, so it takes no --unroll and no folding of a "
@@ -108,11 +104,5 @@ def _shortfall(nearest: Candidate, limits: Area, goal: Goal) -> str:
             f"Its image takes {8 * nearest.image_words:,} bytes, and the board's memory holds "
             f"{memory.capacity_bytes:,}."
         )
-    if goal.external_image:
-        advice = "Choose a larger board or higher limits, or end the model with --outputs."
-        return "\n".join([*lines, f"{held}, in bands of single rows. {advice}"])
-    advice = (
-        f"{held} and its image {nearest.image_words * WORD_BITS / 1024:,.0f}, and on a board both "
-        f"must lie in the chip. {WITHOUT_A_BOARD}"
-    )
-    return "\n".join([*lines, advice])
+    advice = "Choose a larger board or higher limits, or end the model with --outputs."
+    return "\n".join([*lines, f"{held}, in bands of single rows. {advice}"])

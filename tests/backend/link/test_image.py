@@ -108,6 +108,17 @@ def test_a_clock_beyond_the_memory_is_refused(tmp_path):
         )
 
 
+def test_a_board_without_a_controller_gets_an_axi_port_if_the_image_is_too_large(tmp_path, caplog):
+    def emit(model):
+        options = {"board": "orangecrab-25f", "architecture": "engine", "multipliers": 4}
+        report = hwgen.emit_rtl(model, tmp_path / "design", **options)
+        return report["design"]["engine"]["memory"], bool(report.get("board"))
+
+    assert emit(mlp(tmp_path, 3)) == ("chip", True) and not caplog.text
+    assert emit(mlp(tmp_path, 400, 400, 3)) == ("axi", False)
+    assert "gives no bitstream" in caplog.text
+
+
 @pytest.fixture
 def make(emitted, tmp_path):
     """Runs a target with a stand-in for openFPGALoader, and gives the arguments of each call."""
