@@ -21,6 +21,6 @@ def test_weights_come_from_the_flash_or_the_link(board, tmp_path):
             steps.append(set())
             with hwgen.HostLink(folder, virtual.port) as link:
                 run = link.run(SAMPLES, progress=lambda step, *_: steps[-1].add(step))
-            results += run.outputs.values()
+            results.append(next(iter(run.outputs.values())))
     assert not np.array_equal(*results)
     assert ["Sending the image" in one for one in steps] == [board is None, True]
