@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from hwgen.backend.emit.documents import document_files
+from hwgen.backend.emit.flow import flow_files
 from hwgen.backend.emit.folder import Folder
 from hwgen.backend.emit.link import host_files, link_rtl
 from hwgen.backend.emit.link_plan import LinkPlan, LinkPort, plan_link
@@ -18,7 +19,7 @@ from hwgen.mapping.devices.technology import TECHNOLOGIES
 from hwgen.mapping.goal import Goal
 from hwgen.support.errors import CheckError
 
-_OF_THE_BOARD = ("board/", "vendor/", "flow/", "Makefile")
+_OF_THE_BOARD = ("board/", "vendor/")
 
 
 def with_stored_board(goal: Goal, directory: Path) -> Goal:
@@ -52,7 +53,10 @@ def stored_board_files(folder: Folder, directory: Path) -> Files:
     report["design"]["estimate"] = stored["design"]["estimate"]
     documents[REPORT_FILE] = f"{json.dumps(report, indent=2)}\n".encode()
     kept = (name for name in listed_files(directory, FILE_LIST) if name.startswith(_OF_THE_BOARD))
-    return host_files(link) | documents | {name: (directory / name).read_bytes() for name in kept}
+    # The Makefile knows whether the image must be packed to fit the flash.
+    flow = flow_files(folder.name, folder.top_level | documents, has_image=True)
+    files = host_files(link) | documents | flow
+    return files | {name: (directory / name).read_bytes() for name in kept}
 
 
 def _in_chunks_of(new: tuple[LinkPort, ...], old: tuple[LinkPort, ...]) -> tuple[LinkPort, ...]:
