@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
@@ -72,7 +73,7 @@ class Weights:
         return by_group[: self._whole.groups, : self._whole.outputs].ravel()
 
 
-def matvec_of(array: MultiplyArray, technology: Technology, **sizes: int) -> MatVecSpec:
+def matvec_of(array: MultiplyArray, technology: Technology, **sizes: Any) -> MatVecSpec:
     """With the registers that the family's wires call for."""
     matvec = MatVecSpec(array=array, **sizes)
     word_bits = matvec.weights * array.stored_bits
