@@ -17,7 +17,11 @@ def store_files(store: StoreSpec | None, name: str) -> Files:
         blueprint = Blueprint(SdramStore, sdram=store.sdram, flash=store.flash, width=store.width)
     else:
         blueprint = Blueprint(
-            FlashStore, flash=store.flash, width=store.width, cached_words=store.cached_words
+            FlashStore,
+            flash=store.flash,
+            width=store.width,
+            cached_words=store.cached_words,
+            whole=store.whole,
         )
     module = f"{name}_image_store"
     names = ModuleNames(name, [module])

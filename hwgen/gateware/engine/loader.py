@@ -28,9 +28,14 @@ def handover_cycles(spec: EngineSpec) -> int:
     return spec.narrow * (spec.words_of(spec.instruction.size) + 1)
 
 
+def rests(spec: EngineSpec) -> bool:
+    """Whether the loader takes a word only in every other cycle."""
+    return spec.narrow and not spec.quick_loading
+
+
 def loading_cycles(spec: EngineSpec) -> int:
     """For 64 bits of the image."""
-    return WORD_BITS // spec.word_bits * (1 + spec.narrow)
+    return WORD_BITS // spec.word_bits * (1 + rests(spec))
 
 
 class Loader(Component):
@@ -38,7 +43,7 @@ class Loader(Component):
     offer its instruction. Tables and the vector unit's data wait until `idle`. Weights fill their
     buffer from either end in turn, and wait until `idle` where they meet those that are in use.
 
-    Takes a word per cycle or, if narrow, in every other. After a wrong check word it raises `error`
+    Takes a word per cycle or in every other. After a wrong check word it raises `error`
     and stops until a reset, so nothing is computed from a damaged image or another engine's.
     """
 
@@ -73,7 +78,7 @@ class Loader(Component):
         m, spec = Module(), self._spec
         wants = Signal()
         present = Signal()
-        m.d.comb += self.image.ready.eq(~present if spec.narrow else ~present | wants)
+        m.d.comb += self.image.ready.eq(~present if rests(spec) else ~present | wants)
         word = register(m, self.image.payload, "word", enable=self.image.ready)
         m.d.sync += present.eq(Mux(self.image.ready, self.image.valid, ~wants))
         checksum = Signal(spec.checksum_bits, init=spec.identity)

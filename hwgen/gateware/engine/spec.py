@@ -100,6 +100,7 @@ class EngineSpec:
     Multipliers lie from -2 ** (`multiplier_bits` - 2) to 2 ** (`multiplier_bits` - 1). The loader
     takes `word_bits` of the image at a time. Activations may lie in a memory with a `single_port`,
     or in a `banked` one, which is so large that its wires need registers of their own.
+    A narrow loader rests after each word, for a shorter path, unless it has `quick_loading`.
     """
 
     lanes: int
@@ -131,6 +132,7 @@ class EngineSpec:
     single_port: bool = False
     banked: bool = False
     splits: bool = False
+    quick_loading: bool = False
 
     @property
     def narrow(self) -> bool:

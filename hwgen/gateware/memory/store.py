@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 
 from hwgen.gateware.component import Component
 from hwgen.gateware.fifo import Queue
-from hwgen.gateware.memory.cache import CachedFlash
+from hwgen.gateware.memory.cache import CachedFlash, CopiedFlash
 from hwgen.gateware.memory.extents import ExtentReader
 from hwgen.gateware.memory.flash import FlashReader, FlashSpec
 from hwgen.gateware.memory.passes import DIGEST_BITS, Gatherer, ImagePasses
@@ -25,8 +25,8 @@ HOST = wiring.Signature({"start": Out(1), "data": Out(8), "valid": Out(1), "end"
 class StoreSpec:
     """The core gets words of `width` bits. Its clock must lie between the two frequencies.
 
-    So many `cached_words` of a flash lie in the chip too. A store that `relays` keeps nothing,
-    because the core does.
+    So many `cached_words` of a flash lie in the chip too. If that is the `whole` image, the flash
+    is read only once. A store that `relays` keeps nothing, because the core does.
     """
 
     sdram: SdramSpec | None
@@ -35,6 +35,7 @@ class StoreSpec:
     least_mhz: float
     most_mhz: float
     cached_words: int = 0
+    whole: bool = False
     relays: bool = False
 
     @property
@@ -142,14 +143,18 @@ class FlashStore(_Store):
 
     flash: wiring.PureInterface  # out: the pins
 
-    def __init__(self, *, flash: FlashSpec, width: int, cached_words: int = 0) -> None:
-        self._flash, self._cached_words = flash, cached_words
+    def __init__(
+        self, *, flash: FlashSpec, width: int, cached_words: int = 0, whole: bool = False
+    ) -> None:
+        self._flash, self._cached_words, self._whole = flash, cached_words, whole
         super().__init__(width, flash=Out(flash.pins))
 
     def elaborate(self, platform: object) -> Module:
         m, width = Module(), len(self.o.payload)
         m.submodules.reader = reader = (
-            CachedFlash(spec=self._flash, words=self._cached_words)
+            (CopiedFlash if self._whole else CachedFlash)(
+                spec=self._flash, words=self._cached_words
+            )
             if self._cached_words
             else FlashReader(spec=self._flash, width=width)
         )

@@ -28,6 +28,7 @@ _REFRESH_MICROSECONDS, _FEWEST_REFRESHES = 63_000, 4096
 _SDRAM_STORE = Area(logic_cells=620, flip_flops=480, bram=2)
 _FLASH_STORE = Area(logic_cells=230, flip_flops=135)
 _CACHED_STORE = Area(logic_cells=480, flip_flops=300, bram=2)
+_COPIED_STORE = Area(logic_cells=330, flip_flops=200, bram=1)
 _SEEK_CYCLES = 55
 
 
@@ -63,6 +64,10 @@ def memory_behind(store: StoreSpec) -> ImageMemory:
             area=_SDRAM_STORE,
         )
     assert store.flash
+    if store.whole:
+        capacity = min(store.flash.room, store.cached_words * CACHE_BITS // 8)
+        timing = {"word_cycles": WORD_BITS // CACHE_BITS, "ahead_words": 0}
+        return ImageMemory(capacity_bytes=capacity, store=store, area=_COPIED_STORE, **timing)
     pace, block = WORD_BITS / store.flash.lanes, BLOCK_WORDS * CACHE_BITS // WORD_BITS
     return ImageMemory(
         word_cycles=pace,
@@ -75,6 +80,6 @@ def memory_behind(store: StoreSpec) -> ImageMemory:
     )
 
 
-def with_cache(store: StoreSpec, words: int) -> ImageMemory:
+def with_cache(store: StoreSpec, words: int, *, whole: bool = False) -> ImageMemory:
     """A flash of which so many `words` of 16 bits lie in the chip too."""
-    return memory_behind(replace(store, width=CACHE_BITS, cached_words=words))
+    return memory_behind(replace(store, width=CACHE_BITS, cached_words=words, whole=whole))

@@ -1,6 +1,7 @@
 """The size of the engine for a goal."""
 
 import math
+from contextlib import suppress
 from dataclasses import astuple, fields, replace
 
 from hwgen.gateware.engine.spec import Action
@@ -73,18 +74,23 @@ def _sized(parts: Partition, goal: Goal) -> Design:
 
 
 def _with_cache(parts: Partition, goal: Goal, plain: Candidate) -> Design | None:
-    """An engine that waits for a flash may do better with part of the image in its SPRAM."""
+    """An engine that waits for a flash may do better with its image, or a part, in the SPRAM."""
     store, blocks, timing = goal.memory.store, goal.technology.spram_blocks, plain.timing
     waits = sum(timing.waits) > _WORTH_A_CACHE * timing.interval
-    if not (store and blocks and waits and plain.spec.narrow):
+    if not (store and not store.cached_words and blocks and waits and plain.spec.narrow):
         return None
-    memory = with_cache(store, SPRAM_SHAPE[0] << blocks.bit_length() - 1)
-    technology = replace(goal.technology, spram_blocks=0)
-    try:
-        design = _sized(parts, replace(goal, technology=technology, image_memory=memory))
-    except (CheckError, TooSlowError):
-        return None
-    return design if design.interval < (1 - _WORTH_A_CACHE / 2) * timing.interval else None
+    counts = [1 << power for power in range(blocks.bit_length())]
+    image_blocks = plain.image_words * WORD_BITS / math.prod(SPRAM_SHAPE)
+    # An image that reload may replace keeps the whole flash.
+    options = [(count, True) for count in counts if count >= image_blocks and not goal.keep_units]
+    for count, whole in [*options[:1], (counts[-1], False)]:
+        memory = with_cache(store, SPRAM_SHAPE[0] * count, whole=whole)
+        technology = replace(goal.technology, spram_blocks=blocks - count if whole else 0)
+        with suppress(CheckError, TooSlowError):
+            design = _sized(parts, replace(goal, technology=technology, image_memory=memory))
+            if design.interval < (1 - _WORTH_A_CACHE / 2) * timing.interval:
+                return design
+    return None
 
 
 def _shortfall(nearest: Candidate, limits: Area, goal: Goal) -> str:

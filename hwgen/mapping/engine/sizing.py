@@ -124,6 +124,8 @@ class Sizing:
         banked = self._cells >= SMALL_PART and min(bits, self._most_bits) > _BANKED_BITS
         dsp_bits, beats = self._goal.technology.dsp_bits, self._beats(schedule, size)
         least = rounded_up(schedule.least_spec(1, dsp_bits, beats, banked=banked))
+        store = self._goal.memory.store
+        least = replace(least, quick_loading=bool(store and store.whole))
         least = with_every_unit(least, beats) if self._goal.keep_units else least
         return [
             _Option(schedule, replace(spec, weight_rows=rows), cycles)

@@ -7,7 +7,7 @@ from itertools import pairwise
 from statistics import fmean
 
 from hwgen.gateware.engine.engine import overhead, writing_delay
-from hwgen.gateware.engine.loader import handover_cycles, loading_cycles
+from hwgen.gateware.engine.loader import handover_cycles, loading_cycles, rests
 from hwgen.gateware.engine.mover import cycles_per_sent_value
 from hwgen.gateware.engine.spec import WORD_BITS, Action, EngineSpec
 from hwgen.mapping.engine.image import record_parts
@@ -124,7 +124,7 @@ class _Loader:
             time = self._read(begins := max(time, idle + waits), late)
             if step.load:  # the vector unit takes a value per cycle
                 check = loading_cycles(self._spec)
-                each = WORD_BITS // self._spec.value_bits + check // 2
+                each = WORD_BITS // self._spec.value_bits + check // 2 * rests(self._spec)
                 time = max(time, begins + (late - 1) * each + check)
         return round(time) + 1
 
