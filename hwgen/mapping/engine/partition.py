@@ -4,6 +4,8 @@ import math
 from collections.abc import Collection
 from dataclasses import replace
 
+import numpy as np
+
 from hwgen.gateware.engine.spec import Action, PortSpec
 from hwgen.graph import NameManager, Shape
 from hwgen.integer.primitives import (
@@ -21,7 +23,7 @@ from hwgen.integer.primitives import (
     Threshold,
 )
 from hwgen.integer.program import Port, Program, Value
-from hwgen.mapping.engine.jobs import Job, job_of, stored_offset, wide_job_of
+from hwgen.mapping.engine.jobs import Job, job_of, wide_job_of
 from hwgen.mapping.engine.stepping import in_single_steps
 from hwgen.mapping.engine.vector.routine import Routine
 from hwgen.mapping.engine.vector.tensors import Tensor
@@ -38,6 +40,7 @@ _READING_ONCE = Concat | Elementwise | Reduce | Rescale | Table | Threshold
 _MOST_TERMS, _USUAL_TERMS = 60, 14
 """Steps share a program up to this size, which the smallest vector unit holds."""
 
+_WHOLE_BITS = 62
 _LONGEST_ROW, _FEW_CHANNELS = 512, 7
 
 Ports = tuple[tuple[PortSpec, ...], tuple[PortSpec, ...]]
@@ -47,7 +50,7 @@ class Partition:
     """For an engine with values of `bits` and these `ports`, which is `without` some actions.
 
     `tensors` has, for each value in the engine's memory, the tensor whose words hold it: a reshape
-    moves nothing. `received` and `sent` name the ports' tensors.
+    moves nothing. `received` and `sent` name the ports' values.
     """
 
     def __init__(
@@ -149,12 +152,10 @@ class Partition:
         return found
 
     def _place(self, step: Primitive) -> None:
-        if job := self._array.get(step):
+        if isinstance(step, Rescale) and (alias := self._alias(step)):
+            self.tensors[step.output] = alias
+        elif job := self._array.get(step):
             inputs = tuple(self._for_array(value, job) for value in job.inputs)
-            if self._changes_no_word(job):
-                source = self.tensors[inputs[0].name]
-                self.tensors[job.output.name] = replace(source, range=job.output.range)
-                return
             self.jobs.append(replace(job, inputs=inputs))
             made = (
                 self._tensor(job.output.name) if job.limbs > 1 else Tensor.of(job.output, self.bits)
@@ -169,17 +170,17 @@ class Partition:
                 self._kept[step.output] = kept
             self._add_routine(step, self._store(step.output), kept=isinstance(step, History))
 
-    def _changes_no_word(self, job: Job) -> bool:
-        """As when a picture goes from uint8 to int8 on its way to a convolution."""
-        values, readers = job.inputs[0].range, self._readers[job.output.name]
-        stored = values.minus(stored_offset(values, self.bits))
-        return (
-            isinstance(job.steps[0], Rescale)
-            and all(isinstance(reader, Conv) and reader in self._array for reader in readers)
-            and bool((job.multiplier == 1 << job.shift).all())
-            and not (job.bias + job.zero_point).any()
-            and job.clamp.low <= stored.low <= stored.high <= job.clamp.high
-        )
+    def _alias(self, step: Rescale) -> Tensor | None:
+        """Its result if that has the words of its input, as when int8 becomes uint8."""
+        source, job = self.tensors.get(step.inputs[0]), self._array.get(step)
+        if not source or source.limbs > 1 or np.ptp(step.offset) or (job and len(job.steps) > 1):
+            return None
+        values, moved = self._values[step.inputs[0]].range, int(step.offset.max()) + step.zero_point
+        result = replace(source, range=self._values[step.output].range)
+        is_plain = (step.multiplier == 1 << step.shift).all() and step.shift.max() < _WHOLE_BITS
+        is_inside = step.low <= values.low + moved and values.high + moved <= step.high
+        fits = result.range.bits <= self.bits and result.offset - source.offset == moved
+        return result if is_plain and is_inside and fits else None
 
     def _remember(self, step: Recall) -> None:
         """The recalled value is named as an input, so that this comes after its making."""
@@ -255,7 +256,7 @@ class Partition:
     def _to_send(self, name: str, number_bits: int) -> str:
         tensor, value = self.tensors[name], self._values[name]
         if tensor.is_coded_as(Tensor.of(replace(value, shape=(1,)), self.bits, number_bits)):
-            return tensor.name
+            return name
         return self._rearranged(name, name, number_bits, _gapless(value.size))
 
     def _rearranged(self, name: str, layer: str, number_bits: int, shape: Shape) -> str:

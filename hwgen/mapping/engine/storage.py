@@ -37,7 +37,7 @@ class Storage:
         reading = [(self._root(value.name), job) for job in parts.jobs for value in job.inputs]
         others = {name for name, job in reading if job.action is not Action.CONVOLVE}
         self.packed = set(parts.received) - others
-        readers = Counter([*(name for name, _ in reading), *parts.sent])
+        readers = Counter([*(name for name, _ in reading), *map(self._root, parts.sent)])
         self._forms = {j: self._form(j, readers) for j in parts.jobs if isinstance(j, Job)}
         self.tasks: dict[Task, Work] = {}
         self._makers: dict[str, Task] = {}
@@ -95,7 +95,7 @@ class Storage:
             task = Task(
                 rows=source.rows, row_words=0, reads=(Read(source),), after=after, divisible=True
             )
-            self.tasks[task] = Work(Action.SEND, self.parts.tensors[name].stored, port)
+            self.tasks[task] = Work(Action.SEND, replace(self.stored(name), name=name), port)
             own = [task]
 
     def _add_job(self, layer: Job) -> Task:

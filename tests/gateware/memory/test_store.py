@@ -41,6 +41,7 @@ def image(units, digest):
         ("icebreaker", 16, 100, "flashed"),
         ("icebreaker", 64, 100, "flashed"),
         ("icebreaker", 16, 601, "cached"),
+        ("icebreaker", 16, 201, "copied"),
     ],
 )
 def test_the_core_gets_the_image_over_and_over_at_the_rate_that_is_promised(
@@ -48,8 +49,8 @@ def test_the_core_gets_the_image_over_and_over_at_the_rate_that_is_promised(
 ):
     board = load_board(board)
     memory = image_memory(board, board.clock.default_mhz)
-    if source == "cached":
-        memory, source = with_cache(memory.store, 1024), "flashed"
+    if source in ("cached", "copied"):
+        memory, source = with_cache(memory.store, 1024, whole=source == "copied"), "flashed"
     store = replace(memory.store, width=width)
     wanted = image(units, 0x12345678)
     (tmp_path / ("host.bin" if source == "host" else "image.bin")).write_bytes(wanted)

@@ -21,14 +21,17 @@ def rescaling(
     operand = Range(values.low + offsets.low, values.high + offsets.high).magnitude.bit_length()
     dropped, multiplier, shift = _split(step, operand)
 
+    spare = 0 if dropped else _spare_bits(step)
+
     def rescaled(value: Expression, offset: Expression, *scale: Expression) -> Expression:
         if dropped:
-            scaled = _in_two_parts(value + offset, *scale, dropped=dropped, rounding=step.rounding)
+            product, lowered = _without_low_bits(value + offset, scale[0], dropped), dropped - 1
         else:
-            scaled = shift_right((value + offset) * scale[0], scale[1], step.rounding)
+            product, lowered = (value + offset) * scale[0], spare
+        scaled = _shifted(product, scale[1], lowered, step.rounding)
         return clip(scaled + step.zero_point, step.low, step.high)
 
-    return (step.offset, multiplier, shift), rescaled
+    return (step.offset, np.asarray(multiplier >> spare), shift), rescaled
 
 
 def _split(step: Rescale, operand_bits: int) -> tuple[int, np.ndarray, np.ndarray]:
@@ -46,15 +49,23 @@ def _split(step: Rescale, operand_bits: int) -> tuple[int, np.ndarray, np.ndarra
     return 0, step.multiplier, step.shift
 
 
-def _in_two_parts(
-    value: Expression, *scale: Expression, dropped: int, rounding: Rounding
-) -> Expression:
+def _spare_bits(step: Rescale) -> int:
+    """The zeros that end every multiplier, as far as the shift would drop them again."""
+    bits = int(np.bitwise_or.reduce(step.multiplier.ravel())) | 1 << FIRST_ROUNDING_BITS
+    return min((bits & -bits).bit_length() - 1, int(step.shift.min()))
+
+
+def _without_low_bits(value: Expression, multiplier: Expression, dropped: int) -> Expression:
     """One bit stands for the product's `dropped` lowest ones, as it is only asked if any is set."""
-    (multiplier, shift), mask = scale, (1 << dropped) - 1
+    mask = (1 << dropped) - 1
     low = value * (multiplier & mask)
-    product = (value * (multiplier >> dropped) + (low >> dropped) << 1) + less(0, low & mask)
+    return (value * (multiplier >> dropped) + (low >> dropped) << 1) + less(0, low & mask)
+
+
+def _shifted(product: Expression, shift: Expression, done: int, rounding: Rounding) -> Expression:
+    """Of a product that lacks its lowest `done` bits already."""
     if rounding is not Rounding.TWICE:
-        return shift_right(product, shift - (dropped - 1), rounding)
-    first = minimum(shift, FIRST_ROUNDING_BITS) - (dropped - 1)
+        return shift_right(product, shift - done, rounding)
+    first = minimum(shift, FIRST_ROUNDING_BITS) - done
     rest = maximum(shift - FIRST_ROUNDING_BITS, 0)
     return shift_right(shift_right(product, first, Rounding.HALF_UP), rest, Rounding.HALF_AWAY)
