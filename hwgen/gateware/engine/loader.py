@@ -225,7 +225,7 @@ class Loader(Component):
         """An entry of a buffer, in the cycle after its last word. The first word clears the rest,
         as a short row needs. A narrow engine's buffers take each word by itself."""
         if self._spec.narrow:
-            return word.replicate(words)
+            return (word if rests(self._spec) else register(m, word, "passing")).replicate(words)
         parts = [Signal.like(word, name=f"gathered{n}") for n in range(words)]
         for index, part in enumerate(parts):
             with m.If(place == index):
