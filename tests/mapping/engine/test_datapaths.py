@@ -21,7 +21,7 @@ SMALL = {"word_bits": 16, "scaler_blocks": False}
 FORMS = {
     "paired": ((16, 2), {"paired": True, "scalers": 2}),
     "two passes": ((8, 2), {**SMALL, "passes": 2, "single_port": True}),
-    "four passes": ((4, 2), {**SMALL, "passes": 4}),
+    "four passes": ((4, 2), {**SMALL, "passes": 4, "quick_loading": True}),
 }
 
 

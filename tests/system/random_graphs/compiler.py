@@ -110,7 +110,8 @@ def _mapped(graph, program, settings):
 def _on_any_engine(program, goal, seed):
     random = np.random.default_rng(seed)
     lanes, fan_in = sorted(random.choice([1, 2, 4, 8], 2).tolist(), reverse=True)
-    form = {"word_bits": 16, "single_port": bool(random.integers(2))} if seed % 2 else {}
+    form = {key: random.random() < 0.5 for key in ("single_port", "quick_loading")}
+    form = {"word_bits": 16, **form} if seed % 2 else {}
     return on_engine(program, lanes, fan_in, int(random.choice([1, 1, 2, 4])), goal, **form)
 
 
