@@ -21,6 +21,7 @@ from hwgen.gateware.engine.spec import TRANSFER, WORD_BITS, Action, EngineSpec
 from hwgen.gateware.engine.vector import VectorUnit
 from hwgen.gateware.engine.vector_spec import Space
 from hwgen.gateware.engine.walker import Walker
+from hwgen.gateware.engine.weigher import Weigher
 from hwgen.gateware.loops import wrapping_counter
 from hwgen.gateware.registers import delayed, named, pulse_chain, register
 from hwgen.gateware.rom import RomPort
@@ -30,6 +31,7 @@ def overhead(spec: EngineSpec, action: Action) -> int:
     """The cycles from taking one instruction to taking the next, besides its steps and pauses."""
     sending = 3 if spec.narrow else 5 + spec.word_delay
     own = {Action.RECEIVE: 3, Action.SEND: sending, Action.VECTOR: 2}
+    own[Action.WEIGH] = 3 + spec.word_delay
     return own.get(action, 2 + array_latency(spec) + finisher_latency(spec))
 
 
@@ -120,7 +122,6 @@ class Engine(Component):
         )
         m.submodules.activations = activations = _activations(spec)
         self._read_image(m, loader)
-        wiring.connect(m, loader.weights, weights.write)
         wiring.connect(m, loader.constants, finisher.constants)
 
         busy = Signal()
@@ -150,14 +151,15 @@ class Engine(Component):
 
         fresh = self._fresh(m, mover, retires & instruction.ends_image)
         vector = self._vector(m, loader, start, fresh) if spec.vector else None
-        walking = Mux(computes, walker.address[spec.slice_bits :], target)
+        weighs, weighed = self._weigh(m, loader, walker, activations, weights)
+        walking = Mux(computes | weighs, walker.address[spec.slice_bits :], target)
         # Between instructions, the loader may fill the activations through the vector unit.
         lent = register(m, ~busy | (instruction.action == Action.VECTOR), "lent") if vector else 0
         self._share_activations(m, activations, finisher, mover, vector, lent, walking)
         row_delay = spec.word_delay + 1 + spreading(spec) - 2  # the buffer takes 2
         on_map = walker.on_map & ~(fresh & instruction.forgets) if spec.state else walker.on_map
         m.d.comb += [
-            retires.eq(computed | mover.done | (vector.done if vector else 0)),
+            retires.eq(computed | weighed | mover.done | (vector.done if vector else 0)),
             loader.idle.eq(~busy),
             walker.walk.eq(instruction.walk),
             walker.start.eq(start & (instruction.action != Action.VECTOR)),
@@ -218,6 +220,26 @@ class Engine(Component):
         with m.If(ends_frame):
             m.d.sync += between.eq(1)
         return fresh
+
+    def _weigh(
+        self, m: Module, loader: Loader, walker: Walker, activations: Buffer, weights: LoadedBuffer
+    ) -> tuple[Value, Value]:
+        """Whether the instruction turns activations into weights, and when that is done."""
+        if not self._spec.weighs:
+            wiring.connect(m, loader.weights, weights.write)
+            return Const(0), Const(0)
+        m.submodules.weigher = weigher = Weigher(self._spec)
+        wiring.connect(m, loader.weights, weigher.loaded)
+        wiring.connect(m, weigher.weights, weights.write)
+        weighs = register(m, loader.instructions.payload.action == Action.WEIGH, "weighs")
+        m.d.comb += [
+            weigher.stepping.eq(walker.stepping & weighs),
+            weigher.on_map.eq(walker.on_map),
+            weigher.ends.eq(walker.ends),
+            weigher.word.eq(activations.data),
+            weigher.bank.eq(loader.bank),
+        ]
+        return weighs, weigher.done
 
     def _vector(self, m: Module, loader: Loader, start: Value, fresh: Value) -> VectorUnit:
         instruction = loader.instructions.payload

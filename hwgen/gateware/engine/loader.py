@@ -192,6 +192,10 @@ class Loader(Component):
             with m.State("CONSTANTS"):
                 last_word = spec.words_of(spec.constants.size) - 1
                 fill(self.constants, last_word, spec.beats - 1, "WEIGHTS")
+                if spec.weighs:
+                    ends = present & (place == last_word) & (entry == spec.beats - 1)
+                    with m.If(ends & instruction.borrows):
+                        m.next = "SECOND_CHECK"
             with m.State("WEIGHTS"), m.If(self.idle | ~free_rows[-1]):
                 last_place = Mux(is_wide, row_words - 1, spec.short_row_words - 1)
                 fill(self.weights, last_place, last_row, "SECOND_CHECK")

@@ -49,6 +49,8 @@ class Action(IntEnum):
     """The sum of two tables' entries, at the two values of a window."""
     VECTOR = 6
     """Data for the vector unit. `fill` has its space, and `channel_count` its words less 1."""
+    WEIGH = 7
+    """Words of the activations become the weights of the next instruction, which `borrows` them."""
 
 
 class Rule(IntEnum):
@@ -93,7 +95,8 @@ class EngineSpec:
     the map that an instruction reads may lie in two pieces. With `state`, it knows the first frame
     of a stream, in which an instruction that `forgets` reads only padding. If it `splits` sums, one
     that `continues` leaves its single window open for the next. If it `wraps`, an instruction can
-    keep the low bits of its results, and so store wide sums limb by limb.
+    keep the low bits of its results, and so store wide sums limb by limb. If it `weighs`, it can
+    multiply two tensors.
 
     A `paired` array does two products per multiplier. A scaler takes `passes` cycles for a result,
     and multiplies in logic unless it has `scaler_blocks`, which are DSP blocks and for one pass.
@@ -124,6 +127,7 @@ class EngineSpec:
     vector: VectorSpec | None = None
     state: bool = False
     wraps: bool = False
+    weighs: bool = False
     seams: bool = False
     paired: bool = False
     passes: int = 1
@@ -272,6 +276,7 @@ class EngineSpec:
                 "port": max(1, (max(len(self.inlets), len(self.outlets)) - 1).bit_length()),
                 "ends_image": 1,
                 "has_tables": 1,
+                "borrows": int(self.weighs),
                 "forgets": int(self.state),
                 "continues": int(self.splits),
                 "rows": self.row_bits + 1,

@@ -39,8 +39,9 @@ def variants(least: EngineSpec, technology: Technology, logic_cells: float) -> I
             bases.append(replace(bases[0], single_port=True))
     else:
         bases = [replace(least, sum_bits=max(least.sum_bits, _USUAL_SUM_BITS))]
+        # A paired array's bias depends on its weights, which must then be known beforehand.
         if multiply_array(paired := replace(bases[0], paired=True)).within_limits:
-            bases += [paired] * (least.lanes * least.fan_in > 16)
+            bases += [paired] * (least.lanes * least.fan_in > 16 and not least.weighs)
     for spec in bases:
         for scalers in (count for count in _SCALERS if count <= spec.lanes):
             yield replace(spec, scalers=scalers)
@@ -56,6 +57,7 @@ def engine_area(
     area = _activations(spec, technology) + _datapath(replace(spec, activation_words=1), technology)
     walk, instruction = spec.walk.size, spec.instruction.size
     area += Area(1.6 * walk, walk / 2) + _registers(instruction * (2 - spec.narrow), technology)
+    area += Area(spec.row.size + spec.word.size + 30, spec.row.size + 20) * spec.weighs
     area += _mover(spec, technology) + _vector(spec, technology)
     if rom_words:
         source = technology.rom(rom_words, WORD_BITS)[1]

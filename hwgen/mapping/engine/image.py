@@ -43,7 +43,7 @@ def record_parts(step: Instruction, spec: EngineSpec) -> Record:
         return Record(head + _checked(data, spec), head, 0)
     if not step.job:
         return Record(head, head, 0)
-    row = wide if step.action is Action.CONVOLVE else short
+    row = 0 if step.borrows else wide if step.action is Action.CONVOLVE else short
     payload = _checked(step.has_tables * tables + constants + step.rows * row, spec)
     return Record(head + payload, head, row * spec.word_bits / WORD_BITS)
 
@@ -138,6 +138,7 @@ def _fields(step: Instruction, schedule: Schedule, spec: EngineSpec) -> dict[str
         "has_tables": step.has_tables,
         "forgets": step.forgets,
         "continues": step.continues,
+        "borrows": step.borrows,
         "rows": step.rows,
         "target": step.target,
         "target_step": step.target_step,
@@ -148,6 +149,8 @@ def _fields(step: Instruction, schedule: Schedule, spec: EngineSpec) -> dict[str
             step.load.space,
             step.load.words(spec.vector_pace) - 1,
         )
+    elif step.action is Action.WEIGH:
+        walk |= {"y_dilation": 1, "y_size": len(step.slices), "x_size": 1}
     elif not step.job:
         tensor = schedule.parts.tensors[step.value.name]
         transfer = {
@@ -174,7 +177,10 @@ def _fields(step: Instruction, schedule: Schedule, spec: EngineSpec) -> dict[str
 
 
 def _payload(step: Instruction, job: Job, schedule: Schedule, spec: EngineSpec) -> list[int]:
-    rows, excess = _rows(step, job, schedule), np.zeros(spec.lanes, np.int64)
+    excess = np.zeros(spec.lanes, np.int64)
+    if step.borrows:
+        return _words(_constants(step, job, spec, excess), spec.word_bits)
+    rows = _rows(step, job, schedule)
     if job.action is Action.CONVOLVE and not step.continues:
         summed = _rows(replace(step, slices=step.summed), job, schedule) if step.summed else rows
         blocks = summed.reshape(-1, spec.fan_in, spec.lanes).transpose(0, 2, 1)

@@ -40,10 +40,11 @@ def map_engine(program: Program, goal: Goal) -> Design:
     try:
         return _sized(parts, goal)
     except CheckError:
-        if goal.keep_units or all(job.action is not Action.LOOKUP for job in parts.jobs):
+        spare = {Action.LOOKUP, Action.WEIGH}
+        if goal.keep_units or spare.isdisjoint(parts.actions):
             raise
-        # The vector unit does the tables' work too, slowly but in less room.
-        return _sized(partition(program, goal.ports, {Action.LOOKUP}), goal)
+        # The vector unit does their work too, slowly but in less room.
+        return _sized(partition(program, goal.ports, spare), goal)
 
 
 def _sized(parts: Partition, goal: Goal) -> Design:

@@ -24,6 +24,7 @@ from hwgen.integer.primitives import (
 )
 from hwgen.integer.program import Port, Program, Value
 from hwgen.mapping.engine.jobs import Job, job_of, wide_job_of
+from hwgen.mapping.engine.products import Product, with_array_products
 from hwgen.mapping.engine.stepping import in_single_steps
 from hwgen.mapping.engine.vector.routine import Routine
 from hwgen.mapping.engine.vector.tensors import Tensor
@@ -58,6 +59,8 @@ class Partition:
     ) -> None:
         self.program, self.bits, self.ports, self.without = program, bits, ports, without
         self._steps = in_single_steps(program)
+        if Action.WEIGH not in without:
+            self._steps = with_array_products(self._steps, bits)
         self._values, self._readers = dict(self._steps.values), self._steps.readers()
         self._names = NameManager(self._values)
         self._sent_bits = {p.value: s.lane_bits for p, s in self._with_specs(program.outputs, 1)}
@@ -89,6 +92,11 @@ class Partition:
     def macs(self) -> int:
         """Those of the array."""
         return sum(job.macs for job in self._array.values())
+
+    @property
+    def actions(self) -> set[Action]:
+        weighs = any(isinstance(step, Product) for step in self._steps.steps)
+        return {job.action for job in self.jobs} | ({Action.WEIGH} if weighs else set())
 
     @property
     def effort(self) -> int:
@@ -132,7 +140,7 @@ class Partition:
         on_array = {step for job in self._array.values() for step in job.steps}
         found, terms = dict[str, Primitive](), dict[Primitive, int]()
         for step in self._steps.steps:
-            if step in on_array or isinstance(step, Reshape | History | Recall):
+            if step in on_array or isinstance(step, Reshape | History | Recall | Product):
                 continue
             chain = [step]
             while isinstance((readers := self._readers[chain[-1].output])[0], Reshape):
@@ -217,6 +225,8 @@ class Partition:
         """A tensor in the shape in which the array will read it, or else with few gaps."""
         read = (view for view in self._views(name) if self._array.keys() & self._readers_of(view))
         shape = shape or next((self._values[view].shape for view in read), ())
+        if any(isinstance(s, Product) for s in (self._makers.get(name), *self._readers_of(name))):
+            shape = self._values[name].shape
         shape = shape or self._moved_shape(name) or _gapless(self._values[name].size)
         self.tensors[name] = self._tensor(name, number_bits, shape)
         return self.tensors[name]

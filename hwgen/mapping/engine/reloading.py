@@ -39,7 +39,12 @@ _VECTOR_NEEDS = {
     "slots": "{} numbers in a vector program",
     "latch_bits": "vector factors of {} bits",
 }
-_OPTIONAL = {"depthwise": Action.DEPTHWISE, "maximum": Action.MAXIMUM, "lookup": Action.LOOKUP}
+_OPTIONAL = {
+    "depthwise": Action.DEPTHWISE,
+    "maximum": Action.MAXIMUM,
+    "lookup": Action.LOOKUP,
+    "weighs": Action.WEIGH,
+}
 """The vector unit stands in for these."""
 
 
@@ -47,8 +52,10 @@ def map_onto(program: Program, goal: Goal, spec: EngineSpec) -> Design:
     """The design of `program` around the engine `spec`, which must have all that it needs."""
     _refuse(_port_faults(program, goal, spec))
     missing = {action for unit, action in _OPTIONAL.items() if not getattr(spec, unit)}
+    if not spec.wraps or spec.weight_bits < spec.value_bits:
+        missing.add(Action.WEIGH)
     ports = spec.inlets, spec.outlets
-    parts = Partition(program, spec.value_bits, ports, missing if spec.vector else ())
+    parts = Partition(program, spec.value_bits, ports, missing if spec.vector else {Action.WEIGH})
     schedule = Schedule(parts, spec.lanes, spec.fan_in)
     schedule = schedule.within_rows(spec.weight_rows) if spec.splits else schedule
     least = schedule.least_spec(

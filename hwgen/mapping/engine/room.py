@@ -30,11 +30,13 @@ def with_every_unit(spec: EngineSpec, beats: int) -> EngineSpec:
 
 
 def with_room(spec: EngineSpec, goal: Goal, limits: Area) -> EngineSpec:
-    """The memory that is left goes to the weights of long sums, and then to the activations."""
+    """What is left goes to products of two tensors, weights of long sums and activations."""
 
     def fits(larger: EngineSpec) -> bool:
         return not overload(engine_area(larger, goal.technology, 0), limits)
 
+    if not spec.paired and fits(weighing := replace(spec, weighs=True)):
+        spec = weighing
     while spec.weight_rows * spec.fan_in < _LONGEST_SUM:
         larger = replace(spec, weight_rows=2 * spec.weight_rows)
         if not fits(larger):

@@ -52,6 +52,7 @@ class Instruction:
     target_step: int = 1
     rows: int = 0
     forgets: bool = False
+    borrows: bool = False
     load: VectorLoad | None = None
     copies: str = ""
     has_tables: bool = False
@@ -137,6 +138,7 @@ class Schedule:
         """The smallest engine that runs these instructions. A vector unit takes `beats` a step."""
         steps = self.instructions
         jobs = {step.job for step in steps if step.job}
+        weighed = [step.window_steps for step in steps if step.action is Action.WEIGH]
         actions = {job.action for job in jobs}
         weights = [Range.of(job.weights).signed_bits for job in jobs if job.weights is not None]
         # The accumulators are sized for a buffer of the largest weights, and a pool's are all 1.
@@ -149,7 +151,7 @@ class Schedule:
             weight_bits=max([_USUAL_WEIGHT_BITS, *weights]),
             **least_widths(jobs, self.parts.bits),
             count_bits=max(max(step.counts) for step in steps).bit_length(),
-            position_bits=max([1, *(job.window.span for job in jobs)]).bit_length(),
+            position_bits=max([1, *weighed, *(job.window.span for job in jobs)]).bit_length(),
             activation_words=self.placement.words,
             weight_rows=max(1, *pooled, *(step.rows for step in steps)),
             inlets=self.parts.ports[0],
@@ -157,6 +159,7 @@ class Schedule:
             vector=least_vector(self.loads, Pace(beats, word_delay(banked=banked))),
             banked=banked,
             splits=any(step.summed for step in steps),
+            weighs=bool(weighed),
             wraps=any(job.limbs > 1 for job in jobs),
             state=self.parts.program.carries_state,
             depthwise=bool(actions - {Action.CONVOLVE}),

@@ -28,6 +28,15 @@ def small_program(limits):
     return builder.finish(x, builder.elementwise([x], lambda a: a * a * 99, name="square"))
 
 
+def attention(limits, heads=2):
+    """Two products that are large enough for the array, and that its tiles do not divide."""
+    builder = ProgramBuilder()
+    x = builder.input("x", (1, 11, 9 * heads), limits)
+    scores = builder.matmul(x, x, heads=heads, transposed=True, zero_points=(3, -7), name="scores")
+    scores = builder.rescale(scores, name="scores", shift=9, low=0, high=255)
+    return builder.finish(builder.matmul(scores, x, heads=heads, zero_points=(0, 9), name="mix"))
+
+
 def test_every_primitive_and_every_kind_of_port_is_exact_and_on_time(tmp_path, monkeypatch):
     def goal(**ports):
         return Goal(capacity=ROOMY, ports=PortStyle(**ports))
@@ -35,11 +44,13 @@ def test_every_primitive_and_every_kind_of_port_is_exact_and_on_time(tmp_path, m
     wide = {"input_width": 32, "output_width": 64}
     designs = [
         on_engine(every_primitive(), 4, 2, 1, goal()),
+        on_engine(attention(Range(0, 255)), 4, 2, 1, goal()),
         on_engine(small_program(INT8), 2, 1, 2, goal(framing="video", **wide)),
         on_engine(small_program(Range(0, 200)), 1, 1, 4, goal(**wide), word_bits=16),
         on_engine(small_program(Range(0, 60000)), 2, 2, 4, goal(framing="none"), single_port=True),
     ]
-    assert designs[0].engine.spec.wraps and designs[-1].engine.spec.value_bits == 16
+    assert designs[0].engine.spec.wraps and designs[1].engine.spec.weighs
+    assert designs[-1].engine.spec.value_bits == 16
     monkeypatch.setattr(bench, "_TIMED_FRAMES", 4)
     random, trials = np.random.default_rng(0), []
     for design in designs:

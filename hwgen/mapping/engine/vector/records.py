@@ -1,14 +1,18 @@
 """A routine as the instructions of an engine of one size."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from hwgen.gateware.engine.spec import WORD_BITS, Action, words_of
 from hwgen.gateware.engine.vector_spec import VECTOR_BITS, VECTOR_STEP, Pace, Space, VectorSpec
+from hwgen.mapping.engine.products import Product
 from hwgen.mapping.engine.vector.copies import copying_job, word_copies
 from hwgen.mapping.engine.vector.listing import MOST_WAITING, Listing
 from hwgen.mapping.engine.vector.routine import Move, Routine
+from hwgen.mapping.layout import ceil_div
 
 if TYPE_CHECKING:
     from hwgen.mapping.engine.storage import Storage
@@ -64,6 +68,8 @@ def records_of(routine: Routine, storage: "Storage") -> Iterator[Record]:
         for first in range(0, len(data), _BROUGHT_BYTES):
             load = VectorLoad(Space.ACTIVATIONS, constants=data[first : first + _BROUGHT_BYTES])
             yield loading(load, first // word_bytes)
+    if isinstance(routine.step, Product):
+        yield from _products(routine.step, routine, storage)
     pitches = {
         value.name: storage.pitch(value.name)
         for value in (*routine.inputs, routine.output)
@@ -105,6 +111,42 @@ def _copies(move: Move, routine: Routine, storage: "Storage") -> list[Record]:
         }
         for copy in word_copies(move, source, result, pitches, lanes) or ()
     ]
+
+
+def _products(step: Product, routine: Routine, storage: "Storage") -> Iterator[Record]:
+    """For each word of columns: fetch their weights, and then go through all rows."""
+    (left, right), result = (routine.tensors[name] for name in step.inputs), routine.result
+    lanes, fan_in, rows = storage.lanes, storage.fan_in, left.stored.size // left.row
+    slices, limits = ceil_div(left.row, fan_in), right.range.minus(right.offset)
+    job = replace(
+        copying_job(lanes, result.bits, 0),
+        action=Action.CONVOLVE,
+        weights=np.array([limits.low, limits.high]).reshape(1, 1, 1, 2),
+        sums=step.sums,
+        shift=np.full(lanes, step.limb * result.bits),
+        limbs=2,
+    )
+    for word in range(words := ceil_div(result.row, lanes)):
+        yield {
+            "action": Action.WEIGH,
+            "copies": right.name,
+            "slices": range(left.row),
+            "counts": (1, 1, slices * fan_in, 1, 1),
+            "strides": (0, 0, storage.pitch(right.name) // fan_in, 0, 0),
+            "source": word * lanes // fan_in,
+        }
+        yield {
+            "action": job.action,
+            "job": job,
+            "copies": left.name,
+            "borrows": True,
+            "channels": range(lanes),
+            "rows": slices,
+            "counts": (1, rows, 1, 1, slices),
+            "strides": (0, storage.pitch(left.name) // fan_in, 0, 0, 1),
+            "target": word,
+            "target_step": words,
+        }
 
 
 def least_vector(loads: Iterable[VectorLoad], pace: Pace) -> VectorSpec | None:

@@ -1,4 +1,4 @@
-"""Steps of a program that make one tensor without the array's arithmetic."""
+"""Steps of a program that make one tensor, and that are no plain job for the array."""
 
 import math
 from collections.abc import Mapping
@@ -15,6 +15,7 @@ from hwgen.integer.formula import select
 from hwgen.integer.primitives import Concat, Conv, History, MatMul, Primitive, Rearrange, Reshape
 from hwgen.integer.program import Value
 from hwgen.integer.walks import leaves_view
+from hwgen.mapping.engine.products import Product
 from hwgen.mapping.engine.vector.code import Code
 from hwgen.mapping.engine.vector.indices import Index
 from hwgen.mapping.engine.vector.kernels import Reader, element
@@ -119,14 +120,16 @@ class Routine:
             if isinstance(step, MatMul):
                 depth = self.values[step.inputs[0]].shape[2] // step.heads
                 total += self.values[step.output].size * depth
+            elif isinstance(step, Product) and not step.limb:
+                total += self.values[step.output].size * self.values[step.inputs[0]].shape[2]
             elif isinstance(step, Conv):
                 total += self.values[step.output].size * step.weights[0].size
         return total
 
     @cached_property
     def pieces(self) -> list[Piece]:
-        """In order. Each makes a part of the result."""
-        if not (step := self.step):
+        """In order. Each makes a part of the result. A `Product` is the array's alone."""
+        if not (step := self.step) or isinstance(step, Product):
             return []
         result, whole = self.values[step.output], Path(0, (1,))
         match step:
