@@ -11,7 +11,6 @@ from hwgen.gateware.loops import nested_loops
 from hwgen.gateware.registers import delayed, extended, pulse_chain
 
 
-
 class Weigher(Component):
     """Write the word of each step into the weights, as those of one input for every lane.
 
@@ -46,7 +45,9 @@ class Weigher(Component):
         with m.If(writes):
             m.d.sync += row.eq(Mux(self.done, 0, row + 1))
         m.d.comb += [
-            self.done.eq(pulse_chain(m, self.stepping & self.ends, spec.word_delay + 1, "ending")[-1]),
+            self.done.eq(
+                pulse_chain(m, self.stepping & self.ends, spec.word_delay + 1, "ending")[-1]
+            ),
             self.weights.enable.eq(loaded.enable | writes.replicate(len(loaded.enable))),
             self.weights.address.eq(Mux(writes, Mux(self.bank, ~row, row), loaded.address)),
             self.weights.data.eq(Mux(writes, gathered, loaded.data)),

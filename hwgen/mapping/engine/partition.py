@@ -12,6 +12,7 @@ from hwgen.integer.primitives import (
     Concat,
     Conv,
     Elementwise,
+    Gather,
     History,
     Primitive,
     Rearrange,
@@ -152,7 +153,7 @@ class Partition:
                 continue
             hidden = step.name == reader.name or step.output not in self.program.values
             repeated = isinstance(reader, Elementwise) and size < self._values[reader.output].size
-            moves = isinstance(step, Concat) or isinstance(reader, Concat)
+            moves = isinstance(step, Concat | Gather) or isinstance(reader, Concat)
             both = sum(terms.get(each) or _terms(each) for each in (step, reader))
             if hidden and not repeated and not moves and both <= _MOST_TERMS:
                 found |= {each.output: each for each in chain}

@@ -55,6 +55,7 @@ class Instruction:
     borrows: bool = False
     load: VectorLoad | None = None
     copies: str = ""
+    fills: str = ""
     has_tables: bool = False
     job: Job | None = None
     channels: range = field(default_factory=lambda: range(0))
@@ -68,7 +69,8 @@ class Instruction:
     @property
     def can_split(self) -> bool:
         """Only the sums of a dense layer can wait in the accumulators."""
-        return self.action is Action.CONVOLVE and self.counts[:-1] == (1, 1, 1, 1)
+        dense = self.action is Action.CONVOLVE and self.counts[:-1] == (1, 1, 1, 1)
+        return dense and not self.borrows
 
     @property
     def windows(self) -> int:
@@ -216,9 +218,8 @@ class Schedule:
         if tile.load and tile.load.listing:
             return tile
         first = self.address_of(tile.copies) // self.fan_in if tile.copies else 0
-        return replace(
-            tile, source=tile.source + first, target=tile.target + self.word_of(tile.task)
-        )
+        target = self.word_of(self.storage.maker(tile.fills) if tile.fills else tile.task)
+        return replace(tile, source=tile.source + first, target=tile.target + target)
 
     def _origin(self, task: Task, row: int) -> float:
         """Where row 0 would lie, in words, if all rows were in the piece that holds `row`."""

@@ -11,6 +11,7 @@ from hwgen.integer.formula import trace
 from hwgen.integer.golden import execute
 from hwgen.integer.range import Range
 from hwgen.integer.rounding import rescale
+from hwgen.mapping.engine.vector import embedding
 from hwgen.mapping.engine.vector.rescaling import rescaling
 from hwgen.mapping.engine.vector.tracing import traced
 from hwgen.mapping.goal import Goal
@@ -37,14 +38,22 @@ def attention(limits, heads=2):
     return builder.finish(builder.matmul(scores, x, heads=heads, zero_points=(0, 9), name="mix"))
 
 
+def embedded(builder, random):
+    """The last tokens lie past the table's end."""
+    tokens = builder.input("tokens", (1, 5, 1), Range(0, 24))
+    return builder.finish(builder.gather(tokens, random.integers(-999, 999, (23, 3)), name="rows"))
+
+
 def test_every_primitive_and_every_kind_of_port_is_exact_and_on_time(tmp_path, monkeypatch):
     def goal(**ports):
         return Goal(capacity=ROOMY, ports=PortStyle(**ports))
 
+    monkeypatch.setattr(embedding, "PART_BYTES", 42)
     wide = {"input_width": 32, "output_width": 64}
     designs = [
         on_engine(every_primitive(), 4, 2, 1, goal()),
         on_engine(attention(Range(0, 255)), 4, 2, 1, goal()),
+        on_engine(embedded(ProgramBuilder(), np.random.default_rng(0)), 4, 1, 2, goal()),
         on_engine(small_program(INT8), 2, 1, 2, goal(framing="video", **wide)),
         on_engine(small_program(Range(0, 200)), 1, 1, 4, goal(**wide), word_bits=16),
         on_engine(small_program(Range(0, 60000)), 2, 2, 4, goal(framing="none"), single_port=True),

@@ -33,8 +33,8 @@ class _Block:
     """The body of `loop`, which runs `runs` times in all and then moves its `pointers` on."""
 
     loop: Loop | None
-    runs: int
-    steps: list[tuple[Step, int]] = field(default_factory=list)
+    runs: float
+    steps: list[tuple[Step, float]] = field(default_factory=list)
     pointers: dict[Pointer, int] = field(default_factory=dict)
 
 
@@ -85,6 +85,23 @@ class Code:
         yield index
         for turns in reversed(counts):
             self._close(turns)
+
+    @contextmanager
+    def unless(self, flag: Variable, share: float) -> Iterator[None]:
+        """Steps that run only where `flag` is 0, as it is in this `share` of all turns.
+
+        No index in them may hold a turn of their own loops, whose pointers would fall behind.
+        """
+        block, runs, after = self._block, self._block.runs, Step()
+        self._add(Step(Base.ZERO, Addend.PLUS, flag.cell))
+        self._add(Step(Base.KEEP, Addend.MINUS, Number(1), latch=True))
+        self._add(Step(effect=Effect.JUMP, target=after))
+        self._add(Step())
+        block.runs = runs * share
+        yield
+        block.runs = runs
+        self._add(after)
+        self._add(Step())
 
     def number(self, value: int) -> Variable:
         return self.compute(lambda: int(value))

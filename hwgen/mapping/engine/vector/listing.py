@@ -58,7 +58,7 @@ class Step:
 class Listing:
     """Steps of which each sees what the earlier ones did, and how often each of them runs."""
 
-    def __init__(self, steps: Sequence[tuple[Step, int]]) -> None:
+    def __init__(self, steps: Sequence[tuple[Step, float]]) -> None:
         self._steps = [(Step(), 1), *steps, (Step(effect=Effect.STOP), 1)]
         self._spaced: dict[Pace, tuple[list[Step], int]] = {}
 
@@ -113,15 +113,15 @@ class Listing:
         """
         if pace in self._spaced:
             return self._spaced[pace]
-        distances, steps, total = Distances.of(pace), list[Step](), 0
+        distances, steps, total = Distances.of(pace), list[Step](), 0.0
         stored: dict[Source | None, int] = {}
-        latched = fetched = before = 0
+        latched, fetched, before = 0, 0, 0.0
         for step, runs in self._steps:
             earliest = stored.get(step.operand, 0)
             if step.bit is not None or step.target:
                 earliest = max(earliest, latched)
             if step.target:
-                earliest = max(earliest, max(stored.values()) - _AFTER_A_JUMP)
+                earliest = max(earliest, max(stored.values(), default=0) - _AFTER_A_JUMP)
             if step.effect in _TAKING:
                 earliest = max(earliest, fetched)
             waits = max(0, earliest - len(steps))
@@ -134,5 +134,5 @@ class Listing:
                 latched = now + distances.latch
             if step.effect in (Effect.POINT, *_TAKING):
                 fetched = now + (distances.take if step.effect in _TAKING else distances.point)
-        self._spaced[pace] = steps, total
-        return steps, total
+        self._spaced[pace] = steps, round(total)
+        return self._spaced[pace]

@@ -10,8 +10,10 @@ from hwgen.gateware.engine.spec import WORD_BITS, Action, words_of
 from hwgen.gateware.engine.vector_spec import VECTOR_BITS, VECTOR_STEP, Pace, Space, VectorSpec
 from hwgen.mapping.engine.products import Product
 from hwgen.mapping.engine.vector.copies import copying_job, word_copies
+from hwgen.mapping.engine.vector.embedding import TablePart
 from hwgen.mapping.engine.vector.listing import MOST_WAITING, Listing
 from hwgen.mapping.engine.vector.routine import Move, Routine
+from hwgen.mapping.engine.vector.tensors import Constants
 from hwgen.mapping.layout import ceil_div
 
 if TYPE_CHECKING:
@@ -54,7 +56,7 @@ class VectorLoad:
 
 Record = dict[str, Any]
 """Fields of an `Instruction`. Its `source` counts from the start of the tensor that it `copies`,
-and its `target` from that of the routine's result."""
+and its `target` from that of the one that it `fills`, by default the routine's result."""
 
 
 def records_of(routine: Routine, storage: "Storage") -> Iterator[Record]:
@@ -63,11 +65,14 @@ def records_of(routine: Routine, storage: "Storage") -> Iterator[Record]:
         counts = 1, 1, 1, 1, load.words(MOST_WAITING) + 1
         return {"action": Action.VECTOR, "load": load, "target": target, "counts": counts}
 
-    if routine.brings:
-        data, word_bytes = routine.brings.data, storage.lanes * routine.result.bits // 8
+    def bringing(constants: Constants) -> Iterator[Record]:
+        data, word_bytes = constants.data, storage.lanes * routine.result.bits // 8
         for first in range(0, len(data), _BROUGHT_BYTES):
             load = VectorLoad(Space.ACTIVATIONS, constants=data[first : first + _BROUGHT_BYTES])
-            yield loading(load, first // word_bytes)
+            yield loading(load, first // word_bytes) | {"fills": constants.tensor.name}
+
+    if routine.brings:
+        yield from bringing(routine.brings)
     if isinstance(routine.step, Product):
         yield from _products(routine.step, routine, storage)
     pitches = {
@@ -76,6 +81,8 @@ def records_of(routine: Routine, storage: "Storage") -> Iterator[Record]:
         if storage.pitch(value.name) != value.shape[-1] != value.size
     }
     for piece in routine.pieces:
+        if isinstance(piece, TablePart) and piece.rows.start:
+            yield from bringing(piece.constants)
         if isinstance(piece, Move) and (copies := _copies(piece, routine, storage)):
             yield from copies
         else:

@@ -12,11 +12,21 @@ from hwgen.gateware.engine.spec import Action
 from hwgen.gateware.engine.vector_spec import MOST_SLOTS, MOST_STEPS
 from hwgen.graph import Shape
 from hwgen.integer.formula import select
-from hwgen.integer.primitives import Concat, Conv, History, MatMul, Primitive, Rearrange, Reshape
+from hwgen.integer.primitives import (
+    Concat,
+    Conv,
+    Gather,
+    History,
+    MatMul,
+    Primitive,
+    Rearrange,
+    Reshape,
+)
 from hwgen.integer.program import Value
 from hwgen.integer.walks import leaves_view
 from hwgen.mapping.engine.products import Product
 from hwgen.mapping.engine.vector.code import Code
+from hwgen.mapping.engine.vector.embedding import TablePart, table_parts
 from hwgen.mapping.engine.vector.indices import Index
 from hwgen.mapping.engine.vector.kernels import Reader, element
 from hwgen.mapping.engine.vector.listing import MOST_WAITING, Listing
@@ -71,7 +81,7 @@ class Compute:
             read.code.store(result, index, element(self.step, read, index))
 
 
-Piece = Move | Compute
+Piece = Move | Compute | TablePart
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -111,7 +121,7 @@ class Routine:
 
     @property
     def _computing(self) -> list[Piece]:
-        return [piece for piece in self.pieces if self.made_by or isinstance(piece, Compute)]
+        return [piece for piece in self.pieces if self.made_by or not isinstance(piece, Move)]
 
     @property
     def macs(self) -> int:
@@ -139,6 +149,8 @@ class Routine:
                 new = result.size - kept
                 older = Move(step.output, (kept,), Path(new, (1,)), whole, step.start)
                 return [older, Move(step.inputs[0], (new,), whole, Path(kept, (1,)))]
+            case Gather() if parts := table_parts(step, self.result.bits):
+                return list(parts)
             case Concat():
                 outer, start, moves = math.prod(result.shape[: step.axis]), 0, list[Piece]()
                 for name in step.inputs:

@@ -77,4 +77,4 @@ class Constants:
     @cached_property
     def data(self) -> bytes:
         width = self.tensor.limbs * self.tensor.bits // 8
-        return (self.numbers - self.tensor.offset).astype(f"<i{width}").tobytes()
+        return (self.numbers.astype(np.int64) - self.tensor.offset).astype(f"<i{width}").tobytes()
