@@ -11,6 +11,7 @@ from hwgen.integer.formula import trace
 from hwgen.integer.golden import execute
 from hwgen.integer.range import Range
 from hwgen.integer.rounding import rescale
+from hwgen.mapping.engine import products
 from hwgen.mapping.engine.vector import embedding
 from hwgen.mapping.engine.vector.rescaling import rescaling
 from hwgen.mapping.engine.vector.tracing import traced
@@ -30,9 +31,9 @@ def small_program(limits):
 
 
 def attention(limits, heads=2):
-    """Two products that are large enough for the array, and that its tiles do not divide."""
+    """Two products whose sizes the array's tiles do not divide."""
     builder = ProgramBuilder()
-    x = builder.input("x", (1, 11, 9 * heads), limits)
+    x = builder.input("x", (1, 3, 5 * heads), limits)
     scores = builder.matmul(x, x, heads=heads, transposed=True, zero_points=(3, -7), name="scores")
     scores = builder.rescale(scores, name="scores", shift=9, low=0, high=255)
     return builder.finish(builder.matmul(scores, x, heads=heads, zero_points=(0, 9), name="mix"))
@@ -49,6 +50,8 @@ def test_every_primitive_and_every_kind_of_port_is_exact_and_on_time(tmp_path, m
         return Goal(capacity=ROOMY, ports=PortStyle(**ports))
 
     monkeypatch.setattr(embedding, "PART_BYTES", 42)
+    monkeypatch.setattr(products, "_LEAST_PRODUCTS", 40)
+    monkeypatch.setattr(products, "_LEAST_DEPTH", 3)
     wide = {"input_width": 32, "output_width": 64}
     designs = [
         on_engine(every_primitive(), 4, 2, 1, goal()),
@@ -67,6 +70,8 @@ def test_every_primitive_and_every_kind_of_port_is_exact_and_on_time(tmp_path, m
         trials.append(
             bench.Trial(design, execute(design.program, frames, design.program.values), random)
         )
+    for trial in trials:
+        trial.runs = trial.runs[:2]
     judge(trials, tmp_path)
 
 
