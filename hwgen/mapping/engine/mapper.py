@@ -4,7 +4,7 @@ import math
 from contextlib import suppress
 from dataclasses import astuple, fields, replace
 
-from hwgen.gateware.engine.spec import Action
+from hwgen.gateware.engine.spec import WORD_BITS, Action
 from hwgen.integer.program import Program
 from hwgen.mapping.design import Design
 from hwgen.mapping.devices.area import Area
