@@ -42,7 +42,7 @@ class Wires:
                     path = source, _END if capture else nodes[reader], leaving + entering, routed
                     rows.append((cells[driver], cells[reader], *path, len(readers)))
         table = np.array(rows).reshape(-1, 7)
-        levels = _levels(*table[:, 2:4].T.astype(int), len(nodes) + 2)
+        levels = _levels(table[:, 2].astype(int), table[:, 3].astype(int), len(nodes) + 2)
         order = np.argsort(levels, kind="stable")
         table, self._nodes = table[order].T.copy(), len(nodes) + 2
         self.ends, (self._sources, self._sinks) = table[:2].astype(int), table[2:4].astype(int)

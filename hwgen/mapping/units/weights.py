@@ -75,7 +75,7 @@ class Weights:
 
 def matvec_of(array: MultiplyArray, technology: Technology, **sizes: Any) -> MatVecSpec:
     """With the registers that the family's wires call for."""
-    matvec = MatVecSpec(array=array, **sizes)
+    matvec = MatVecSpec(array=array, near_weights=False, **sizes)
     word_bits = matvec.weights * array.stored_bits
     sharing = outputs_per_copy(array) * technology.slow_wires
     # Logic that works on its operands at once has no time to wait for a block RAM far away.
