@@ -37,7 +37,7 @@ def resnet18():
         folder.mkdir(parents=True, exist_ok=True)
         resnet.export(folder / "float.onnx", 224)
         np.savez(folder / "data.npz", x=resnet.crops(1, 224, seed=1))
-        calibration = resnet.crops(12, 224, seed=0)
+        calibration = resnet.crops(8, 224, seed=0)
         hwgen.quantize(folder / "float.onnx", folder / "model.hwg", calibrate=calibration)
     return folder
 
