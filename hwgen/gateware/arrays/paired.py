@@ -11,8 +11,11 @@ from hwgen.gateware.arrays.array import ProductArray, Rows
 from hwgen.gateware.arrays.plain import sum_cost
 from hwgen.gateware.cost import Cost, adder_cost
 from hwgen.gateware.products import BlockProduct, as_number
-from hwgen.gateware.registers import register
+from hwgen.gateware.registers import own_register, register
 from hwgen.gateware.streams import limits, shape_for
+
+_NEIGHBOURS = 4
+"""As many outputs as lie close to one register."""
 
 
 class CrossedArray(ProductArray[BlockProduct]):
@@ -95,14 +98,42 @@ class PairedArray(CrossedArray):
             terms += self._of_values.terms(m, x[n], x[n + 1], f"{name}shared_{n}")
         levels = tree_levels((self.inputs + 1) // 2)
         shared = adder_tree(m, terms, f"{name}shared_sum", levels).value
+        pairs = self._brought_together(m, super().sums(m, values, factors, name), shared, name)
         return [
-            register(m, total - shared, f"{name}sum{n}_net", shape=self.outline().shape)
-            for n, total in enumerate(super().sums(m, values, factors, name))
+            register(m, total - term, f"{name}sum{n}_net", shape=self.outline().shape)
+            for n, (total, term) in enumerate(pairs)
         ]
+
+    def _brought_together(
+        self, m: Module, totals: list[Value], shared: Value, name: str
+    ) -> list[tuple[Value, Value]]:
+        return [(total, shared) for total in totals]
 
     @property
     def _of_values(self) -> BlockProduct:
         return self.product.with_operands(self.source, self.source)
+
+
+class SpreadPairedArray(PairedArray):
+    """For an array that spans a chip: the values' term has a cycle to reach the outputs."""
+
+    @property
+    def latency(self) -> int:
+        return super().latency + 1
+
+    def cost(self, *, fixed: bool = False) -> Cost:
+        held = self.outputs + len(range(0, self.outputs, _NEIGHBOURS))
+        return super().cost() + Cost(flip_flops=self.outline().shape.width * held)
+
+    def _brought_together(
+        self, m: Module, totals: list[Value], shared: Value, name: str
+    ) -> list[tuple[Value, Value]]:
+        firsts = range(0, self.outputs, _NEIGHBOURS)
+        copies = [own_register(m, shared, f"{name}shared_copy{n}") for n in firsts]
+        return [
+            (register(m, total, f"{name}sum{n}_held"), copies[n // _NEIGHBOURS])
+            for n, total in enumerate(totals)
+        ]
 
 
 @lru_cache(maxsize=4096)

@@ -5,6 +5,7 @@ from amaranth.lib.data import ArrayLayout, View
 from amaranth.lib.wiring import In, Out
 
 from hwgen.gateware.arrays import MultiplyArray, PairedArray, PlainArray
+from hwgen.gateware.arrays.paired import SpreadPairedArray
 from hwgen.gateware.component import Component
 from hwgen.gateware.engine.spec import TABLE_INDEX_BITS, Action, EngineSpec
 from hwgen.gateware.pool import maximum
@@ -21,7 +22,8 @@ _NEIGHBOURS = 4
 def multiply_array(spec: EngineSpec) -> MultiplyArray:
     """Lanes may take different first values, as long as their other values and weights are 0."""
     product = BlockProduct(spec.value, signed(spec.weight_bits), spec.dsp_bits, registered=True)
-    return (PairedArray if spec.paired else PlainArray)(product, spec.fan_in, spec.lanes)
+    paired = SpreadPairedArray if spec.banked and spreading(spec) else PairedArray
+    return (paired if spec.paired else PlainArray)(product, spec.fan_in, spec.lanes)
 
 
 def spreading(spec: EngineSpec) -> int:

@@ -19,7 +19,7 @@ from hwgen.gateware.engine.spec import (
 )
 from hwgen.gateware.engine.vector import DataPort, data_port_of
 from hwgen.gateware.memory import buffer_memory
-from hwgen.gateware.registers import register
+from hwgen.gateware.registers import delayed, register
 
 
 @lru_cache(maxsize=64)
@@ -96,12 +96,18 @@ class Loader(Component):
         longest = TABLE_INDEX_BITS * spec.lookup, spec.count_bits * bool(spec.vector)
         entry = Signal(max(spec.row_bits, spec.beat_bits, *longest))
         gathered = self._gathered(m, word, place, entry_words)
-        written = register(m, entry, "written")
+        written, row = (
+            delayed(m, value, 1 + spec.banked, name)
+            for name, value in (("written", entry), ("row", Mux(self.bank, ~entry, entry)))
+        )
+        ended = {port: Signal(name="entry_ended") if spec.banked else port.enable for port in ports}
         for port in ports:
-            m.d.sync += port.enable.eq(0)
+            m.d.sync += ended[port].eq(0)
+            if spec.banked:
+                m.d.sync += port.enable.eq(ended[port])
             m.d.comb += port.data.eq(gathered)
         m.d.comb += [
-            self.weights.address.eq(register(m, Mux(self.bank, ~entry, entry), "row")),
+            self.weights.address.eq(row),
             self.constants.address.eq(Cat(written[: spec.beat_bits], self.bank)),
         ]
         if spec.lookup:
@@ -125,7 +131,7 @@ class Loader(Component):
                 with m.If(place == last_place):
                     m.d.sync += [place.eq(0), entry.eq(entry + 1)]
                     if port and not spec.narrow:
-                        m.d.sync += port.enable.eq(1)
+                        m.d.sync += ended[port].eq(1)
                     with m.If(entry == last_entry):
                         m.d.sync += entry.eq(0)
                         m.next = then
@@ -231,11 +237,14 @@ class Loader(Component):
         if self._spec.narrow:
             return (word if rests(self._spec) else register(m, word, "passing")).replicate(words)
         parts = [Signal.like(word, name=f"gathered{n}") for n in range(words)]
+        # In an engine that spans the chip, the way there takes a cycle of its own.
+        word = delayed(m, word, self._spec.banked, "spread")
+        takes = [delayed(m, place == n, self._spec.banked, f"takes{n}") for n in range(words)]
         for index, part in enumerate(parts):
-            with m.If(place == index):
+            with m.If(takes[index]):
                 m.d.sync += part.eq(word)
             if self._spec.paired and index:
-                with m.Elif(place == 0):
+                with m.Elif(takes[0]):
                     m.d.sync += part.eq(0)
         return Cat(parts)
 

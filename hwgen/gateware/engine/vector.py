@@ -50,6 +50,11 @@ def vector_cycles(steps: int, beats: int) -> int:
     return (steps + 1) * beats + _TO_STORE + 1
 
 
+def slots_style(spec: EngineSpec) -> str:
+    """Block RAM answers so late that it would set the clock of a large engine."""
+    return "distributed" if spec.banked else "auto"
+
+
 class DataPort(Protocol):
     """Values for a `space`. After `rewinds`, they go to the word `first` and those after it."""
 
@@ -191,7 +196,8 @@ class VectorUnit(Component):
     ) -> tuple[ReadPort, tuple[Signal, Signal, Signal]]:
         """A memory that `data` fills: its reader, and its writer's address, data and enables."""
         bits = self._spec.value_bits
-        m.submodules[name] = memory = buffer_memory(width=width, words=words, style="auto")
+        style = slots_style(self._spec) if space is Space.SLOTS else "auto"
+        m.submodules[name] = memory = buffer_memory(width=width, words=words, style=style)
         write, parts = memory.write_port(granularity=bits), width // bits
         part_bits = (parts - 1).bit_length()
         m.d.comb += [

@@ -122,8 +122,8 @@ class Technology:
         style, area = self.rom(len(words), width)
         return area + self._rom_styles(len(words), varying)[style] * -1
 
-    def ram(self, words: int, width: int) -> tuple[str, Area]:
-        """The cheapest style for a memory with a write port and a registered read port."""
+    def ram(self, words: int, width: int, style: str = "auto") -> tuple[str, Area]:
+        """That `style`, or the cheapest, for a memory with a write port and a registered read."""
         styles = {
             "logic": Area(width * mux_cells(words) + words, width * (words + 1)),
             "block": _blocks(self.bram_shapes, words, width, True),
@@ -134,7 +134,7 @@ class Technology:
             styles["distributed"] = Area(cells, width)
             if banks == 1 and self.slow_wires:  # a block would save little, and answer late
                 del styles["block"]
-        return self._cheapest(**styles)
+        return (style, styles[style]) if style in styles else self._cheapest(**styles)
 
     def _rom_styles(self, words: int, width: int) -> dict[str, Area]:
         if words == 1:

@@ -18,6 +18,7 @@ from hwgen.gateware.engine.spec import (
     WORD_BITS,
     EngineSpec,
 )
+from hwgen.gateware.engine.vector import slots_style
 from hwgen.gateware.engine.vector_spec import VECTOR_BITS, VECTOR_STEP
 from hwgen.mapping.devices.area import Area
 from hwgen.mapping.devices.technology import SPRAM_SHAPE, Technology, mux_cells
@@ -84,7 +85,7 @@ def _vector(spec: EngineSpec, technology: Technology) -> Area:
         return Area()
     digit, address = unit.digit_bits, spec.address_bits + (spec.lanes - 1).bit_length()
     area = technology.ram(unit.steps, VECTOR_STEP.size)[1]
-    area += technology.ram(unit.slots * unit.beats, digit)[1]
+    area += technology.ram(unit.slots * unit.beats, digit, slots_style(spec))[1]
     area += Area(10 * digit + 1.2 * unit.latch_bits + 4 * address + 150, 2 * digit + address + 60)
     return area + _registers(VECTOR_BITS - digit + unit.latch_bits + 80 / unit.beats, technology)
 

@@ -9,8 +9,8 @@ from tests.mapping.engine.programs import every_primitive, on_engine
 
 
 def test_every_unit_waits_for_the_banks(tmp_path, monkeypatch):
-    monkeypatch.setattr(buffer, "BANK_WORDS", 128)
-    design = on_engine(program := every_primitive(), 2, 2, banked=True)
+    monkeypatch.setattr(buffer, "BANK_WORDS", 64)
+    design = on_engine(program := every_primitive(), 16, 2, banked=True, paired=True)
     assert (
         design.engine.spec.vector and len(buffer.banks_of(design.engine.spec.activation_words)) > 2
     )
