@@ -76,6 +76,7 @@ def reload_rows(models, emitted):
             with hwgen.HostLink(folder, board.port) as link:
                 run = link.run(np.load(source / "data.npz")["x"][:1], accept_scale=True)
             check(run.outputs, source)
+            print(f"{model} is exact on the virtual board.", flush=True)
             design = report_of(folder)["design"]
             yield {
                 "Model": f"`{model}`",
@@ -110,7 +111,7 @@ def main():
         folder = folders["reload"]
         if "emit" in steps:
             first = models / RELOADED[0] / "model.tflite"
-            hwgen.emit_rtl(first, folder, board="ulx3s-85f", force=True)
+            hwgen.emit_rtl(first, folder, board="ulx3s-85f", link="spi", force=True)
         if "route" in steps:
             hwgen.synthesize(folder, time_limit=ROUTE_LIMIT_SECONDS)
         if "sim" in steps:

@@ -77,7 +77,9 @@ def _sized(parts: Partition, goal: Goal) -> Design:
 def _with_cache(parts: Partition, goal: Goal, plain: Candidate) -> Design | None:
     """An engine that waits for a flash may do better with its image, or a part, in the SPRAM."""
     store, blocks, timing = goal.memory.store, goal.technology.spram_blocks, plain.timing
-    waits = sum(timing.waits) > _WORTH_A_CACHE * timing.interval
+    # The vector unit's data never loads while it works, so a cache would save little of that.
+    steps = zip(timing.waits, plain.schedule.instructions, strict=True)
+    waits = sum(wait for wait, step in steps if not step.load) > _WORTH_A_CACHE * timing.interval
     if not (store and not store.cached_words and blocks and waits and plain.spec.narrow):
         return None
     counts = [1 << power for power in range(blocks.bit_length())]
