@@ -89,10 +89,9 @@ def test_a_rescale_whose_product_passes_64_bits_keeps_every_tie(rounding):
     wide = {"low": -(1 << 40), "high": 1 << 40, "rounding": rounding}
     builder.rescale(builder.input("x", (4,), limits), name="scale", offset=7, **scales, **wide)
     [step], random = builder.steps, np.random.default_rng(0)
-    arrays, function = rescaling(step, limits)
+    arrays, terms = rescaling(step, limits)
     x = random.integers(-(1 << 12), 1 << 12, (999, 4)) << random.integers(0, 31, (999, 4))
     operands = [
         np.broadcast_to(each, x.shape).astype(np.int64).ravel() for each in (x - 7, *arrays)
     ]
-    terms = trace(function, [limits, *map(Range.of, arrays)], "scale")
     assert (traced(terms, operands) == rescale(step, x - 7).ravel()).all()

@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -26,6 +27,12 @@ from hwgen.mapping.microcode import Microcode
 from hwgen.support.errors import InputError
 
 _EXAMINING = (Guard.ONLY_IF_BIT, Guard.CLEAR_IF_BIT)
+
+
+@lru_cache(maxsize=256)  # every step of a loop asks for the same
+def _assembled(terms: tuple[Term, ...]) -> tuple[Microcode, list[dict[str, int]]]:
+    code = Microcode(terms, VECTOR_STRIDE, waits=False)
+    return code, code.fields()[1:]
 
 
 @dataclass
@@ -114,10 +121,13 @@ class Code:
         return self.formula(terms, lambda term: inputs[term.parameter], into)
 
     def formula(
-        self, terms: Sequence[Term], given: Callable[[Term], Variable], into: Variable | None = None
+        self,
+        terms: tuple[Term, ...],
+        given: Callable[[Term], Variable],
+        into: Variable | None = None,
     ) -> Variable:
         """`given` provides the inputs and the arrays of constants."""
-        code = Microcode(terms, VECTOR_STRIDE, waits=False)
+        code, steps = _assembled(terms)
         if code.bits > VECTOR_BITS:
             raise InputError(
                 f"Layer {self._layer!r} computes with {code.bits} bits, and an engine has "
@@ -128,7 +138,7 @@ class Code:
             for source in code.sources
             if isinstance(source, Number) or terms[source].operation is not Operation.LOOKUP
         }
-        for fields in code.fields()[1:]:
+        for fields in steps:
             base, addend, guard = Base(fields["base"]), Addend(fields["addend"]), fields["guard"]
             operand: Source | None = None
             if fields["recall"]:

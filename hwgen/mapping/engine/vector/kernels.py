@@ -137,9 +137,10 @@ def _elementwise(step: Elementwise, read: Reader, index: Index) -> Variable:
 
 @element.register
 def _rescale(step: Rescale, read: Reader, index: Index) -> Variable:
-    arrays, rescaled = rescaling(step, read.values[step.inputs[0]].range)
+    arrays, terms = rescaling(step, read.values[step.inputs[0]].range)
     constants = [read.constant(array, read.shape(step.output), index) for array in arrays]
-    return read.code.compute(rescaled, read(step.inputs[0], index), *constants)
+    operands = read(step.inputs[0], index), *constants
+    return read.code.formula(terms, lambda term: operands[term.parameter])
 
 
 @element.register

@@ -1,37 +1,51 @@
 """A `Rescale` as a formula, also where its product is wider than the accumulator."""
 
-from collections.abc import Callable
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from hwgen.graph.rounding import Rounding
-from hwgen.integer.formula import Expression, clip, less, maximum, minimum, shift_right
+from hwgen.integer.formula import Expression, clip, less, maximum, minimum, shift_right, trace
 from hwgen.integer.primitives import Rescale
 from hwgen.integer.range import Range
 from hwgen.integer.rounding import FIRST_ROUNDING_BITS
+from hwgen.integer.terms import Term
 
 _MOST_BITS = 61
 
 
-def rescaling(
-    step: Rescale, values: Range
-) -> tuple[tuple[np.ndarray, ...], Callable[..., Expression]]:
-    """Three arrays, and a function of a value and of an element of each."""
+def rescaling(step: Rescale, values: Range) -> tuple[tuple[np.ndarray, ...], tuple[Term, ...]]:
+    """Three arrays, and a formula of a value and of an element of each."""
     offsets = Range.of(step.offset)
     operand = Range(values.low + offsets.low, values.high + offsets.high).magnitude.bit_length()
     dropped, multiplier, shift = _split(step, operand)
-
     spare = 0 if dropped else _spare_bits(step)
+    arrays = step.offset, np.asarray(multiplier >> spare), shift
+    ending = _Ending(step.rounding, step.zero_point, step.low, step.high)
+    return arrays, _formula((values, *map(Range.of, arrays)), dropped, spare, ending, step.name)
 
+
+class _Ending(NamedTuple):
+    rounding: Rounding
+    zero_point: int
+    low: int
+    high: int
+
+
+@lru_cache(maxsize=256)  # every step of a loop asks for the same
+def _formula(
+    ranges: tuple[Range, ...], dropped: int, spare: int, ending: _Ending, layer: str
+) -> tuple[Term, ...]:
     def rescaled(value: Expression, offset: Expression, *scale: Expression) -> Expression:
         if dropped:
             product, lowered = _without_low_bits(value + offset, scale[0], dropped), dropped - 1
         else:
             product, lowered = (value + offset) * scale[0], spare
-        scaled = _shifted(product, scale[1], lowered, step.rounding)
-        return clip(scaled + step.zero_point, step.low, step.high)
+        scaled = _shifted(product, scale[1], lowered, ending.rounding)
+        return clip(scaled + ending.zero_point, ending.low, ending.high)
 
-    return (step.offset, np.asarray(multiplier >> spare), shift), rescaled
+    return trace(rescaled, ranges, layer)
 
 
 def _split(step: Rescale, operand_bits: int) -> tuple[int, np.ndarray, np.ndarray]:
