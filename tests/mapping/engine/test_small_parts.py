@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import hwgen
 from hwgen.backend.emit import emit_design
 from hwgen.backend.emit.board import goal_on_board
 from hwgen.backend.flow.results import read_report
@@ -28,7 +29,7 @@ def convolutions():
     return builder.finish(layer(builder, x, "last", 8))
 
 
-def test_all_blocks_are_used_and_the_estimate_is_near_what_nextpnr_packs(tmp_path):
+def test_it_is_exact_uses_all_blocks_and_packs_near_its_estimate(tmp_path):
     program = convolutions()
     design = on_the_board(program)
     assert design.multipliers == 16
@@ -39,6 +40,7 @@ def test_all_blocks_are_used_and_the_estimate_is_near_what_nextpnr_packs(tmp_pat
     assert estimate["logic_cells"] == pytest.approx(built["packed_cells"], rel=0.1)
     assert (estimate["dsp"], estimate["bram"]) == (built["dsp"], built["bram"])
     assert (built["dsp"], built["cells"]["SB_SPRAM256KA"]) == (8, 4)
+    assert hwgen.simulate(tmp_path, samples=1).mismatches == 0
 
 
 def test_a_large_dense_layer_keeps_part_of_its_weights_in_the_spram():
