@@ -69,7 +69,7 @@ def boards_for_an_engine(graph: Graph, names: Iterable[str]) -> tuple[str, ...]:
 
 
 def _memory(board: Board) -> ImageMemory | None:
-    return image_memory(board, board.clock.default_mhz)
+    return image_memory(board, board.clock.default_mhz or board.clock.oscillator_mhz)
 
 
 def check_weights_fit(
@@ -79,7 +79,7 @@ def check_weights_fit(
 
     With `engine`, they may also lie in the board's memory, or else behind AXI4.
     """
-    memory = image_memory(board, board.clock.oscillator_mhz) if engine else None
+    memory = _memory(board) if engine else None
     if engine and not memory:
         return
     usual = quant.load_target(recipe.target).weights.bits
