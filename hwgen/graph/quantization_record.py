@@ -53,7 +53,7 @@ class QuantizationRecord(pydantic.BaseModel, frozen=True):
         """The record for people: the terminal, the folder's README and the HTML report."""
         lines = [self._calibration()]
         if self.repairs:
-            lines.append(f"Repaired, since it was far from float: {'; '.join(self.repairs)}.")
+            lines.append(f"Repaired, to come closer to float: {'; '.join(self.repairs)}.")
         if self.changed_by:
             lines.append(f"Changed afterwards by {self.changed_by}.")
         if not self.outputs:

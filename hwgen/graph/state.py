@@ -13,7 +13,7 @@ from typing_extensions import TypedDict
 from hwgen.graph.editor import GraphEditor
 from hwgen.graph.forms import fits
 from hwgen.graph.graph import Graph, Tensor
-from hwgen.graph.loops import reachable
+from hwgen.graph.loops import loop_through, reachable
 from hwgen.graph.quantization import same_grid
 from hwgen.support.errors import InputError
 
@@ -110,6 +110,13 @@ def with_states(graph: Graph, states: Iterable[State]) -> Graph:
 def sources_of(graph: Graph) -> dict[str, tuple[str, ...]]:
     """What each computed tensor is made from, in running order."""
     return {node.outputs[0]: node.inputs for node in graph.nodes}
+
+
+def looped_tensors(graph: Graph) -> set[str]:
+    """Those on a way from a state's read back to it."""
+    states = states_of(graph)
+    sources = sources_of(graph) | {state.read: (state.write,) for state in states}
+    return {name for state in states for name in loop_through(state.read, sources)}
 
 
 def check_states(graph: Graph) -> None:

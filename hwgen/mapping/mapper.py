@@ -18,6 +18,7 @@ from hwgen.mapping.devices.technology import Technology
 from hwgen.mapping.fitting import Fit, fit, limits_of, overload
 from hwgen.mapping.goal import Folding, Goal
 from hwgen.mapping.latency import Aim
+from hwgen.mapping.loop_balance import loop_balances
 from hwgen.mapping.plan import Unit
 from hwgen.mapping.units import form_units
 from hwgen.mapping.units.conv import ConvUnit
@@ -45,6 +46,7 @@ _ROUTABLE_OF_USABLE = 0.9
 _FLIP_FLOPS = 0.46
 """They need fewer wires than logic cells: 67% go with half of the logic, and 80% with 75% of it."""
 
+_WORTH_MORE_LOGIC = 0.98
 _ROOMY = 1.6
 _LOGIC_WITHOUT_LIMIT = 40_000
 _LEAST_SHARED = 0.1
@@ -163,7 +165,12 @@ class _Mapper:
                 f"once, and together they need {self._fewest}. "
                 f"Give --multipliers {self._fewest} or more."
             )
-        return self._balanced(interval, budget)
+        best = self._balanced(interval, budget)
+        for chosen in loop_balances(self._program, self._allocator, interval, budget):
+            other = fit(self._allocator, chosen, self._limits)
+            if other.fits and other.netlist.interval < _WORTH_MORE_LOGIC * best.netlist.interval:
+                best = other
+        return best
 
     def _near_interval(self, wanted: int) -> Fit:
         # A converter between two layers can be slower than both, and faster layers then avoid it.

@@ -14,7 +14,7 @@ from hwgen.graph.quantization_record import (
     with_figures,
     with_record,
 )
-from hwgen.graph.state import user_inputs
+from hwgen.graph.state import carries_state, user_inputs
 from hwgen.integer.lowering import lower
 from hwgen.ops.indices import is_mask
 from hwgen.ops.plain import plain_tensors
@@ -23,7 +23,7 @@ from hwgen.quant.fidelity import Reference, golden_probe
 from hwgen.quant.loss import POOR, RUINED
 from hwgen.quant.quantizer import is_quantized, quantize
 from hwgen.quant.recipe import Bits, Recipe
-from hwgen.quant.repair.escalation import Remedy, free_remedies, wider_remedies
+from hwgen.quant.repair.escalation import Remedy, free_remedies, wider_operands, wider_remedies
 from hwgen.quant.repair.widening import WIDE_BITS
 from hwgen.quant.state import with_state_values
 from hwgen.support.errors import CheckError, HwgenError, InputError
@@ -91,8 +91,10 @@ def quantize_checked(
     reference = Reference(graph, data, progress)
     probe = golden_probe(quantized)
     best = _Attempt(quantized, recipe, reference.figures(quantized, probe), probe is not None)
-    if best.loss > POOR and calibration is not None and recipe.repairs is None:
-        best = _Mender(graph, calibration, reference, progress).mended(best)
+    if calibration is not None and recipe.repairs is None:
+        mender = _Mender(graph, calibration, reference, progress)
+        best = mender.steadied(best) if carries_state(graph) and not is_quantized(graph) else best
+        best = mender.mended(best) if best.loss > POOR else best
     ruined = best.loss > RUINED
     if ruined and not accept_loss:
         lower(best.graph)  # what keeps it from being built is the better cause to name
@@ -107,6 +109,11 @@ class _Mender:
     data: Dataset
     reference: Reference
     progress: Progress
+
+    def steadied(self, best: _Attempt) -> _Attempt:
+        """A state keeps errors for many frames, which 'widen' does not see in its lone ones."""
+        remedy = wider_operands(self.source, best.graph, best.recipe)
+        return self._better(best, remedy) if remedy else best
 
     def mended(self, best: _Attempt) -> _Attempt:
         if is_quantized(self.source):
@@ -161,7 +168,9 @@ def _refusal(source: Graph, attempt: _Attempt, reference: Reference, origin: Ori
     elif attempt.recipe.repairs is not None and not attempt.repairs:
         advice = "Leave out --repairs, so that hwgen chooses them, or give these layers more bits"
     else:
-        advice = "Give these layers more bits, or train for these widths with hwgen.finetune"
+        advice = (
+            "Give these layers more bits, or train for these widths with hwgen.training.finetune"
+        )
     return "\n".join([*lines, f"{advice}. To keep the model as it is, add --accept-loss."])
 
 

@@ -14,8 +14,10 @@ from hwgen.api.analysis import verify
 from hwgen.api.pipelines import whole_graph
 from hwgen.data import Dataset
 from hwgen.graph import Graph, Node
+from hwgen.graph.loops import Carried
 from hwgen.graph.pixels import without_pixels
 from hwgen.graph.quantization_record import changed, record_of, with_figures, with_record
+from hwgen.graph.state import carries_state, user_inputs, user_outputs
 from hwgen.ops import traits
 from hwgen.ops.evaluate import evaluate
 from hwgen.ops.plain import plain_tensors
@@ -31,7 +33,8 @@ from hwgen.support.options import Data, FilePath, Options, QuantizeOptions
 from hwgen.support.progress import Progress, no_progress
 from hwgen.training.model import TrainableModel
 
-Loss = Callable[[dict[str, torch.Tensor], Dataset], torch.Tensor]
+Loss = Callable[[dict[str, torch.Tensor], Dataset, Carried], torch.Tensor]
+"""Of the model's tensors for a batch. The last argument keeps the state of a float model."""
 
 _SAMPLES_FOR_SCALES = 256
 _log = logging.getLogger(__name__)
@@ -62,7 +65,7 @@ def finetune(
     dataset = dataset_for(data, source)
     loss = _imitation(source) if dataset.labels is None else _classification(source, dataset.labels)
     random = np.random.default_rng(seed)
-    samples = _shuffled(dataset, random).head(_SAMPLES_FOR_SCALES)
+    samples = _shuffled(dataset, source, random).head(_SAMPLES_FOR_SCALES)
     pruned = pruned_graph(source, {"calibrate": samples, **settings}, progress)
     trainable = _start(pruned, samples, settings)
 
@@ -70,10 +73,10 @@ def finetune(
     optimizer = torch.optim.Adam(trainable.parameters(), learning_rate)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, epochs * steps)
     for epoch in range(epochs):
-        total = 0.0
-        for index, batch in enumerate(_shuffled(dataset, random).batches(batch_size)):
+        total, own, floats = 0.0, Carried(), Carried()
+        for index, batch in enumerate(_shuffled(dataset, source, random).batches(batch_size)):
             optimizer.zero_grad()
-            value = loss(trainable.tensors(*_tensors(batch, source)), batch)
+            value = loss(trainable.tensors(*_tensors(batch, source), carried=own), batch, floats)
             value.backward()
             optimizer.step()
             schedule.step()
@@ -119,14 +122,16 @@ def _start(source: Graph, samples: Dataset, settings: Options) -> TrainableModel
     return trainable
 
 
-def _shuffled(dataset: Dataset, random: np.random.Generator) -> Dataset:
+def _shuffled(dataset: Dataset, graph: Graph, random: np.random.Generator) -> Dataset:
+    if carries_state(graph):  # the samples are one stream
+        return dataset
     order = random.permutation(len(dataset))
     inputs = {name: array[order] for name, array in dataset.inputs.items()}
     return Dataset(inputs, None if dataset.labels is None else dataset.labels[order])
 
 
 def _tensors(batch: Dataset, graph: Graph) -> list[torch.Tensor]:
-    return [torch.tensor(batch.inputs[name]) for name in graph.inputs]
+    return [torch.tensor(batch.inputs[name]) for name in user_inputs(graph)]
 
 
 def _classification(graph: Graph, labels: np.ndarray) -> Loss:
@@ -144,7 +149,7 @@ def _classification(graph: Graph, labels: np.ndarray) -> Loss:
     if last and traits(last).fixed_range == (0.0, 1.0):
         name, gain = last.inputs[0], last.attributes.get("beta", 1.0)
 
-    def loss(values: dict[str, torch.Tensor], batch: Dataset) -> torch.Tensor:
+    def loss(values: dict[str, torch.Tensor], batch: Dataset, _: Carried) -> torch.Tensor:
         scores = gain * values[name].flatten(1)
         if classes == 1:  # the log-odds of class 1
             scores = functional.pad(scores, (1, 0))
@@ -184,11 +189,11 @@ def _imitation(source: Graph) -> Loss:
             "learn. Add labels as y, or give the float model."
         )
     plain = plain_tensors(source)
-    if not (outputs := [name for name in source.outputs if name not in plain]):
+    if not (outputs := [name for name in user_outputs(source) if name not in plain]):
         raise _no_gradient(source.outputs[0])
 
-    def loss(values: dict[str, torch.Tensor], batch: Dataset) -> torch.Tensor:
-        wanted = evaluate(source, real_inputs(source, batch.inputs), outputs)
+    def loss(values: dict[str, torch.Tensor], batch: Dataset, carried: Carried) -> torch.Tensor:
+        wanted = evaluate(source, real_inputs(source, batch.inputs), outputs, carried=carried)
         errors = [
             functional.mse_loss(values[name], torch.tensor(real, dtype=torch.float32))
             for name, real in wanted.items()

@@ -10,9 +10,11 @@ from torch import nn
 from hwgen.data import load_dataset, sample_shape
 from hwgen.graph import Graph, Node, Tensor
 from hwgen.graph.channel_scales import ChannelScales
+from hwgen.graph.loops import Carried
 from hwgen.graph.pixels import without_pixels
-from hwgen.graph.state import refuse_state
+from hwgen.graph.state import states_of, user_inputs, user_outputs
 from hwgen.ops import traits
+from hwgen.ops.evaluate import evaluate
 from hwgen.quant import is_quantized
 from hwgen.quant.pixels import real_inputs
 from hwgen.quant.placement import is_stand_in
@@ -23,9 +25,11 @@ from hwgen.support.errors import InputError
 from hwgen.training.meanings import meaning_of
 from hwgen.training.parameters import LearnedBias, LearnedGrid, LearnedWeights
 from hwgen.training.rounding import with_value
+from hwgen.training.state import returned_states, steps_before
 
 Arrays = Mapping[str, np.ndarray]
 
+_STEPS_BACK = 16
 _LEARNED = "Its scale was learned in training. Any reasons below are for where it started."
 
 
@@ -34,7 +38,8 @@ class TrainableModel(nn.Module):
 
     Each call lowers the present parameters and runs the golden model, so its values are the
     hardware's, whatever the rounding rule. PyTorch retraces each layer from those values for the
-    gradients, which pass straight through every rounding.
+    gradients, which pass straight through every rounding. They follow a state back for up to 16
+    steps. If it carries, the samples of a call are the frames of one stream.
 
     Args:
         quantized: What `hwgen.quantize` returns.
@@ -45,7 +50,6 @@ class TrainableModel(nn.Module):
         super().__init__()
         if not isinstance(quantized, Graph) or not is_quantized(quantized):
             raise InputError("TrainableModel takes a quantized model. Call hwgen.quantize first.")
-        refuse_state(quantized, "Fine-tuning", "Train the model where it came from.")
         self._first = quantized
         self._meanings = [meaning_of(quantized, node) for node in quantized.nodes]
         self._target = target_of(quantized)
@@ -101,25 +105,38 @@ class TrainableModel(nn.Module):
         values = self.tensors(*inputs)
         outputs = tuple(
             values[name].reshape(-1, *sample_shape(self._first.tensors[name].shape))
-            for name in self._first.outputs
+            for name in user_outputs(self._first)
         )
         return outputs[0] if len(outputs) == 1 else outputs
 
-    def tensors(self, *inputs: torch.Tensor) -> dict[str, torch.Tensor]:
-        """The real values of every tensor of the graph, each shaped (samples, *shape)."""
+    def tensors(
+        self, *inputs: torch.Tensor, carried: Carried | None = None
+    ) -> dict[str, torch.Tensor]:
+        """The real values of every tensor of the graph, each shaped (samples, *shape).
+
+        Calls with the same `carried`, which starts as an empty dict, are parts of one stream.
+        """
         graph, feeds = self.graph(), self._feeds(inputs)
         probe = Probe(without_pixels(graph)[0])
-        return self._retrace(graph, feeds, probe.read(feeds, probe.visible))
+        golden = probe.read(feeds, probe.visible, carried)
+        feeds = {**feeds, **{state.read: golden[state.read] for state in states_of(graph)}}
+        values = self._retrace(graph, feeds, golden)
+        for _ in range(min(steps_before(graph, len(inputs[0])), _STEPS_BACK)):
+            values = self._retrace(graph, feeds, golden, earlier=values)
+        return values
 
     @torch.no_grad()
     def fit_scales(self, *inputs: torch.Tensor) -> None:
         """Start each learned scale where this batch loses least, from the first layer on."""
         for weights in self._weights.values():
             weights.fit()
-        self._retrace(self.graph(), self._feeds(inputs), {}, unfitted=set(self._grids.values()))
+        graph, feeds = self.graph(), self._feeds(inputs)
+        if reads := [state.read for state in states_of(graph)]:
+            feeds = {**feeds, **evaluate(without_pixels(graph)[0], feeds, reads)}
+        self._retrace(graph, feeds, {}, unfitted=set(self._grids.values()))
 
     def _feeds(self, inputs: Sequence[torch.Tensor]) -> Arrays:
-        wanted = [self._first.tensors[name] for name in self._first.inputs]
+        wanted = [self._first.tensors[name] for name in user_inputs(self._first)]
         if len(inputs) != len(wanted):
             raise InputError(f"The model takes {len(wanted)} input(s), and got {len(inputs)}.")
         arrays = {
@@ -129,10 +146,18 @@ class TrainableModel(nn.Module):
         return real_inputs(self._first, load_dataset(arrays, wanted).inputs)
 
     def _retrace(
-        self, graph: Graph, feeds: Arrays, golden: Arrays, unfitted: set[LearnedGrid] | None = None
+        self,
+        graph: Graph,
+        feeds: Arrays,
+        golden: Arrays,
+        unfitted: set[LearnedGrid] | None = None,
+        earlier: Mapping[str, torch.Tensor] | None = None,
     ) -> dict[str, torch.Tensor]:
-        """Compute in PyTorch, and go on from the `golden` values wherever there are any."""
-        values = {
+        """Compute in PyTorch, and go on from the `golden` values wherever there are any.
+
+        With the values of an `earlier` retrace, only what depends on a state is traced again.
+        """
+        values = dict(earlier or {}) or {
             name: self._constant(tensor)[None]
             for name, tensor in graph.tensors.items()
             if tensor.data is not None
@@ -150,10 +175,17 @@ class TrainableModel(nn.Module):
                 result = with_value(result, torch.tensor(golden[name], dtype=torch.float32))
             values[name] = result
 
-        for name, real in feeds.items():
-            store(name, torch.tensor(real, dtype=torch.float32))
+        if earlier:
+            starts = returned_states(graph, earlier)
+        else:
+            starts = {name: torch.tensor(real, dtype=torch.float32) for name, real in feeds.items()}
+        for name, start in starts.items():
+            store(name, start)
+        renewed = set(starts)
         for node, meaning in zip(graph.nodes, self._meanings, strict=True):
-            store(node.outputs[0], meaning([values[name] for name in node.inputs], node.attributes))
+            if not earlier or not renewed.isdisjoint(node.inputs):
+                renewed.add(result := node.outputs[0])
+                store(result, meaning([values[name] for name in node.inputs], node.attributes))
         return values
 
     def _constant(self, tensor: Tensor) -> torch.Tensor:

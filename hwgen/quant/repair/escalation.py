@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from hwgen.data import Dataset
 from hwgen.graph import Graph, Tensor
+from hwgen.ops import traits
 from hwgen.quant.recipe import Bits, Recipe
 from hwgen.quant.repair import chosen_repairs
 from hwgen.quant.repair.widening import WIDE_BITS
-from hwgen.quant.solver import solve
+from hwgen.quant.solver import Group, solve
 from hwgen.quant.targets import load_target
 from hwgen.support.toml_file import names_a_file
 
@@ -49,6 +50,38 @@ def wider_remedies(graph: Graph, data: Dataset, recipe: Recipe) -> list[Remedy]:
     return remedies
 
 
+def wider_operands(graph: Graph, quantized: Graph, recipe: Recipe) -> Remedy | None:
+    """For layers whose results hwgen found to need 16 bits, where there are any.
+
+    Narrow inputs and weights put errors as large as a narrow rounding's into those results.
+    """
+    if not (_is_open(recipe, "activation") and _is_open(recipe, "weight")):
+        return None
+    groups = solve(graph, load_target(recipe.target), recipe.widths).groups
+    layers = dict(recipe.widths.layers)
+    for node in graph.nodes:
+        result = quantized.tensors.get(node.outputs[0])
+        grid = result and result.quantization
+        is_wide = grid and (grid.high - grid.low).bit_length() == WIDE_BITS
+        if traits(node).weighted and is_wide and recipe.widths.particular(node) == Bits():
+            layers[node.name] = Bits(weight_bits=WIDE_BITS)
+            if (group := groups.get(node.inputs[0])) and _may_widen(group):
+                _widen(graph, group.members[0], layers)
+    if layers == recipe.widths.layers:
+        return None
+    wider = replace(recipe, widths=replace(recipe.widths, layers=layers))
+    return Remedy("wider inputs and weights for the layers with sensitive results", wider)
+
+
+def _may_widen(group: Group) -> bool:
+    return not group.wish.activation_bits and not isinstance(group.fixed_by, Tensor)
+
+
+def _widen(graph: Graph, tensor: str, layers: dict[str, Bits]) -> None:
+    layer = graph.producers[tensor].name if tensor in graph.producers else tensor
+    layers[layer] = Bits(activation_bits=WIDE_BITS).over(layers.get(layer, Bits()))
+
+
 def _is_open(recipe: Recipe, kind: str) -> bool:
     """Whether the width of this kind of tensor is left to hwgen, and may be wider.
 
@@ -73,8 +106,6 @@ def _with_wide_edges(graph: Graph, recipe: Recipe) -> Recipe:
     groups = solve(graph, load_target(recipe.target), recipe.widths).groups
     layers = dict(recipe.widths.layers)
     for name in (*graph.inputs, *graph.outputs):
-        group = groups.get(name)
-        if group and not group.wish.activation_bits and not isinstance(group.fixed_by, Tensor):
-            layer = graph.producers[name].name if name in graph.producers else name
-            layers[layer] = Bits(activation_bits=WIDE_BITS).over(layers.get(layer, Bits()))
+        if (group := groups.get(name)) and _may_widen(group):
+            _widen(graph, name, layers)
     return replace(recipe, widths=replace(recipe.widths, layers=layers))

@@ -12,11 +12,12 @@ from hwgen.backend.toolchain import simulation_environment
 from tests.frontends.tflite.layers import Net
 from tests.frontends.tflite.writer import RELU, VALID
 from tests.system.manual.pages import CHECKOUT, DOCS, page_id
+from tests.system.state.test_tflite import with_variables
 
 # These have tests of their own, with a small model in place of the download.
 DOWNLOADING = "bert.md", "image-model.md"
 TUTORIALS = [page for page in sorted(DOCS.glob("tutorials/*.md")) if page.name not in DOWNLOADING]
-GUIDES = [DOCS / name for name in ("quick-start.md", "integration.md", "developing.md")]
+GUIDES = [DOCS / name for name in ("quick-start.md", "integration.md", "state.md", "developing.md")]
 WALKTHROUGHS = [CHECKOUT / "README.md", *TUTORIALS, *GUIDES]
 PROMISES = {
     "README.md": ["360 samples: 0 mismatches", "build/cnn/report.html"],
@@ -24,6 +25,7 @@ PROMISES = {
     "docs/tutorials/tflite.md": ["float32", "12 samples: 0 mismatches"],
     "docs/quick-start.md": ["360 samples: 0 mismatches", "interval 160 cycles"],
     "docs/integration.md": ["The digit is 7"],
+    "docs/state.md": ["carries over from each sample", "12 samples: 0 mismatches"],
     "docs/developing.md": ["Wrote gelu.hwg", "Wrote snake", "Wrote energy", "(1 of 1)"],
 }
 
@@ -56,10 +58,18 @@ def stand_in_for_tensorflow(folder):
     np.savez(folder / "test.npz", x=net.random.random((12, 8, 8, 1), np.float32))
 
 
+def stand_in_for_a_wake_word(folder):
+    net, scores = with_variables()
+    (folder / "okay_nabu.tflite").write_bytes(net.finish(scores))
+    np.savez(folder / "features.npz", x=net.random.integers(-128, 128, (12, 1, 1, 3), np.int8))
+
+
 @pytest.mark.parametrize("page", WALKTHROUGHS, ids=page_id)
 def test_a_reader_can_follow(page, tmp_path):
     if page.name == "tflite.md":
         stand_in_for_tensorflow(tmp_path)
+    if page.name == "state.md":
+        stand_in_for_a_wake_word(tmp_path)
     done = follow(page, tmp_path)
     assert done.returncode == 0, done.stdout
     for promise in PROMISES.get(page_id(page), ()):

@@ -25,7 +25,7 @@ TOLERANCE = 0.01
 ENGINE_TOLERANCE, ENGINE_SLACK = 0.05, 24
 _HERE = Path(__file__).parent
 _BENCH = jinja2.Template((_HERE / "bench.v.j2").read_text(), trim_blocks=True)
-_TIMED_FRAMES, _MANY_FRAMES = 10, 64
+_TIMED_FRAMES, MANY_FRAMES = 10, 64
 _VERILATOR = (
     "verilator --cc --exe --top-module bench -o simulator -Mdir obj --x-assign fast "
     "--x-initial fast -Wno-fatal -Wno-lint -Wno-style "
@@ -108,15 +108,16 @@ class Trial:
         self.streams = [*inputs, *inner, *outputs]
         cuts = random.integers(2, design.latency + 2 * design.interval + 2, 2).tolist()
         stalls = random.choice([0.1, 0.3, 0.6], 2)
+        stored = 0 if design.program.carries_state else len(inputs[0].values)
         self.runs = [
             Run(3, stalls[0], cuts[0]),
-            Run(max(len(inputs[0].values), _TIMED_FRAMES)),
+            Run(max(stored, _TIMED_FRAMES)),
             Run(3, 0, cuts[1]),
             Run(3, stalls[1]),
         ]
 
     def prolong(self):
-        self.runs[1] = Run(_MANY_FRAMES)
+        self.runs[1] = Run(MANY_FRAMES)
 
     def job(self, number):
         patience = self.design.latency + self.design.interval + 64

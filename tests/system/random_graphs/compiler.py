@@ -12,6 +12,7 @@ from hwgen.data import Dataset
 from hwgen.exports.onnx import onnx_model
 from hwgen.frontends.onnx import import_onnx
 from hwgen.frontends.onnx.call import IMPORTERS, Importer
+from hwgen.graph.state import states_of, with_states
 from hwgen.mapping.arrays import mixed_arrays, whole_arrays
 from hwgen.mapping.devices.technology import TECHNOLOGIES
 from hwgen.mapping.goal import Folding, Goal
@@ -45,6 +46,12 @@ def imported(specimen):
         return import_onnx(specimen.model, "model")
 
 
+def with_carrying(graph, specimen):
+    """Half of the models with state keep it from frame to frame."""
+    carries = specimen.settings.seed % 2 == 1
+    return with_states(graph, [replace(state, carries=carries) for state in states_of(graph)])
+
+
 def quantized(graph, specimen):
     settings = specimen.settings
     rules = {name: Bits(**bits) for name, bits in settings.widths.items()}
@@ -52,7 +59,7 @@ def quantized(graph, specimen):
     widths = Widths(rules.get("", Bits()), layers={n: b for n, b in rules.items() if n in left})
     recipe = Recipe(target=settings.target, widths=widths, calibrator=settings.calibrator)
     graph = quantize(graph, data := Dataset(specimen.feeds), recipe)
-    if settings.exported:
+    if settings.exported and not states_of(graph):
         return quantize(prepare(import_onnx(onnx_model(graph), "export")), data)
     if settings.rounding:
         return replace(graph, metadata={**graph.metadata, "rounding": settings.rounding})

@@ -86,7 +86,7 @@ def _compile(specimen):
     try:
         graph = prepare(compiler.imported(specimen))
         meaning.check_float_meaning(graph, specimen)
-        graph = compiler.quantized(graph, specimen)
+        graph = compiler.quantized(compiler.with_carrying(graph, specimen), specimen)
         program = lower(graph)
         meaning.check_each_node(
             graph, program, meaning.harsher_feeds(graph, specimen.feeds, random)
@@ -95,6 +95,8 @@ def _compile(specimen):
         outcome.extremes = extremes.check_extremes(program, codes)
         typical = encode_inputs(program, specimen.feeds)
         codes = {name: np.concatenate([typical[name][:2], x]) for name, x in codes.items()}
+        if program.carries_state:  # the bench repeats its frames, and a stream's results do not
+            codes = {n: np.resize(x, (bench.MANY_FRAMES, *x.shape[1:])) for n, x in codes.items()}
         values = meaning.checked_values(program, codes)
         design = compiler.mapped(graph, program, specimen.settings)
         outcome.trial = bench.Trial(design, values, random)

@@ -7,6 +7,7 @@ import onnx
 from onnx import TensorProto, helper
 
 from hwgen.graph.host_part import nodes_between
+from hwgen.graph.state import user_outputs
 from hwgen.integer import host
 from hwgen.integer.golden import execute
 from hwgen.ops.evaluate import evaluate
@@ -25,8 +26,8 @@ MOST_STEPS = 1.05
 def check_float_meaning(graph, specimen):
     """More than float32's error is allowed only where such error moves ONNX Runtime's result."""
     expected, shaken = run_runtime(specimen.reference, specimen.feeds), None
-    assert list(graph.outputs) == list(expected)
-    for name, actual in evaluate(graph, specimen.feeds).items():
+    assert list(user_outputs(graph)) == list(expected)
+    for name, actual in evaluate(graph, specimen.feeds, expected).items():
         wanted = expected[name].astype(np.float64)
         assert graph.tensors[name].dtype == expected[name].dtype, f"the type of {name} changed"
         assert actual.shape == wanted.shape, f"{name} is {actual.shape}, not {wanted.shape}"

@@ -6,6 +6,7 @@ import pytest
 import hwgen
 from hwgen.frontends import load_model
 from hwgen.graph.file import load_graph
+from hwgen.graph.state import looped_tensors
 from tests.models import OnnxModel
 from tests.system.state.models import assert_near, onnx_stream, recurrent, samples
 
@@ -107,3 +108,31 @@ def test_what_cannot_have_state_says_so(tmp_path):
     for kind in ("onnx", "mlir", "hls"):
         with pytest.raises(hwgen.InputError, match="does not support state"):
             hwgen.export(path, kind, tmp_path / f"out.{kind}", feed_back="next_out=h", calibrate=x)
+
+
+def test_steps_of_uneven_size_share_the_loops_scales(tmp_path):
+    """A scale per channel of the output must not become one per step inside the cell."""
+    model = OnnxModel({"x": (6, 1, 2)})
+    rows, _ = recurrent(model, "GRU", "x", 2, 3)
+    path = model.save(tmp_path, model.op("Transpose", rows, perm=[1, 2, 3, 0]))
+    x = samples(64, 6, 1, 2) * np.geomspace(1e-3, 1, 6, dtype=np.float32)[:, None, None]
+    graph = hwgen.quantize(path, calibrate=x, accept_loss=True)
+    looped = [node for node in graph.nodes if node.outputs[0] in looped_tensors(graph)]
+    assert looped and not [node.name for node in looped if ".scaled" in node.name]
+
+
+def test_a_stream_gets_wide_operands_where_a_result_is_sensitive(tmp_path):
+    """The spectrum's faint bins count as much as its loud ones."""
+    model = OnnxModel({"x": (1, 16), "h": (1, 4)})
+    bins = model.op(
+        "Log", model.op("Add", model.op("Abs", model.dense("x", 16, 8, name="bins")), 0.01)
+    )
+    after = model.op("Tanh", model.op("Add", model.dense(bins, 8, 4), "h"), name="next")
+    path, x = model.save(tmp_path, model.dense(after, 4, 2), after), samples(200, 16)
+    options = {"feed_back": "next_out=h", "calibrate": x}
+    usual = hwgen.quantize(path, repairs="channels,widen,rounding,bias", **options)
+    steadied = hwgen.quantize(path, **options)
+    (layer,) = (node for node in steadied.nodes if node.name == "bins")
+    assert all(steadied.tensors[name].quantization.high == 32767 for name in layer.inputs[:2])
+    before, after = (graph.metadata["quantization"]["sqnr_db"] for graph in (usual, steadied))
+    assert after > before + 2

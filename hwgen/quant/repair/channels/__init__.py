@@ -11,6 +11,7 @@ import numpy as np
 
 from hwgen.data import Dataset
 from hwgen.graph import Graph
+from hwgen.graph.state import looped_tensors
 from hwgen.ops import node_macs
 from hwgen.quant.assignment import activation_bits
 from hwgen.quant.recipe import Bits, Recipe
@@ -34,6 +35,9 @@ def scale_channels(graph: Graph, data: Dataset, recipe: Recipe) -> Graph:
     # Most models need nothing, and a few samples of a large one show that.
     looks = [Dataset(spread(data, count)), data] if count < len(data) else [data]
     pairs = [n for n in pairs_at_ports(graph) if not _has_format(graph, n.outputs, recipe)]
+    # A state has one scale for all its channels and steps, so its loop has nothing to gain.
+    looped = looped_tensors(graph)
+    pairs = [node for node in pairs if node.outputs[0] not in looped]
     graph = with_even_pairs(graph, pairs, looks, target.power_of_two)
     regions = [r for r in find_regions(graph, widths) if not _has_format(graph, r.names, recipe)]
     for samples in looks:
