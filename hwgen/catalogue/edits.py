@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hwgen.catalogue.fields import SECTIONS, flattened
-from hwgen.mapping.pins import Pins
+from hwgen.steps.options.goal import Tables
 from hwgen.support.errors import InputError
 from hwgen.support.toml_file import unknown_key
 
@@ -25,7 +25,7 @@ class Edits:
     pins: dict[str, Mapping[str, int]] = field(default_factory=dict)
 
 
-def find_edits(given: Mapping[str, Any], own: Mapping[str, Any], pins: Pins, file: str) -> Edits:
+def find_edits(given: Mapping[str, Any], own: Mapping[str, Any], pins: Tables, file: str) -> Edits:
     """`given` against the model's `own` metadata. What `given` leaves out stays as it is."""
     edits, faults = Edits(pins=dict(pins)), []
     for node, sections in given.items():

@@ -11,11 +11,11 @@ from hwgen.graph import Graph, Node
 from hwgen.graph.loops import Carried
 from hwgen.graph.pixels import without_pixels
 from hwgen.mapping.design import Design
-from hwgen.mapping.pins import pins_of
 from hwgen.ops import node_macs, node_weights, traits
 from hwgen.ops.evaluate import evaluate
 from hwgen.quant.pixels import real_inputs
 from hwgen.quant.summary import bits, type_name
+from hwgen.steps.options.goal import pins_of
 
 SECTIONS = ("common", "software", "hardware")
 STATISTICS = ("low", "high", "mean", "variance", "zeros")

@@ -8,7 +8,7 @@ from typing import Any
 from hwgen.catalogue.context import Context
 from hwgen.catalogue.fields import hardware_fields, with_section
 from hwgen.graph import Graph
-from hwgen.steps.options.goal import FACTORS
+from hwgen.steps.options.goal import folding_tables
 from hwgen.steps.options.reading import resolve
 from hwgen.support.options import EmitOptions, Options, QuantizeOptions
 from hwgen.support.toml_file import names_a_file
@@ -22,11 +22,7 @@ def design_options(settings: Mapping[str, Any]) -> dict[str, Any]:
     found = {key: settings[key] for key in _DESIGN if key in settings and key != "name"}
     if board := found.get("board"):
         found["board"] = str(Path(board).resolve() if names_a_file(board) else board)
-    layers = {
-        name: factors
-        for name, table in (settings.get("layers") or {}).items()
-        if (factors := {key: table[key] for key in FACTORS if key in table})
-    }
+    layers = folding_tables(settings.get("layers") or {})
     return found | ({"layers": layers} if layers else {})
 
 

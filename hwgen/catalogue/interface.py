@@ -15,8 +15,8 @@ from hwgen.catalogue.entry import register
 from hwgen.catalogue.running import overridden
 from hwgen.graph import Graph
 from hwgen.graph import file as graph_file
-from hwgen.mapping.pins import pins_of, with_pins
 from hwgen.quant.layer_widths import with_new_widths
+from hwgen.steps.options.goal import pins_of, with_pins
 from hwgen.steps.options.reading import resolve
 from hwgen.steps.preparing import base_graph, check_model_destination
 from hwgen.support.errors import InputError

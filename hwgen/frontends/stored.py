@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, NotRequired
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field, FiniteFloat, PositiveInt
@@ -14,7 +14,8 @@ from hwgen.graph.container import inconsistent
 from hwgen.graph.cut import cut_graph
 from hwgen.graph.data_record import DataRecord
 from hwgen.graph.file import load_graph
-from hwgen.graph.forms import fits
+from hwgen.graph.forms import fits, fits_fields
+from hwgen.graph.pruning_record import PruningRecord
 from hwgen.graph.quantization_record import is_record
 from hwgen.graph.rounding import Rounding
 from hwgen.ops import OPERATORS
@@ -44,19 +45,6 @@ class _Pixels(TypedDict):
     std: _NUMBERS
 
 
-class _Pruning(TypedDict):
-    layer: str
-    part: str
-    granularity: str
-    scope: str
-    method: str
-    seed: int | None
-    sparsity: float
-    pruned: int
-    total: int
-    threshold: NotRequired[float | None]
-
-
 _METADATA: dict[str, Any] = {
     "macs": int,
     "weights": int,
@@ -72,7 +60,7 @@ _METADATA: dict[str, Any] = {
     "pixels": Mapping[str, _Pixels],
     "yuv_options": str,
     "data": DataRecord,
-    "pruning": tuple[_Pruning, ...],
+    "pruning": tuple[Mapping[str, Any], ...],
     "pruned_weights": Mapping[str, np.ndarray],
     "foldings": Mapping[str, Mapping[_FACTOR, PositiveInt | None]],
     "nodes": Mapping[str, Mapping[str, Mapping[str, Any]]],
@@ -120,6 +108,8 @@ def _is_sound(graph: Graph, key: str) -> bool:
             return set(value) <= graph.producers.keys()
         case "quantization":
             return is_record(value)
+        case "pruning":
+            return all(fits_fields(record, PruningRecord) for record in value)
         case "pixels":
             return all(
                 s["dtype"] in PORT_TYPES and all(s["scale"] + s["std"]) for s in value.values()

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
-from typing import Any
+from typing import Any, get_type_hints
 
 import numpy as np
 from pydantic import ConfigDict, TypeAdapter, ValidationError
@@ -17,6 +17,14 @@ def fits(value: Any, form: Any) -> bool:
     for convert in (tuple, _plain):
         with suppress(ValidationError):
             return bool(adapter.validate_python(convert((value,))))
+    return False
+
+
+def fits_fields(record: Mapping[str, Any], kind: type) -> bool:
+    """Whether the dataclass `kind` takes `record` as its keywords, and their forms fit."""
+    forms = get_type_hints(kind)
+    with suppress(TypeError):
+        return all(fits(value, forms[key]) for key, value in vars(kind(**record)).items())
     return False
 
 

@@ -8,10 +8,9 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 
 import numpy as np
-from typing_extensions import TypedDict
 
 from hwgen.graph.editor import GraphEditor
-from hwgen.graph.forms import fits
+from hwgen.graph.forms import fits, fits_fields
 from hwgen.graph.graph import Graph, Tensor
 from hwgen.graph.loops import loop_through, reachable
 from hwgen.graph.quantization import same_grid
@@ -40,14 +39,6 @@ class State:
         return np.broadcast_to(
             np.array(self.start, np.float32), math.prod(read.shape) // self.steps
         )
-
-
-class _Record(TypedDict):
-    read: str
-    write: str
-    start: tuple[float, ...]
-    steps: int
-    carries: bool
 
 
 def start_of(values: np.ndarray) -> tuple[float, ...]:
@@ -122,7 +113,7 @@ def looped_tensors(graph: Graph) -> set[str]:
 def check_states(graph: Graph) -> None:
     """Raises `ValueError` for a record of state that does not fit the graph."""
     records = graph.metadata.get(KEY, ())
-    if not fits(records, tuple[_Record, ...]):
+    if not (fits(records, tuple[dict, ...]) and all(fits_fields(r, State) for r in records)):
         raise ValueError("its record of state is incomplete")
     for state in states_of(graph):
         if state.read not in graph.inputs or state.write not in graph.outputs:

@@ -15,10 +15,9 @@ from hwgen.mapping.camera import camera_goal, with_camera_buffers
 from hwgen.mapping.design import Design
 from hwgen.mapping.devices.board import Board
 from hwgen.mapping.goal import Goal
-from hwgen.mapping.pins import pinned_goal
 from hwgen.steps.architecture import map_design
 from hwgen.steps.fit import check_weights_fit
-from hwgen.steps.options.goal import goal_and_board, lowest_clock
+from hwgen.steps.options.goal import goal_and_board, lowest_clock, pinned_goal
 from hwgen.steps.options.reading import step_keywords
 from hwgen.steps.options.recipe import quantization_recipe
 from hwgen.steps.quantizing import quantize_graph

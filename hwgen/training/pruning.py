@@ -10,9 +10,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import prune
 
+from hwgen.graph.pruning_record import PruningRecord
 from hwgen.quant.pruning import selection
 from hwgen.quant.pruning.activations import nothing_inside
-from hwgen.quant.pruning.records import PruningRecord, no_zero
+from hwgen.quant.pruning.records import no_zero
 from hwgen.quant.pruning.request import NOTHING_ASKED, Request, asks_for_pruning, pruning_requests
 from hwgen.quant.pruning.sparsity import Sparsity, count_zeros
 from hwgen.steps.options.idle import QUANTIZING, refuse

@@ -1,41 +1,18 @@
 """What a graph remembers of its pruning: a record per layer and pass, and the weights' masks."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 
 import numpy as np
 
 from hwgen.graph import Graph, Node
+from hwgen.graph.pruning_record import PruningRecord
 from hwgen.ops import traits
 from hwgen.support.errors import InputError
 
 _RECORDS, _MASKS = "pruning", "pruned_weights"
 # Training leaves next to no float weight at exactly zero, so this many were pruned elsewhere.
 _LEAST_PRUNED_SHARE = 0.01
-
-
-@dataclass(frozen=True, kw_only=True)
-class PruningRecord:
-    """What a pass did to one layer: `pruned` of `total` weights, channels or measured inputs.
-
-    `sparsity` is what was asked for. Inputs up to the magnitude `threshold` become zero.
-    """
-
-    layer: str
-    part: str
-    granularity: str
-    scope: str
-    method: str
-    seed: int | None
-    sparsity: float
-    pruned: int
-    total: int
-    threshold: float | None = None
-
-    @property
-    def key(self) -> tuple[str, str]:
-        """A later record with the same key takes this one's place."""
-        return self.layer, "channels" if self.granularity == "channel" else self.part
 
 
 def weighted_layers(graph: Graph) -> dict[str, Node]:

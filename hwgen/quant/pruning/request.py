@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from hwgen.graph.names import matches_any
-from hwgen.quant.pruning.records import PruningRecord
+from hwgen.graph.pruning_record import PruningRecord
 from hwgen.support.errors import InputError
 
 Part = Literal["weights", "activations"]

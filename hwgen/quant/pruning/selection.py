@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from hwgen.quant.pruning.records import PruningRecord
+from hwgen.graph.pruning_record import PruningRecord
 from hwgen.quant.pruning.request import Amount, Request
 
 Arrays = Mapping[str, np.ndarray]

@@ -7,6 +7,7 @@ import numpy as np
 
 from hwgen.data import Dataset
 from hwgen.graph import Graph
+from hwgen.graph.pruning_record import PruningRecord
 from hwgen.quant.pruning import records
 from hwgen.quant.pruning.activations import measure
 
@@ -29,7 +30,7 @@ class Sparsity:
     """The zeros of each layer with weights, and what pruning passes recorded."""
 
     layers: tuple[LayerSparsity, ...]
-    pruning: tuple[records.PruningRecord, ...]
+    pruning: tuple[PruningRecord, ...]
 
     @property
     def weights(self) -> float:

@@ -6,6 +6,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from hwgen.graph import Graph
+from hwgen.integer.program import Program
 from hwgen.mapping.design import Design
 from hwgen.mapping.devices.board import Board, load_board
 from hwgen.mapping.devices.link_rate import link_baud, with_link
@@ -20,6 +22,9 @@ FACTORS = [field.name for field in dataclasses.fields(Folding)]
 """The keys of a `[layers."NAME"]` table that fold the layer."""
 
 _FASTEST_PIXELS_MHZ = 10_000
+Tables = Mapping[str, Mapping[str, Any]]
+
+_PINS = "foldings"
 _TIME_PREFIXES = {"": 1, "m": 1e-3, "u": 1e-6, "μ": 1e-6, "n": 1e-9}
 
 
@@ -49,7 +54,6 @@ def lowest_clock(
 
 def design_goal(options: Options) -> Goal:
     """What the options ask of the mapper."""
-    layers: Mapping[str, Mapping[str, Any]] = options.get("layers") or {}
     camera = _camera(options)
     return Goal(
         architecture=options.get("architecture") or Goal.architecture,
@@ -73,12 +77,35 @@ def design_goal(options: Options) -> Goal:
             camera=camera,
             reset_low=options.get("reset") == "low",
         ),
-        foldings={
-            name: Folding(**factors)
-            for name, settings in layers.items()
-            if (factors := {key: settings[key] for key in FACTORS if key in settings})
-        },
+        foldings=_foldings(options.get("layers") or {}),
     )
+
+
+def folding_tables(layers: Tables) -> Tables:
+    """Of `[layers."NAME"]` tables, the keys that fold a layer."""
+    tables = {name: {k: table[k] for k in FACTORS if k in table} for name, table in layers.items()}
+    return {name: factors for name, factors in tables.items() if factors}
+
+
+def pins_of(graph: Graph) -> Tables:
+    """The tables that a graph carries with it, so that its foldings outlast a .hwg file."""
+    return graph.metadata.get(_PINS, {})
+
+
+def with_pins(graph: Graph, pins: Tables) -> Graph:
+    others = {key: value for key, value in graph.metadata.items() if key != _PINS}
+    return dataclasses.replace(graph, metadata=others | ({_PINS: pins} if pins else {}))
+
+
+def pinned_goal(goal: Goal, graph: Graph, program: Program) -> Goal:
+    """The goal's own foldings win. A layer that was cut off or left on the host needs none."""
+    built = {step.name for step in program.steps}
+    pinned = _foldings({name: table for name, table in pins_of(graph).items() if name in built})
+    return dataclasses.replace(goal, foldings={**pinned, **goal.foldings})
+
+
+def _foldings(layers: Tables) -> dict[str, Folding]:
+    return {name: Folding(**factors) for name, factors in folding_tables(layers).items()}
 
 
 def _camera(options: Options) -> Camera | None:

@@ -17,7 +17,6 @@ from hwgen.mapping.arrays import mixed_arrays, whole_arrays
 from hwgen.mapping.devices.technology import TECHNOLOGIES
 from hwgen.mapping.goal import Folding, Goal
 from hwgen.mapping.mapper import map_program
-from hwgen.mapping.pins import pinned_goal, with_pins
 from hwgen.mapping.ports import PortStyle, lane_bits
 from hwgen.mapping.units import form_units
 from hwgen.mapping.units.conv import ConvUnit
@@ -25,6 +24,7 @@ from hwgen.mapping.units.matmul import MatMulUnit
 from hwgen.passes import prepare
 from hwgen.quant import Recipe, Widths, quantize
 from hwgen.quant.recipe import Bits
+from hwgen.steps.options.goal import pinned_goal, with_pins
 from hwgen.support.errors import InputError
 from tests.mapping.checks import always_sharing
 from tests.mapping.engine.programs import ROOMY, on_engine

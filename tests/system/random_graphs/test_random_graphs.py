@@ -25,7 +25,7 @@ def specimens(*indices):
 
 
 def first_that(fits):
-    return next(index for index in range(200) if fits(*specimens(index)))
+    return next(index for index in range(400) if fits(*specimens(index)))
 
 
 def kinds(specimen):
@@ -67,16 +67,30 @@ def test_random_graphs_pass_on_engines():
 
 def test_dense_layers_that_share_an_array_pass(monkeypatch):
     def fits(specimen):
-        return not specimen.settings.goal["unroll"] and kinds(specimen).count("Gemm") >= 3
+        settings = specimen.settings
+        is_free = not (settings.goal["unroll"] or settings.pins or settings.arrays)
+        return is_free and kinds(specimen).count("Gemm") >= 3
 
     built, build = [], RoundsSpec.build
     monkeypatch.setattr(RoundsSpec, "build", lambda spec: built.append(spec) or build(spec))
-    drawn = (hunt.draw(SEED, index) for index in range(200))
+    drawn = (hunt.draw(SEED, index) for index in range(400))
     for specimen in filter(fits, drawn):
         assert not failure([specimen], "icarus")
         if built:
             break
     assert built
+
+
+@pytest.mark.parametrize("carries", [False, True])
+def test_recurrent_layers_pass(carries):
+    def fits(specimen):
+        small = "RNN" in kinds(specimen) and len(kinds(specimen)) <= 6
+        return small and specimen.settings.seed % 2 == carries
+
+    (outcome,) = hunt.check(specimens(first_that(fits)), "icarus")
+    assert not outcome.failure, outcome.report
+    assert outcome.trial.design.program.has_state
+    assert outcome.trial.design.program.carries_state == carries
 
 
 def test_every_operator_target_and_width_is_drawn():
