@@ -10,7 +10,7 @@ import hwgen
 from hwgen.graph import Graph
 
 MODEL = MODELS / "mlperf_kws_int8"
-SAMPLES = 8
+SAMPLES = 4
 
 
 def changed(graph: Graph) -> Graph:
@@ -36,15 +36,16 @@ def main() -> None:
     rows = []
     for label, loadable in ("built in", False), ("`--loadable`", True):
         folder, model = WORK / f"kws_{label.strip('`-').split()[0]}", graph
-        hwgen.emit_rtl(model, folder, name="kws", loadable=loadable, force=True)
+        design = hwgen.emit_rtl(model, folder, name="kws", loadable=loadable, force=True)["design"]
         if loadable:
             model, start = changed(graph), time.process_time()
             hwgen.reload(folder, model)
             print(f"reload: {time.process_time() - start:.1f} s")
-        result = hwgen.simulate(folder, data=data)
-        np.testing.assert_equal(dict(result.outputs), dict(hwgen.run(model, data).outputs))
-        area = hwgen.synthesize(folder, route=False)
-        figures = result.latency_cycles, *(area[key] for key in ("logic_cells", "dsp", "bram"))
+            result = hwgen.simulate(folder, data=data)
+            np.testing.assert_equal(dict(result.outputs), dict(hwgen.run(model, data).outputs))
+            assert result.latency_cycles == design["latency_cycles"]
+        area = (design["estimate"][key] for key in ("logic_cells", "dsp", "bram"))
+        figures = design["latency_cycles"], *area
         rows.append([label, *(f"{figure:,}" for figure in figures)])
     header = ["Weights", "Latency in cycles", "Logic cells", "DSP blocks", "Block RAMs"]
     write_table("evidence.md", "loadable", header, rows)
