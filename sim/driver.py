@@ -22,6 +22,7 @@ _START_CYCLES = 32
 _PROGRESS_CYCLES = 50_000
 _FEWEST_TIMED_FRAMES = 4
 _LONGER_TIMED_RUNS = (16, 64)
+_LONG_FRAME = 1 << 20
 _FRAMES_AROUND_RESET = 2
 _CAMERA_FRAMES = 3
 _JAMMED_SHARE = 0.25
@@ -46,6 +47,9 @@ class Bench:
         self.vectors = Vectors.load(work / VECTORS_FILE)
         self.board = Scoreboard(self.plan, work, self.job.first_sample, stalled=self.job.stalls > 0)
         self.requests = 0
+        # Long frames that do not overlap fill no buffers, so two show the interval. An SDRAM's
+        # refreshes would keep it from ever repeating to the cycle.
+        self.is_brief = _LONG_FRAME < self.plan.latency <= self.plan.interval
         self.capture: dict[str, Any] = {}
 
     async def run(self) -> None:
@@ -60,12 +64,13 @@ class Bench:
 
         if not await self.resets(job.resets):
             return
+        fewest = 2 if self.is_brief else _FEWEST_TIMED_FRAMES
         for start in range(0, job.samples, plan.batch_frames):
             fresh = min(plan.batch_frames, job.samples - start)
-            frames = max(fresh, _FEWEST_TIMED_FRAMES) if job.measures and not start else fresh
+            frames = max(fresh, fewest) if job.measures and not start else fresh
             if not await self.batch(start, frames, fresh, last=start + fresh == job.samples):
                 return
-        for frames in _LONGER_TIMED_RUNS:
+        for frames in () if self.is_brief else _LONGER_TIMED_RUNS:
             wanted = job.measures and not job.stalls and not found.steady and frames > job.samples
             if wanted and not await self.batch(0, frames, 0, last=True):
                 return
@@ -220,7 +225,9 @@ class Bench:
         if reset:
             harness.fuse.value, harness.jam.value = reset.fuse, int(reset.jam)
         # After the last frame, wait as long as a beat that should not exist could take to come.
-        harness.linger.value = int((self.plan.latency + 64) / (1 - self.job.stalls)) * last
+        # One after an earlier frame would have shown in the next.
+        wait = _LONG_FRAME if self.is_brief and frames > 1 else self.plan.latency
+        harness.linger.value = int((wait + 64) / (1 - self.job.stalls)) * last
         harness.request.value = self.requests
         while int(harness.answer.value) != self.requests:
             await First(harness.answer.value_change, Timer(_PROGRESS_CYCLES * _CLOCK_NS, "ns"))
