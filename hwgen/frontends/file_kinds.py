@@ -9,8 +9,9 @@ from hwgen.support.errors import InputError
 
 EXPORT_ADVICE = (
     "Export the model to ONNX; from PyTorch, use torch.onnx.export or torch.export.save; from "
-    "Keras or TensorFlow, tf.lite.TFLiteConverter."
+    "TensorFlow, tf.lite.TFLiteConverter."
 )
+KERAS_SUFFIXES = (".keras", ".h5", ".hdf5")
 _AGAIN = "Export or download it again."
 _UNPACK = "Unpack it, and name the model in it."
 _DATA = "Name the model first, and give data with --data or --calibrate."
@@ -32,7 +33,7 @@ class _Kind:
 
 
 _PICKLE = _Kind("a pickled Python object", _NO_PICKLES)
-_KERAS = _Kind("a Keras or HDF5 file", EXPORT_ADVICE)
+_KERAS = _Kind("a Keras or HDF5 file", suffix=".keras")
 _ARCHIVE = _Kind("a compressed archive", _UNPACK)
 _PICKLE_SUFFIXES = (".pt", ".pth", ".pkl", ".pickle", ".bin", ".ckpt", ".joblib")
 # In order: the length that starts a safetensors file can look like anything.
@@ -69,6 +70,8 @@ def check_kind(path: Path) -> None:
     if suffix in _PICKLE_SUFFIXES and not (kind and (kind.suffix or kind.advice == _NO_PICKLES)):
         raise InputError(f"{path} is named like a pickled checkpoint. {_NO_PICKLES}")
     if kind is None or (kind.suffix and kind.suffix == suffix):
+        return
+    if kind is _KERAS and suffix in KERAS_SUFFIXES:  # Keras 2 wrote HDF5 under any of them
         return
     advice = kind.advice or f"Rename it to {path.stem}{kind.suffix}."
     wanted = {".onnx": "an ONNX model", ".tflite": "a TFLite model"}.get(suffix)

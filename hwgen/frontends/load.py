@@ -2,12 +2,13 @@
 
 import importlib
 import os
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hwgen.frontends.file_kinds import EXPORT_ADVICE, check_kind
+from hwgen.frontends.file_kinds import EXPORT_ADVICE, KERAS_SUFFIXES, check_kind
 from hwgen.frontends.refusal import refusing
 from hwgen.frontends.sizes import NO_SIZES, Sizes
 from hwgen.frontends.soundness import check_graph
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 Frontend = Callable[[Path, Sequence[str]], Graph]
 
 HUB_PREFIX = "hf:"
-_OPEN_SHAPES = (".onnx", ".pt2")
+_OPEN_SHAPES = (".onnx", ".pt2", *KERAS_SUFFIXES)
 """The formats whose frontends also take `Sizes`. That of TFLite takes a signature as well."""
 
 
@@ -40,6 +41,7 @@ FRONTENDS: Registry[Frontend] = Registry("model format")
 FRONTENDS.add(".onnx", _on_first_use("hwgen.frontends.onnx", "load_onnx"))
 FRONTENDS.add(".tflite", _on_first_use("hwgen.frontends.tflite", "load_tflite"))
 FRONTENDS.add(".pt2", _on_first_use("hwgen.frontends.torch", "load_pt2"))
+FRONTENDS.register(*KERAS_SUFFIXES)(_on_first_use("hwgen.frontends.keras", "load_keras"))
 FRONTENDS.add(".hwg", load_hwg)
 _OWN_FORMATS = tuple(FRONTENDS)
 
@@ -51,7 +53,7 @@ def load_model(
     sizes: Sizes = NO_SIZES,
     signature: str | None = None,
 ) -> Graph:
-    """One frame of a model file, or of a PyTorch module that is run on `example_input`.
+    """One frame of a model file, a Keras model, or a PyTorch module that is run on `example_input`.
 
     `outputs` names the tensors or layers to end at, by default the model's own outputs.
     `sizes` fixes the axes that the model leaves open. `signature` picks a TFLite file's function.
@@ -61,6 +63,10 @@ def load_model(
         raise InputError("Only a .tflite file has signatures. Leave --signature out.")
     if path:
         graph = _load_file(path, outputs, sizes, signature)
+    elif is_keras_model(source):
+        from hwgen.frontends.keras import import_keras
+
+        graph = import_keras(source, outputs, sizes)
     else:
         from hwgen.frontends.torch import import_module
 
@@ -73,6 +79,11 @@ def load_model(
     }
     # A stored graph has been through passes, and remembers the counts of its source.
     return replace(graph, metadata={**counts, **graph.metadata})
+
+
+def is_keras_model(model: object) -> bool:
+    """On PyTorch, such a model is a module too."""
+    return "keras" in sys.modules and isinstance(model, sys.modules["keras"].Model)
 
 
 def _load_file(path: Path, outputs: Sequence[str], sizes: Sizes, signature: str | None) -> Graph:

@@ -23,6 +23,12 @@ def first_line(error: BaseException) -> str:
     return str(error).strip().partition("\n")[0].rstrip(".")
 
 
+def root_cause(error: BaseException) -> str:
+    while error.__cause__ is not None:
+        error = error.__cause__
+    return first_line(error) or type(error).__name__
+
+
 def import_refusal(
     model: str,
     unsupported: Mapping[str, Sequence[str]],

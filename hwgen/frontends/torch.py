@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from hwgen.frontends.onnx import import_onnx
-from hwgen.frontends.refusal import first_line
+from hwgen.frontends.refusal import root_cause
 from hwgen.frontends.sizes import NO_SIZES, Sizes
 from hwgen.graph import Graph
 from hwgen.support.errors import InputError
@@ -101,7 +101,7 @@ def load_pt2(path: Path, outputs: Sequence[str] = (), sizes: Sizes = NO_SIZES) -
     except Exception as error:  # PyTorch has no one type for a file that it cannot read
         raise InputError(
             f"{path} is damaged, or is no program that PyTorch {torch.__version__} can load "
-            f"({_root_cause(error)}). Write it with torch.export.save, or export to ONNX."
+            f"({root_cause(error)}). Write it with torch.export.save, or export to ONNX."
         ) from error
     return import_onnx(_export(program, path.stem), path.stem, outputs, sizes)
 
@@ -133,7 +133,7 @@ def _export(model: Any, name: str, **arguments: Any) -> Any:
             )
     except Exception as error:  # the exporter runs the user's code, which can raise anything
         raise InputError(
-            f"PyTorch cannot export {name}: {_root_cause(error)}. Check that the model runs on "
+            f"PyTorch cannot export {name}: {root_cause(error)}. Check that the model runs on "
             "its example input, and that its control flow does not depend on the input's values."
         ) from error
     _name_outputs(exported.model.graph)
@@ -148,12 +148,6 @@ def _name_outputs(graph: Any) -> None:
         name = f"output_{index}" if len(graph.outputs) > 1 else "output"
         if value.name.startswith("_symbolic") and name not in taken:
             value.name = name
-
-
-def _root_cause(error: BaseException) -> str:
-    while error.__cause__ is not None:
-        error = error.__cause__
-    return first_line(error) or type(error).__name__
 
 
 def _require_torch() -> ModuleType:

@@ -1,4 +1,4 @@
-"""Reads TFLite files, which is also how TensorFlow and Keras models come in."""
+"""Reads TFLite files, which is also how TensorFlow models come in."""
 
 from hwgen.frontends.tflite import (  # noqa: F401  (they register)
     arithmetic,

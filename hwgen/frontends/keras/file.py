@@ -1,0 +1,153 @@
+"""Has Keras load a .keras or .h5 file, once it is known that the file names no code to run."""
+
+import importlib
+import json
+import os
+import shutil
+import sys
+import tempfile
+import warnings
+import zipfile
+from collections.abc import Iterator, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from hwgen.frontends.keras.arithmetic import ACTIVATIONS
+from hwgen.frontends.keras.model import import_keras
+from hwgen.frontends.refusal import refusing, root_cause
+from hwgen.frontends.sizes import NO_SIZES, Sizes
+from hwgen.graph import Graph
+from hwgen.graph.limits import FILE_BYTES
+from hwgen.support.errors import InputError
+
+_PLAIN = {
+    *("Functional", "Model", "Sequential", "DTypePolicy", "FloatDTypePolicy", "Policy"),
+    *("QuantizedDTypePolicy", "TensorShape", "__ellipsis__", "__keras_tensor__", "__numpy__"),
+    *("__slice__", "__tensor__", "__tuple__"),
+}
+_HOMES = ("layers", "initializers", "regularizers", "constraints")
+# Among Keras's own layers, these run stored code or open files that the model names.
+_UNSAFE = ("Lambda", "IntegerLookup", "StringLookup", "TextVectorization")
+_UNUSED_WEIGHTS = ("kernel_initializer", "kernel_regularizer", "kernel_constraint", "groups")
+# Keras 2 wrote these settings, which had no effect and which Keras 3 refuses.
+_DROPPED = {
+    "DepthwiseConv": _UNUSED_WEIGHTS,
+    "SeparableConv": _UNUSED_WEIGHTS,
+    "Conv1DTranspose": ("groups",),
+    "Conv2DTranspose": ("groups",),
+}
+
+
+def load_keras(path: Path, outputs: Sequence[str] = (), sizes: Sizes = NO_SIZES) -> Graph:
+    if not (find_spec("keras") and find_spec("h5py")):
+        raise InputError(
+            f"{path} is a Keras model. Install hwgen with its 'keras' extra, or convert the model "
+            "to .tflite or .onnx."
+        )
+    is_archive = zipfile.is_zipfile(path)
+    with tempfile.TemporaryDirectory(prefix="hwgen-") as folder:
+        # Keras goes by the exact suffix and unpacks beside the file, so it gets a copy.
+        copy = Path(shutil.copyfile(path, Path(folder, "m.keras" if is_archive else "m.h5")))
+        try:
+            config, version = _archived(copy, path) if is_archive else _upgraded(copy, path)
+            keras = _require_keras()
+            _check_classes(config, keras, path)
+            with warnings.catch_warnings(action="ignore"):
+                model = keras.saving.load_model(copy, compile=False, safe_mode=True)
+        except (InputError, MemoryError):
+            raise
+        except Exception as error:  # Keras has no one type for a file that it cannot read
+            raise InputError(
+                f"{path} is damaged, or is no model that Keras 3 can load "
+                f"({root_cause(error):.300}). Write it again with model.save('model.keras')."
+            ) from error
+    return import_keras(model, outputs, sizes, name=path.stem, from_keras_2=version < "3")
+
+
+def _require_keras() -> ModuleType:
+    """Keras's default backend is TensorFlow. Only the weights are read here, so any will do."""
+    if "keras" in sys.modules:
+        return sys.modules["keras"]
+    chosen = os.environ.get("KERAS_BACKEND")
+    backend = next(filter(find_spec, ("torch", "jax", "tensorflow")), None)
+    if backend is None:
+        raise InputError("Keras needs PyTorch here. Install hwgen with its 'keras' extra.")
+    os.environ["KERAS_BACKEND"] = chosen if chosen and find_spec(chosen) else backend
+    try:
+        return importlib.import_module("keras")
+    finally:
+        del os.environ["KERAS_BACKEND"]
+        os.environ.update({"KERAS_BACKEND": chosen} if chosen else {})
+
+
+def _archived(copy: Path, path: Path) -> tuple[Any, str]:
+    """The model's description, and the version of Keras that wrote it."""
+    with zipfile.ZipFile(copy) as archive:
+        with refusing(path):
+            FILE_BYTES.check(sum(entry.file_size for entry in archive.infolist()), "it unpacks to")
+        version = json.loads(archive.read("metadata.json"))["keras_version"]
+        return json.loads(archive.read("config.json")), version
+
+
+def _upgraded(copy: Path, path: Path) -> tuple[Any, str]:
+    """As `_archived`. The copy loses the settings that only Keras 2 knew."""
+    import h5py
+
+    with h5py.File(copy, "r+") as file:
+        if "model_config" not in file.attrs:
+            raise InputError(
+                f"{path} holds arrays or weights, but no layers. Load the weights into their "
+                "model, and write that with model.save('model.keras')."
+            )
+        config, version = json.loads(file.attrs["model_config"]), file.attrs["keras_version"]
+        for entry in _objects(config):
+            settings = entry.get("config")
+            if isinstance(settings, dict):
+                kinds = (kind for kind in _DROPPED if entry["class_name"].startswith(kind))
+                idle = ("time_major",) if settings.get("time_major") is False else ()
+                for key in (*_DROPPED.get(next(kinds, ""), ()), *idle):
+                    settings.pop(key, None)
+        file.attrs["model_config"] = json.dumps(config)
+    return config, version.decode() if isinstance(version, bytes) else version
+
+
+def _objects(config: Any) -> Iterator[dict[str, Any]]:
+    """All that Keras would build from `config`."""
+    if isinstance(config, dict):
+        if "class_name" in config:
+            yield config
+        config = [*config.values()]
+    if isinstance(config, list):
+        for part in config:
+            yield from _objects(part)
+
+
+def _check_classes(config: Any, keras: ModuleType, path: Path) -> None:
+    # Losses and optimizers may be the user's own. Keras skips them, since nothing is compiled.
+    for entry in _objects({**config, "compile_config": None}):
+        if not _is_safe(entry, keras, path):
+            kind, settings = entry["class_name"], entry.get("config")
+            name = settings.get("name") if isinstance(settings, dict) else settings
+            raise InputError(
+                f"{path} holds {name!r:.80}, a {kind:.80}, which needs code that is no part of "
+                "Keras's layers. hwgen runs no code from a file. Write it with Keras's own layers "
+                "or keras.ops, or load the model in Python and give hwgen the part before it."
+            )
+
+
+def _is_safe(entry: dict[str, Any], keras: ModuleType, path: Path) -> bool:
+    kind, module = entry["class_name"], entry.get("module") or ""
+    if kind == "function":
+        return entry["config"] in ACTIVATIONS and module.partition(".")[0] in ("builtins", "keras")
+    if entry.get("registered_name") not in (None, kind, "Functional"):
+        return False
+    if module.startswith("keras.src.ops.") or module == "keras.src.activations.activations":
+        return True
+    if kind in _PLAIN:
+        return True
+    classes = (getattr(getattr(keras, home), kind, None) for home in _HOMES)
+    homes = tuple(f"keras.src.{home}." for home in _HOMES)
+    is_own = any(isinstance(each, type) and each.__module__.startswith(homes) for each in classes)
+    return is_own and kind not in _UNSAFE and module.partition(".")[0] in ("", "keras")

@@ -1,0 +1,169 @@
+"""Translate a Keras model, layer by layer, and report everything in it that is in the way."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import onnx
+
+from hwgen.frontends.keras.call import LAYERS, Call, Draft, Value, kind_of
+from hwgen.frontends.onnx import import_onnx
+from hwgen.frontends.refusal import import_refusal
+from hwgen.frontends.sizes import NO_SIZES, Sizes
+from hwgen.graph import Graph
+from hwgen.graph.cut import find_outputs
+from hwgen.graph.state import states_of, with_states
+from hwgen.support.errors import InputError
+
+_OPSET = 23
+
+
+def import_keras(
+    model: Any,
+    outputs: Sequence[str] = (),
+    sizes: Sizes = NO_SIZES,
+    *,
+    name: str = "",
+    from_keras_2: bool = False,
+) -> Graph:
+    """One frame of a Sequential or Functional model as it predicts, up to `outputs` if named."""
+    import keras
+
+    name = name or model.name
+    if (function := _function_of(model)) is None:
+        raise InputError(
+            f"{name} has no graph of layers that hwgen can read. Start a Sequential model with "
+            "keras.Input, and write a subclass of keras.Model as keras.Model(inputs, outputs)."
+        )
+    translation = _Translation(Draft(from_keras_2))
+    tensors = keras.tree.flatten(function.inputs)
+    sources = [translation.input(tensor) for tensor in tensors]
+    results = translation.run(function, sources, "")
+    ends = {value.name: value for value in results}
+    if outputs:
+        ends = find_outputs(outputs, translation.values)
+    elif isinstance(function.output, dict):
+        ends = translation.named(dict(zip(sorted(function.output), results, strict=True)))
+    translation.check(name, [*ends.values()])
+    draft = translation.draft
+    graph = onnx.helper.make_graph(
+        draft.nodes,
+        name,
+        [_declared(value, tensor.dtype) for value, tensor in zip(sources, tensors, strict=True)],
+        [onnx.ValueInfoProto(name=value.name) for value in ends.values()],
+        draft.constants,
+    )
+    opsets = [onnx.helper.make_opsetid("", _OPSET)]
+    imported = import_onnx(onnx.helper.make_model(graph, opset_imports=opsets), name, (), sizes)
+    states = [
+        replace(state, carries=state.read.rpartition(".")[0] in draft.carried)
+        for state in states_of(imported)
+    ]
+    return with_states(imported, states)
+
+
+def _function_of(model: Any) -> Any:
+    """The Functional model behind `model`, unless a subclass computes something else."""
+    import keras
+
+    if isinstance(model, keras.Sequential) and type(model).call is keras.Sequential.call:
+        model = model._functional
+    is_graph = isinstance(model, keras.Function) and isinstance(model, keras.Model)
+    return model if is_graph and type(model).call.__module__.startswith("keras.") else None
+
+
+def _declared(value: Value, dtype: str) -> onnx.ValueInfoProto:
+    kind = onnx.helper.np_dtype_to_tensor_dtype(np.dtype("float32" if "float" in dtype else dtype))
+    return onnx.helper.make_tensor_value_info(value.name, kind, ["batch", *value.shape[1:]])
+
+
+class _Translation:
+    """Goes on after a failure, to find the others. Only those that an output waits for count."""
+
+    def __init__(self, draft: Draft) -> None:
+        self.draft = draft
+        self.values: dict[str, Value] = {}
+        self._unsupported: dict[str, str] = {}
+        self._problems: dict[str, str] = {}
+
+    def input(self, tensor: Any) -> Value:
+        value = Value(self.draft.names.claim(tensor._keras_history.operation.name), tensor.shape)
+        self.values[value.name] = value
+        return value
+
+    def run(self, function: Any, sources: Sequence[Value], scope: str) -> list[Value]:
+        import keras
+
+        known = dict(zip(map(id, keras.tree.flatten(function.inputs)), sources, strict=True))
+        for _, nodes in sorted(function._nodes_by_depth.items(), reverse=True):
+            for node in (node for node in nodes if not node.is_input):
+                arguments, keywords = node.arguments.fill_in(known)
+                reads = [known[id(tensor)] for tensor in node.input_tensors]
+                name = scope + node.operation.name
+                if (inner := _function_of(node.operation)) is not None:
+                    results = self.run(inner, reads[: len(inner.inputs)], f"{name}.")
+                    self.values.setdefault(name, results[0])
+                else:
+                    name = self.draft.names.claim(name)
+                    call = Call(self.draft, node.operation, name, arguments, keywords)
+                    results = self._apply(call, reads, node.outputs)
+                known.update(zip(map(id, node.outputs), results, strict=True))
+        return [known[id(tensor)] for tensor in keras.tree.flatten(function.outputs)]
+
+    def _apply(self, call: Call, reads: Sequence[Value], results: Sequence[Any]) -> list[Value]:
+        kind, first, made = kind_of(call.layer), len(self.draft.nodes), []
+        failures = frozenset().union(*(value.failures for value in reads))
+        try:
+            if kind in LAYERS:
+                found = LAYERS[kind](_checked(call))
+                made = [found] if isinstance(found, str) else found
+            else:
+                self._unsupported[call.name] = kind
+        except ValueError as error:
+            self._problems[call.name] = f"{kind} {call.name!r}: {error}."
+        if not made:
+            failures |= {call.name}
+        names = [call.name, *(self.draft.names.claim(call.name) for _ in results[1:])]
+        if failures:
+            del self.draft.nodes[first:]
+        renamed = dict(zip(made, names, strict=False))
+        for node in self.draft.nodes[first:]:
+            for side in (node.input, node.output):
+                side[:] = [renamed.get(name, name) for name in side]
+        values = [Value(n, tuple(t.shape), failures) for n, t in zip(names, results, strict=True)]
+        self.values |= {value.name: value for value in values}
+        return values
+
+    def named(self, results: dict[str, Value]) -> dict[str, Value]:
+        """The outputs of a model that returns a dictionary, under its keys where they are free."""
+        for key, value in results.items():
+            if key not in self.values and not value.failures:
+                results[key] = replace(value, name=self.draft.names.claim(key))
+                copy = onnx.helper.make_node("Identity", [value.name], [results[key].name])
+                self.draft.nodes.append(copy)
+        return results
+
+    def check(self, model: str, ends: Sequence[Value]) -> None:
+        if failures := frozenset().union(*(value.failures for value in ends)):
+            unsupported = defaultdict(list)
+            for name, kind in self._unsupported.items():
+                if name in failures:
+                    unsupported[kind].append(name)
+            problems = [text for name, text in self._problems.items() if name in failures]
+            raise import_refusal(model, unsupported, problems, LAYERS)
+
+
+def _checked(call: Call) -> Call:
+    """`call` with its input first, if it does what the layer does in any prediction."""
+    keywords = {key: value for key, value in call.keywords.items() if value is not None}
+    if keywords.get("training") is True:
+        raise ValueError("it is called with training=True; call it without")
+    if isinstance(keywords.get("mask"), Value):
+        raise ValueError("it reads a mask; pad the sequences, and train the model without masks")
+    if mode := getattr(call.layer, "quantization_mode", None):
+        raise ValueError(f"Keras quantized it to {mode}; give hwgen the float model")
+    if not call.arguments and "query" not in keywords:
+        return replace(call, arguments=[*keywords.values()][:1])
+    return call
