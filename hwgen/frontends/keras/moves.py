@@ -83,7 +83,7 @@ def sliced(call: Call, source: Value | str, parts: dict[int, slice], role: str =
 @LAYERS.register("ops.GetItem")
 def _get_item(call: Call) -> str:
     key = call.arguments[1] if len(call.arguments) > 1 else call.keywords["key"]
-    keys = list(key) if isinstance(key, tuple) else [key]
+    keys = list(key) if isinstance(key, tuple | list) else [key]  # a file holds tuples as lists
     if not all(part is ... or isinstance(part, int | slice) for part in keys):
         raise ValueError("it is indexed by more than numbers and slices; use Reshape and slices")
     if ... in keys:

@@ -35,7 +35,7 @@ CASES = {
     "pools and moves": lambda: branches(
         MAP,
         L.MaxPooling2D(3, 2, "same"),
-        L.AveragePooling2D(),
+        L.AveragePooling2D(2),
         L.AveragePooling2D(3, 1, "same"),
         L.GlobalAveragePooling2D(keepdims=True),
         L.GlobalMaxPooling2D(**FIRST),
@@ -95,7 +95,7 @@ CASES = {
         ),
         lambda x: L.Subtract()([x, ops.mean(x, 1)]),
         lambda x: (2 - x) / (ops.absolute(x) + 1),
-        lambda x: ops.squeeze(ops.expand_dims(x[..., ::-2], 1), 1)[:, -1],
+        lambda x: ops.squeeze(ops.expand_dims(x[..., 1::2], 1), 1)[:, -1],
         lambda x: ops.reshape(ops.transpose(x, (0, 2, 1)), (-1, 20)),
     ),
     "recurrent": lambda: branches(
