@@ -39,18 +39,22 @@ class BoardImage:
         if fresh := not self._is_loaded(session):
             self._load(session, progress, "holds no image, or that of another model")
         try:
-            result = work()
+            return self._vouched(session, work)
         except CoreFault:
             if fresh:
                 raise
-            self._load(session, progress, "holds a damaged image")
-            log.warning("The board's image was damaged, and has been sent again")
+        self._load(session, progress, "holds a damaged image")
+        log.warning("The board's image was damaged, and has been sent again")
+        return self._vouched(session, work)
+
+    def _vouched(self, session: Session, work: Callable[[], _Result]) -> _Result:
+        with session.undone_on_failure():
             result = work()
-        if not self._is_loaded(session):
-            raise CheckError(
-                "The board's image changed while it ran, as it does when the board starts again "
-                "from its flash. Run the samples again."
-            )
+            if not self._is_loaded(session):
+                raise CheckError(
+                    "The board's image changed while it ran, as it does when the board starts "
+                    "again from its flash. Run the samples again."
+                )
         return result
 
     def _is_loaded(self, session: Session) -> bool:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from hwgen.backend.emit.link_plan import LinkPlan
@@ -39,6 +40,7 @@ class Session:
         self._port, self._plan = port, plan
         self._board = Conversation(line, port, plan, patience)
         self._in_step = False
+        self._holds_stream = False  # whether the core's state is that after `_stream`
         self.clear_state()
 
     def clear_state(self) -> None:
@@ -46,9 +48,20 @@ class Session:
         self._stream: list[Frame] = []
         self._stream_bytes = 0
 
+    @contextmanager
+    def undone_on_failure(self) -> Iterator[None]:
+        """After an error inside, the stream goes on from where it was before."""
+        frames, size = len(self._stream), self._stream_bytes
+        try:
+            yield
+        except BaseException:
+            del self._stream[frames:]
+            self._stream_bytes, self._holds_stream = size, False
+            raise
+
     def greet(self) -> None:
         """Checks the board's design, and resets its core."""
-        self._board.heard = False
+        self._board.heard = self._holds_stream = False
         for _ in range(_GREETINGS):
             try:
                 return self._board.start_over()
@@ -81,9 +94,9 @@ class Session:
         """Each frame's outputs, and the core's cycles. If it breaks off, none of them counts."""
         results: list[tuple[Frame, int]] = []
 
-        def attempt(was_reset: bool) -> None:
+        def attempt() -> None:
             done = frames[: len(results)] if self._plan.carries_state else []
-            if was_reset:
+            if not self._holds_stream:
                 self._replay(done)
             for result in self._results(frames[len(results) :], bool(self._stream_bytes or done)):
                 results.append(result)
@@ -95,29 +108,25 @@ class Session:
             self._stream += [frame] * (self._stream_bytes <= _REPLAYED_BYTES)
         return results
 
-    def load_image(self, image: bytes, progress: Callable[[int], None] = lambda done: None) -> int:
-        """Sends a weight image, and returns the digest that the board then reports."""
+    def load_image(self, image: bytes, progress: Callable[[int], None]) -> None:
+        """Sends a weight image, which resets the core."""
         starts = range(0, len(image), _IMAGE_CHUNK_BYTES)
-        digests = []
+        self._holds_stream = False
 
-        def attempt(_: bool) -> None:
+        def attempt() -> None:
             for start in starts:
                 chunk = image[start : start + _IMAGE_CHUNK_BYTES]
                 self._board.ask(IMAGE | NEW_FRAME * (start == 0), chunk, last=start == starts[-1])
-                digests.append(self._board.reply().cycles)
+                self._board.reply()
                 self._board.settle()
                 progress(start + len(chunk))
 
         self._persist("The image", attempt)
-        self.clear_state()
-        return digests[-1]
 
     def image_digest(self) -> int:
         digests = []
 
-        def attempt(was_reset: bool) -> None:
-            if was_reset:
-                self._replay([])
+        def attempt() -> None:
             self._board.ask(IMAGE)
             digests.append(self._board.reply().cycles)
             self._board.settle()
@@ -126,17 +135,17 @@ class Session:
         return digests[-1]
 
     def _persist(
-        self, what: str, attempt: Callable[[bool], None], progress: Callable[[], int] = int
+        self, what: str, attempt: Callable[[], None], progress: Callable[[], int] = int
     ) -> None:
-        """Calls `attempt` until it works. It is told whether the core has been reset."""
+        """Calls `attempt` until it works, and resets the core after each failure."""
         failures = 0
         while True:
-            was_reset, before = not self._in_step, progress()
-            if was_reset:
+            before = progress()
+            if not self._in_step:
                 self.greet()
             self._in_step = False
             try:
-                attempt(was_reset)
+                attempt()
             except LineError as error:
                 log.info("%s goes again: %s", what, error)
                 self.retries += 1
@@ -160,6 +169,7 @@ class Session:
             )
         for _ in self._results([*self._stream, *latest], goes_on=False):
             pass
+        self._holds_stream = True
 
     def _results(self, frames: Sequence[Frame], goes_on: bool) -> Iterator[tuple[Frame, int]]:
         plan, board = self._plan, self._board
