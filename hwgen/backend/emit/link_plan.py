@@ -34,6 +34,7 @@ BYTE_BITS = {"uart": 10, "spi": 8}
 
 REQUEST_BYTES, _REPLY_BYTES = 12, 17  # around a chunk
 _WITH_ESCAPES = 1 + 2 / 256
+_OTHER_DESIGNS_REPLY = 9000  # 4,096 escaped bytes may be left over from another bitstream
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,11 @@ class LinkPlan:
     def order_is_known(self) -> bool:
         """Whether the host can tell, without the replies, which chunk the board needs next."""
         return self.version > 1 and sum(port.chunks > 1 for port in self.inputs) <= 1
+
+    @property
+    def most_unflagged_bytes(self) -> int:
+        """More than any reply has, so a line that gives them without a flag has no board on it."""
+        return 2 * max(port.channel.chunk_bytes for port in self.outputs) + _OTHER_DESIGNS_REPLY
 
     def at(self, baud: int, mhz: float) -> "LinkPlan":
         return replace(self, baud=baud, bit_cycles=round(mhz * 1e6 / baud))

@@ -39,6 +39,7 @@ class Conversation:
         largest = max(port.channel.chunk_bytes for port in plan.inputs + plan.outputs)
         sign_of_life = 8 * plan.bit_cycles if plan.line == "spi" else HEARTBEAT_CYCLES
         self._most_bytes = plan.most_reply_bytes(largest, sign_of_life)
+        self._most_unflagged = plan.most_unflagged_bytes
 
     @property
     def has_room(self) -> bool:
@@ -118,6 +119,9 @@ class Conversation:
         packet = b""
         while len(packet) < _SHORTEST_PACKET:
             while FLAG_BYTE not in self._received:
+                if len(self._received) > self._most_unflagged:
+                    self._received.clear()
+                    raise LineError("the board fell silent")
                 self._read()
             end = self._received.index(FLAG_BYTE)
             packet = bytes(self._received[:end])

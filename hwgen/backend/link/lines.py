@@ -92,7 +92,7 @@ def open_line(port: str, plan: LinkPlan) -> Line:
             f"Cannot open the SPI bus {port}: {error}\nOn a Raspberry Pi, turn SPI on with "
             "raspi-config, and put your user in the group spi."
         ) from error
-    return SpiLine(bus.transfer, bus.close)
+    return SpiLine(lambda sent: bytes(bus.transfer(sent)), bus.close)
 
 
 def _open_serial(port: str, baud: int) -> "serial.Serial":

@@ -4,6 +4,7 @@ import json
 import subprocess
 import tarfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import periphery
@@ -13,9 +14,9 @@ import serial
 import hwgen
 from hwgen.backend.emit import emit_design
 from hwgen.backend.emit.board import goal_on_board
-from hwgen.data import Dataset
-from hwgen.integer import host
 from hwgen.integer.builder import ProgramBuilder
+from hwgen.integer.file import load_program
+from hwgen.integer.golden import execute
 from hwgen.integer.range import Range
 from hwgen.mapping.devices.board import load_board
 from hwgen.mapping.devices.link_rate import link_baud, with_link
@@ -25,6 +26,7 @@ from hwgen.mapping.ports import PortStyle
 from hwgen.steps.architecture import map_design
 from tests.backend.link.conftest import random_inputs
 from tests.backend.link.line import faulty_line
+from tests.mapping.engine.test_folder import mlp
 
 HERE = Path(__file__).parent
 INT8 = Range(-128, 127)
@@ -86,7 +88,8 @@ def c_driver(folder, program, data, port, damaged=-1):
 
     command = [driver, port, str(len(next(iter(data.values())))), str(damaged)]
     done = subprocess.run(command, input=frames(data), capture_output=True, check=True, timeout=60)
-    assert done.stdout == frames(host.run(program, Dataset(data, None)))
+    golden = execute(program, {port.value: data[port.name] for port in program.inputs})
+    assert done.stdout == frames({port.name: golden[port.value] for port in program.outputs})
     return int(done.stderr)
 
 
@@ -134,13 +137,55 @@ def test_an_ice40_takes_large_frames_over_spi_in_chunks(tmp_path):
             assert link.run(data).retries == 1
 
 
-def test_the_c_driver_runs_an_engine_only_once_it_has_loaded_the_image(tmp_path):
+@pytest.fixture(scope="module")
+def spi_engine(tmp_path_factory):
     program, board = dense(12, 3), with_link(load_board("tangnano-20k"), "spi", None)
     goal = Goal(architecture="engine", multipliers=2, clock_mhz=27)
     design = map_design(program, goal_on_board(goal, board, program))
-    emit_design(design, program.prologue, tmp_path, name="net", board=board)
-    with hwgen.VirtualBoard(tmp_path, start="empty") as served:
-        assert c_driver(tmp_path, program, random_inputs(program, 3), served.port) == 0
+    folder = tmp_path_factory.mktemp("spi_engine")
+    emit_design(design, program.prologue, folder, name="net", board=board)
+    return folder, program
+
+
+def test_the_c_driver_runs_an_engine_only_once_it_has_loaded_the_image(spi_engine):
+    folder, program = spi_engine
+    with hwgen.VirtualBoard(folder, start="empty") as served:
+        assert c_driver(folder, program, random_inputs(program, 3), served.port) == 0
+
+
+def test_the_c_driver_loads_a_loadable_design_on_a_board_without_a_flash(tmp_path):
+    folder, options = tmp_path / "design", {"board": "orangecrab-25f", "link": "spi", "name": "net"}
+    hwgen.emit_rtl(mlp(tmp_path, 3), folder, loadable=True, architecture="stream", **options)
+    program = load_program(folder / "model/net.hwg")
+    data = random_inputs(program, 3)
+    with hwgen.VirtualBoard(folder, start="empty") as served:
+        assert c_driver(folder, program, data, served.port) == 0
+
+
+def test_both_drivers_soon_give_up_an_spi_bus_without_a_board(spi_engine, tmp_path, monkeypatch):
+    """A board with SDRAM may take millions of bytes to start, but it sends flags meanwhile."""
+    folder, sent = spi_engine[0], []
+    bus = SimpleNamespace(
+        transfer=lambda data: sent.append(len(data)) or bytes(len(data)), close=int
+    )
+    monkeypatch.setattr(periphery, "SPI", lambda *_, **__: bus)
+    with pytest.raises(hwgen.CheckError, match="Nothing answers"):
+        hwgen.HostLink(folder, "spidev0.0")
+    assert sum(sent) < 50_000
+    program = """
+        #include "net_spi.h"
+        static size_t sent;
+        void exchange(void *context, uint8_t *bytes, size_t count) {
+            memset(bytes, 0xff, count);
+            sent += count;
+        }
+        int main(void) {
+            net_spi link;
+            return net_spi_open(&link, exchange, NULL) != NET_SPI_SILENT || sent > 20000;
+        }"""
+    command = ["cc", f"-I{folder}/include", "-xc", "-", "-o", tmp_path / "host"]
+    subprocess.run(command, input=program, text=True, check=True)
+    assert subprocess.run(tmp_path / "host").returncode == 0
 
 
 def test_a_board_of_version_1_still_works(tmp_path):
