@@ -12,7 +12,7 @@ from .families import FAMILIES
 from .results import remove_synthesis, synthesis_products
 from .swap import locked
 
-_STEP = "(wrapper|synth|core|verilog|pack|sites|pnr|tune|bitstream)"
+_STEP = "(wrapper|synth|core|verilog|pack|sites|place|pnr|tune|bitstream)"
 _ROUTED = "|".join(re.escape(f.router.result[1]) for f in FAMILIES.values() if f.router)
 _SIMULATION = (
     r"(simulator-\w+|board-\d+)-[0-9a-f]{16}(\.vvp)?|waves\.fst|coverage\.dat"
@@ -22,7 +22,7 @@ _PRODUCTS = {
     "sim": _SIMULATION,
     "synth": rf"{_STEP}\.(ys|log|passed|done\.(json|new))|{_ROUTED}|core\.v|lock|partial"
     r"|image\.packed"
-    r"|(wrapper|core|netlist|packing|timing|probe|sites|pinned|routed)\.json|routed\.sdf"
+    r"|(wrapper|core|netlist|packing|timing|probe|sites|wide|cut|placed|routed)\.json|routed\.sdf"
     r"|tuned\.(json|config|asc)",
     "netlist": rf"(core|cells)\.v|tb/(plan\.json|\w+_harness(_parts)?\.sv)"
     rf"|build/sim/({_SIMULATION})",

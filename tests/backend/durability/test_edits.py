@@ -174,6 +174,8 @@ def test_clean_removes_only_what_the_tools_made(design):
     mine = ["build/netlist/notes/a.txt", "build/sim/view.gtkw", "build/synth/good.bin"]
     made = ["build/sim/simulator-plain-0123456789abcdef", "build/sim/run-ab_12345/0/log.txt"]
     made += ["build/synth/net.bin", "build/synth/pnr.log", "build/netlist/tb/net_harness.sv"]
+    placing = ["place.log", "place.done.json", "wide.json", "cut.json", "placed.json"]
+    made += [f"build/synth/{name}" for name in placing]
     fill(design, [*mine, *made, "build/mine"])
     assert clean(design) == mine
     assert {f"build/{name}" for name in contents(design / "build")} == {*mine, "build/mine"}
