@@ -15,6 +15,9 @@ _SDRAM_LEAD_NS = 3
 """An SDRAM's data is at the input register from 11 ns after the SDRAM's clock, until 4 ns after the
 next one. With this lead, the design's clock falls in between at any frequency up to 125 MHz."""
 
+_SLOWEST_SDRAM_MHZ = 20
+"""Below it, more refreshes can fall due within one row than the controller counts."""
+
 
 @dataclass
 class MemoryPins:
@@ -63,6 +66,11 @@ def memory_section(board: Board, store: StoreSpec | None, mhz: float) -> dict[st
                 f"The {'SDRAM' if store.sdram else 'flash'} of {board.name}, which holds the "
                 f"image, runs at up to {store.most_mhz:g} MHz, and the clock is {mhz:g} "
                 "MHz. Give a lower --clock."
+            )
+        if store.sdram and mhz < _SLOWEST_SDRAM_MHZ:
+            raise InputError(
+                f"The SDRAM of {board.name}, which holds the image, needs at least "
+                f"{_SLOWEST_SDRAM_MHZ} MHz, and the clock is {mhz:g} MHz. Give a higher --clock."
             )
         section["most_mhz"] = store.most_mhz
         if flash and board.family == "gowin":

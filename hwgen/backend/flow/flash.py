@@ -13,6 +13,7 @@ from .results import read_report
 from .target import BUILD_FOLDER, Target
 
 PACKED_IMAGE = f"{BUILD_FOLDER}/image.packed"
+_ERASED_BYTES = 0x10000
 
 
 def check_flash(folder: Path, bitstream_at: int) -> None:
@@ -24,6 +25,11 @@ def check_flash(folder: Path, bitstream_at: int) -> None:
     image = json.loads((folder / "link.json").read_bytes())["image_sha256"]
     limit = flash["image_at"] if image else flash["bytes"]
     size = _stored_bytes(folder / target.bitstream)
+    if bitstream_at % _ERASED_BYTES:
+        raise FlowError(
+            f"BITSTREAM_AT is {bitstream_at:#x}, and must be a multiple of {_ERASED_BYTES:#x}. The "
+            "flash is erased in such blocks, so what lies just below the bitstream would be lost."
+        )
     if not 0 <= bitstream_at <= limit - size:
         raise FlowError(
             f"The bitstream has {size:,} bytes, and from {bitstream_at:#x} on it would pass "

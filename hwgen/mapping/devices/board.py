@@ -166,7 +166,7 @@ class Sdram(_Table, frozen=True):
     data_bits: Literal[16, 32]
     row_bits: Annotated[int, Field(ge=11, le=13)]
     column_bits: Annotated[int, Field(ge=8, le=10)]
-    most_mhz: Annotated[_Mhz, Field(le=133)] = 100
+    most_mhz: Annotated[_Mhz, Field(le=125)] = 100
     pins: SdramPins | None = None
 
     @pydantic.model_validator(mode="after")
@@ -201,8 +201,10 @@ class Flash(_Table, frozen=True):
 
     @pydantic.model_validator(mode="after")
     def _check(self) -> Self:
-        if self.image_at % _ERASED_BYTES or self.image_at <= self.bitstream_at or self.room <= 0:
-            raise ValueError("needs image_at to be a multiple of 0x10000 in it, past bitstream_at")
+        if self.bitstream_at % _ERASED_BYTES or self.image_at % _ERASED_BYTES:
+            raise ValueError("needs bitstream_at and image_at to be multiples of 0x10000")
+        if self.image_at <= self.bitstream_at or self.room <= 0:
+            raise ValueError("needs image_at to lie in it, past bitstream_at")
         if len(self.pins.dq) not in (2, 4):
             raise ValueError("needs 2 or 4 pins in dq")
         return self

@@ -9,9 +9,14 @@ import numpy as np
 import pytest
 
 import hwgen
+from hwgen.backend.emit.link_plan import LinkPlan
+from hwgen.backend.link.session import Session
+from hwgen.mapping.devices.board import board_text, load_board
 from hwgen.support.errors import CheckError, InputError
 from tests.backend.emit.designs import contents
 from tests.mapping.engine.test_folder import mlp
+from tests.mapping.engine.test_state import crossed
+from tests.system.state.models import samples
 
 IMAGE = "mem/net_image.bin"
 SAMPLES = np.random.default_rng(0).normal(size=(2, 6)).astype(np.float32)
@@ -74,6 +79,26 @@ def test_the_image_comes_from_flash_and_the_link_replaces_a_damaged_one(emitted,
     assert "image was damaged, and has been sent again" in caplog.text
 
 
+def test_a_stream_with_state_outlasts_a_board_that_loses_its_image(tmp_path):
+    """`run` compares each output with the golden model, whose stream goes on."""
+    folder, frames = tmp_path / "design", samples(2, 3)
+    options = {"board": "tangnano-20k", "architecture": "engine", "multipliers": 1}
+    hwgen.emit_rtl(crossed(tmp_path), folder, **options)
+    with hwgen.VirtualBoard(folder) as board, hwgen.HostLink(folder, board.port) as link:
+
+        def spoil_image(*_):
+            """Behind the link's back, as when a board starts again."""
+            other = Session(link._line, board.port, LinkPlan.load(folder), 20)
+            other.load_image(bytes(16), lambda done: None)
+
+        link.run(frames)
+        spoil_image()
+        link.run(frames)
+        with pytest.raises(CheckError, match="image changed while it ran"):
+            link.run(frames, progress=lambda _, done, total: done == total and spoil_image())
+        assert link.run(frames).samples == 2
+
+
 def test_a_flash_without_the_image_gives_no_results(emitted, tmp_path):
     folder = emitted("icebreaker")
     with hwgen.VirtualBoard(folder) as board:
@@ -97,15 +122,26 @@ def test_simulation_goes_through_the_memory(emitted, board, tmp_path):
         hwgen.simulate(damaged(folder, tmp_path), samples=1)
 
 
-def test_a_clock_beyond_the_memory_is_refused(tmp_path):
-    with pytest.raises(InputError, match="runs at up to 125 MHz"):
+@pytest.mark.parametrize(("mhz", "limit"), [(150, "up to 125 MHz"), (10, "at least 20 MHz")])
+def test_a_clock_beyond_the_memory_is_refused(tmp_path, mhz, limit):
+    with pytest.raises(InputError, match=limit):
         hwgen.emit_rtl(
             mlp(tmp_path, 3),
             tmp_path / "design",
             board="ulx3s-85f",
             architecture="engine",
-            clock=150,
+            clock=mhz,
         )
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "problem"),
+    [("mhz = 125", "mhz = 133", "most_mhz.*125"), ("0x200000", "0x208000", "multiples of 0x10000")],
+)
+def test_a_board_file_that_would_lose_data_is_refused(tmp_path, old, new, problem):
+    (path := tmp_path / "mine.toml").write_text(board_text("ulx3s-85f").replace(old, new))
+    with pytest.raises(InputError, match=problem):
+        load_board(path)
 
 
 def test_a_board_without_a_controller_gets_an_axi_port_if_the_image_is_too_large(tmp_path, caplog):
@@ -148,10 +184,10 @@ def make(emitted, tmp_path):
         ("tangnano-20k", "--board tangnano20k --write-flash --external-flash", "0x100000", "0x0"),
     ],
 )
-def test_make_flash_writes_both_and_make_program_neither(
+def test_make_flash_writes_the_bitstream_before_the_image_and_make_program_no_image(
     make, board, write, image_at, bitstream_at
 ):
-    image, bitstream = make(board, "flash")
+    bitstream, image = make(board, "flash")
     assert image == f"{write} --verify --offset {image_at} {IMAGE}"
     assert bitstream.startswith(f"{write} --verify --offset {bitstream_at} build/synth/net.")
     [program] = make(board, "program")
@@ -161,7 +197,9 @@ def test_make_flash_writes_both_and_make_program_neither(
 def test_make_flash_writes_nothing_that_overlaps_or_is_damaged(make, emitted, tmp_path):
     calls, message = make("icebreaker", "flash", bitstream=bytes(0x40001))
     assert not calls and "where the image begins" in message
-    calls, message = make("ulx3s-85f", "flash", "BITSTREAM_AT=0x43ff00")
+    calls, message = make("ulx3s-85f", "flash", "BITSTREAM_AT=0x430000", bitstream=bytes(0x10001))
     assert not calls and "where the image begins" in message
+    calls, message = make("ulx3s-85f", "flash", "BITSTREAM_AT=0x1f8000")
+    assert not calls and "multiple of 0x10000" in message
     calls, message = make("ulx3s-85f", "flash", folder=damaged(emitted("ulx3s-85f"), tmp_path))
     assert not calls and "is missing or damaged" in message
