@@ -11,10 +11,11 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 FORCED := $(if $(filter-out 0,$(FORCE)),--force)
 
-.PHONY: help install demo test matrix soak operators pages lint format clean emit sim synth pnr bitstream program flash
+.PHONY: help install demo litex test matrix soak operators pages lint format clean emit sim synth pnr bitstream program flash
 
 help:
 	@echo "make demo     train a small CNN, turn it into RTL and simulate it"
+	@echo "make litex    run a classifier and its firmware in a LiteX SoC (more arguments: ARGS=...)"
 	@echo "make test     run the tests on $(JOBS) cores (more arguments: ARGS=...)"
 	@echo "make matrix   simulate and export every operator in every target; prove larger components"
 	@echo "make soak     check random graphs (GRAPHS=$(GRAPHS) SEED=$(SEED) SIMULATOR=$(SIMULATOR))"
@@ -37,6 +38,9 @@ $(INSTALLED): pyproject.toml constraints.txt
 
 demo: $(INSTALLED)
 	$(BIN)/python examples/digits.py
+
+litex: $(INSTALLED)
+	$(BIN)/python examples/litex_soc/soc.py $(ARGS)
 
 test: $(INSTALLED)
 	$(BIN)/python -m pytest --numprocesses $(JOBS) --dist worksteal $(ARGS)

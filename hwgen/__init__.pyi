@@ -30,6 +30,7 @@ from .backend.results import BoardRun as BoardRun
 from .backend.results import BuildResult as BuildResult
 from .backend.results import RunResult as RunResult
 from .backend.results import Simulation as Simulation
+from .backend.simulation.virtual_bus import VirtualBus as VirtualBus
 from .catalogue import list_passes as list_passes
 from .catalogue import run_pass as run_pass
 from .quant.comparison import Comparison as Comparison

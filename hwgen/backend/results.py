@@ -27,7 +27,7 @@ class Simulation(RunResult):
 
     Unless `steady`, the interval is only the mean that was seen, as in a run with stalls.
     `waves` is the waveform's path within the design's folder.
-    `coverage` and `ending` are as in report.json.
+    `coverage`, `ending` and `bus` are as in report.json.
     """
 
     mismatches: int
@@ -39,6 +39,7 @@ class Simulation(RunResult):
     waves: str | None
     coverage: dict[str, Any] | None = None
     ending: dict[str, int] | None = None
+    bus: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

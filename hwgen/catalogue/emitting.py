@@ -26,7 +26,7 @@ _SUMMARIES = {
     "board_files": "Write link.json and, for a board, the host link, wrapper and constraints.",
     "vendor_scripts": "Write the scripts that build the core in a vendor's tool.",
     "testbench": "Write the testbenches, with vectors from the golden model.",
-    "handover": "Write the C header, the FuseSoC core file and the licence notice.",
+    "handover": "Write the C header, the FuseSoC core file, the licence notice and any bus shell.",
 }
 
 

@@ -9,6 +9,7 @@ from hwgen.mapping.conversion import port_layout
 from hwgen.mapping.layout import Layout, ceil_div
 from hwgen.support.errors import InputError
 
+BUS_WIDTHS = (32, 64, 128, 256, 512, 1024)
 _WIDEST_PIXEL_BITS = 64
 
 
@@ -34,13 +35,18 @@ class Camera:
 
 @dataclass(frozen=True, kw_only=True)
 class PortStyle:
-    """Widths are those of `tdata`, in bits. None gives the narrowest that keeps up."""
+    """Widths are those of `tdata`, in bits. None gives the narrowest that keeps up.
+
+    With a `bus`, a shell surrounds the core, whose master has `bus_width` bits.
+    """
 
     input_width: int | None = None
     output_width: int | None = None
     framing: Framing = "frame"
     reset_low: bool = False
     camera: Camera | None = None
+    bus: str | None = None
+    bus_width: int | None = None
 
     def layout(self, program: Program, port: Port, inner: Layout) -> Layout:
         """The beats at `port`, whose values the nearest layer has in the layout `inner`."""

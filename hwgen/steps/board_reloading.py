@@ -23,17 +23,36 @@ _OF_THE_BOARD = ("board/", "vendor/")
 
 
 def with_stored_board(goal: Goal, directory: Path) -> Goal:
-    if not (store := LinkPlan.load(directory).store):
+    if not (board := read_report(directory).get("board")):
         return goal
-    technology = TECHNOLOGIES[read_report(directory)["board"]["family"]]
-    return replace(goal, technology=technology, image_memory=memory_behind(store))
+    store = LinkPlan.load(directory).store
+    memory = memory_behind(store) if store else None
+    return replace(goal, technology=TECHNOLOGIES[board["family"]], image_memory=memory)
 
 
 def stored_board_files(folder: Folder, directory: Path) -> Files:
     """They replace those of `folder`, which has the new model and no board."""
+    design, stored = folder.design, read_report(directory)
+    if not stored.get("board"):
+        return {}
+    link = _link_for(folder, directory)
+    fps = link.frame_rate(design.clock_mhz) if link else None
+    documents = document_files(design, folder.graph, folder.name, stored["board"], Area(), fps)
+    report = json.loads(documents[REPORT_FILE])
+    report["design"]["estimate"] = stored["design"]["estimate"]
+    documents[REPORT_FILE] = f"{json.dumps(report, indent=2)}\n".encode()
+    kept = (name for name in listed_files(directory, FILE_LIST) if name.startswith(_OF_THE_BOARD))
+    # The Makefile knows whether the image must be packed to fit the flash.
+    flow = flow_files(folder.name, folder.top_level | documents, has_image=bool(link))
+    files = (host_files(link) if link else {}) | documents | flow
+    return files | {name: (directory / name).read_bytes() for name in kept}
+
+
+def _link_for(folder: Folder, directory: Path) -> LinkPlan | None:
+    """The stored link with the new model's frames. None beside a processor, which needs none."""
     design, old = folder.design, LinkPlan.load(directory)
     if not (old.store and design.engine):
-        return {}
+        return None
     room = memory_behind(old.store).capacity_bytes
     if (size := len(design.engine.image_bytes)) > room:
         raise CheckError(f"Its image takes {size:,} bytes, and the board's memory holds {room:,}.")
@@ -47,16 +66,7 @@ def stored_board_files(folder: Folder, directory: Path) -> Files:
     )
     if _hardware(link) != _hardware(old):
         raise CheckError("Its inputs and outputs need another host link than the board has.")
-    stored, fps = read_report(directory), link.frame_rate(design.clock_mhz)
-    documents = document_files(design, folder.graph, folder.name, stored["board"], Area(), fps)
-    report = json.loads(documents[REPORT_FILE])
-    report["design"]["estimate"] = stored["design"]["estimate"]
-    documents[REPORT_FILE] = f"{json.dumps(report, indent=2)}\n".encode()
-    kept = (name for name in listed_files(directory, FILE_LIST) if name.startswith(_OF_THE_BOARD))
-    # The Makefile knows whether the image must be packed to fit the flash.
-    flow = flow_files(folder.name, folder.top_level | documents, has_image=True)
-    files = host_files(link) | documents | flow
-    return files | {name: (directory / name).read_bytes() for name in kept}
+    return link
 
 
 def _in_chunks_of(new: tuple[LinkPort, ...], old: tuple[LinkPort, ...]) -> tuple[LinkPort, ...]:

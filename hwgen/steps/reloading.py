@@ -47,6 +47,7 @@ def reload_folder(
             files = folder.files | files | stored_board_files(folder, directory)
         else:
             files = reloaded_stream(graph, calibration, directory, progress)
+        _check_shell(files, directory)
     except CheckError as error:
         raise CheckError(
             f"{graph.name} does not fit the design in {directory}. {error} {_EMIT_AGAIN}"
@@ -86,6 +87,7 @@ def _goal(design: Design, engine: Engine) -> Goal:
         "reset": "low" if design.reset == "rst_n" else "high",
         "input_width": engine.input_width,
         "output_width": engine.output_width,
+        "bus": design.bus and design.bus.kind,
     }
     return design_goal(options)
 
@@ -97,6 +99,13 @@ def _with_prefixes_of(old: Design, design: Hardware) -> Hardware:
         for side in ((design.inputs, old.inputs), (design.outputs, old.outputs))
     )
     return replace(design, inputs=inputs, outputs=outputs)
+
+
+def _check_shell(files: Files, directory: Path) -> None:
+    for path, text in files.items():
+        stored = directory / path
+        if stored.match("bus/*.v") and not (stored.is_file() and stored.read_bytes() == text):
+            raise CheckError(f"It needs another {path}.")
 
 
 def _unchanged_hardware(folder: Folder, directory: Path) -> Files:

@@ -300,6 +300,13 @@ class EmitOptions(QuantizeOptions, total=False):
     baud: Annotated[
         Count | None, _design("N", "The link's bits a second. Default: the board's fastest.")
     ]
+    bus: Annotated[
+        Annotated[Literal["axi", "wishbone"], ANY_CASE] | None,
+        _ports("KIND", "Add a shell with registers, an interrupt and DMA: axi or wishbone."),
+    ]
+    bus_width: Annotated[
+        Count | None, _ports("BITS", "The DMA's data width. Default: the least that keeps up.")
+    ]
     name: Annotated[str | None, _design("NAME", "The prefix of every module and memory file.")]
     input_width: Annotated[Count | None, _ports("BITS", "The tdata width of the inputs.")]
     output_width: Annotated[Count | None, _ports("BITS", "The tdata width of the outputs.")]

@@ -28,12 +28,15 @@ from hwgen.mapping.goal import Goal
 _PIN_FORMATS = {"ecp5": "lpf", "ice40": "pcf", "gowin": "cst", "xilinx7": "xdc", "cyclonev": "qsf"}
 _INPUTS = ("oscillator", "button", "uart_rx", "spi_sck", "spi_mosi", "spi_cs_n")
 _RESET_AND_LEDS = Area(logic_cells=60, flip_flops=45)
+_SHELL_AND_BRIDGES = Area(logic_cells=6000, flip_flops=8000, bram=6)  # an allowance
 
 
 def wrapper_area(board: Board, source: Design | Program, *, loadable: bool = False) -> Area:
     """Of all that surrounds the core on a board."""
     technology = TECHNOLOGIES[board.family]
     relays = source.stream_image if isinstance(source, Design) else loadable
+    if board.processor:
+        return _SHELL_AND_BRIDGES
     return technology.packed(_RESET_AND_LEDS + link_area(source, board) + RELAY_AREA * bool(relays))
 
 

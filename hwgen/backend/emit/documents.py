@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel
 
 from hwgen.backend.emit import report
+from hwgen.backend.emit.bus import bus_section, shell_spec
 from hwgen.backend.emit.names import (
     Files,
     image_file,
@@ -42,14 +43,15 @@ def document_files(
     link_fps: float | None,
 ) -> Files:
     """`board` is that section of the report, and `wrapper` what the board adds to the core."""
-    record = record_of(graph)
+    record, shell = record_of(graph), shell_spec(design, name)
     names = {key: known for key in ("columns", "classes") if (known := data_record(graph).get(key))}
     readme = render(
         "README.md",
         name,
         design=design,
         board=board,
-        link=board and {"line": board["link"], "baud": board["baud"], "fps": link_fps},
+        link=board and link_fps and {"line": board["link"], "baud": board["baud"], "fps": link_fps},
+        shell=shell,
         pixels=without_pixels(graph)[1],
         quantization=record,
         names=names,
@@ -62,6 +64,8 @@ def document_files(
     optional = {"board": board, KEY: record and record.model_dump()}
     sections: dict[str, Any] = {key: section for key, section in optional.items() if section}
     whole = report.Report(model=model, design=_design(design, name, wrapper), **sections)
+    if shell:
+        whole.design.bus = bus_section(shell, name)
     if link_fps:
         whole.design.link_fps = link_fps
     text = json.dumps(whole.model_dump(exclude_unset=True), indent=2)

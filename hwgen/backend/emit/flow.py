@@ -30,6 +30,7 @@ def flow_files(name: str, files: Files, *, has_image: bool) -> Files:
         board_sources=[path for path in target.sources if path not in target.core_sources],
         programmer=report["board"]["arguments"]["program"] if target.board else [],
         flash=flash,
+        processor=target.board and report["board"].get("processor"),
         flash_image=image,
         has_image=has_image,
         build_folder=BUILD_FOLDER,

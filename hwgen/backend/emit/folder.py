@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hwgen.backend.emit.board import board_files, wrapper_area
+from hwgen.backend.emit.bus import SOURCE_LIST, bus_files
 from hwgen.backend.emit.documents import document_files
 from hwgen.backend.emit.flow import flow_files
 from hwgen.backend.emit.handover import handover_files, plain_testbench
@@ -20,6 +21,7 @@ from hwgen.backend.emit.testbench import testbench_files
 from hwgen.backend.emit.top_level import top_level_files
 from hwgen.backend.emit.vendor import core_scripts
 from hwgen.backend.emit.writer import write_folder
+from hwgen.backend.emit.zynq import zynq_files
 from hwgen.backend.flow.results import synthesis_products
 from hwgen.data import Dataset
 from hwgen.graph import Graph
@@ -54,7 +56,8 @@ class Folder:
 
     def __post_init__(self) -> None:
         check_name(self.name)
-        if self.board and self.design.external_image and not self.design.store:
+        if self._linked_board and self.design.external_image and not self.design.store:
+            assert self.board
             _log.warning(
                 "hwgen has no controller for the memory of %s. The core is sized for its device "
                 "and reads the image over AXI4, so put it into a design that has one. The folder "
@@ -101,7 +104,7 @@ class Folder:
     @cached_property
     def documents(self) -> Files:
         wrapper = wrapper_area(self.board, self.design) if self.board else Area()
-        link_fps = self._link.frame_rate(self.design.clock_mhz) if self.board else None
+        link_fps = self._link.frame_rate(self.design.clock_mhz) if self._linked_board else None
         board = self._on_board[1]
         return document_files(self.design, self.graph, self.name, board, wrapper, link_fps)
 
@@ -123,20 +126,33 @@ class Folder:
     @cached_property
     def handover(self) -> Files:
         others = self.top_level | self.memories | self.testbench
-        return handover_files(self.design, self.name, others)
+        return handover_files(self.design, self.name, others) | self._bus
 
     @property
     def _sources(self) -> list[str]:
         return self.top_level["rtl/files.f"].decode().split()
 
     @cached_property
+    def _bus(self) -> Files:
+        return bus_files(self.design, self.name, self._sources)
+
+    @property
+    def _linked_board(self) -> Board | None:
+        """The board, if a host link serves it and not its own processor."""
+        return None if self.board and self.board.processor else self.board
+
+    @cached_property
     def _link(self) -> LinkPlan:
-        return plan_link(self.design, self.name, self.board)
+        return plan_link(self.design, self.name, self._linked_board)
 
     @cached_property
     def _on_board(self) -> tuple[Files, dict[str, Any] | None]:
         if self.board is None:
             return {}, None
+        if self.board.processor:
+            memories = sorted(path for path in self.memories if path.endswith(".mem"))
+            sources = self._bus[SOURCE_LIST].decode().split()
+            return zynq_files(self.design, self.name, self.board, sources, memories)
         return board_files(self.design, self._link, self.board, self._sources, self.lowest_mhz)
 
 

@@ -39,7 +39,7 @@ def handover_files(design: Design, name: str, files: Mapping[str, bytes]) -> Fil
         memories=sorted(path for path in files if path.startswith("mem/")),
         vectors=[path for path in files if path.endswith(".hex")],
     )
-    ports = [_c_port(design, port) for port in design.inputs + design.outputs]
+    ports = [c_port(design, port) for port in design.inputs + design.outputs]
     return {
         f"include/{name}.h": render("header.h", name, design=design, ports=ports),
         f"{name}.core": core,
@@ -62,7 +62,7 @@ def plain_testbench(design: Design, name: str, stored: bytes) -> Files:
 
 
 @dataclass(frozen=True)
-class _CPort:
+class CPort:
     """`element` is the C type in the model, or None where the header cannot convert to it.
 
     `place` is a C expression for the index in the model's tensor of the port's value `i`.
@@ -79,16 +79,16 @@ class _CPort:
     rounding: str = ""
 
 
-def _c_port(design: Design, axis: AxisPort) -> _CPort:
+def c_port(design: Design, axis: AxisPort) -> CPort:
     port, is_input = axis.port, axis in design.inputs
     code = f"{'' if axis.range.signed else 'u'}int{axis.lane_bits}_t"
     grid = port.quantization
     if grid is None or port.axes is None:
-        return _CPort(axis, is_input, code)
+        return CPort(axis, is_input, code)
     host = design.program.prologue if is_input else design.program.epilogue
     tensor, place = host.tensors[port.name], _place(port.shape, port.axes)
     if np.issubdtype(tensor.dtype, np.integer) and tensor.quantization is not None:
-        return _CPort(axis, is_input, code, _c_type(tensor), place)
+        return CPort(axis, is_input, code, _c_type(tensor), place)
     channel = "0"
     if grid.axis is not None:
         index = place if place == "i" else f"({place})"
@@ -99,7 +99,7 @@ def _c_port(design: Design, axis: AxisPort) -> _CPort:
     )
     real = _C_FLOATS[precision.name]
     rounding = _C_ROUNDINGS[grid.rounding].format(real=real)
-    return _CPort(axis, is_input, code, _c_type(tensor), place, grid, channel, real, rounding)
+    return CPort(axis, is_input, code, _c_type(tensor), place, grid, channel, real, rounding)
 
 
 def _c_type(tensor: Tensor) -> str:

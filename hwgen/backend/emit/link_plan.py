@@ -152,7 +152,7 @@ def plan_link(design: Design, name: str, board: Board | None = None) -> LinkPlan
     plan = LinkPlan(
         version=VERSION,
         name=name,
-        design_id=_design_id(design, name),
+        design_id=design_id(design, name),
         line=board.link if board else "uart",
         baud=USUAL_BAUD,
         bit_cycles=FEWEST_BIT_CYCLES["uart"],
@@ -183,7 +183,7 @@ def check_port_count(plan: LinkPlan) -> None:
         )
 
 
-def _design_id(design: Design, name: str) -> int:
+def design_id(design: Design, name: str) -> int:
     """Stands for the top level, the memories and the parameters of every stage."""
     digest = hashlib.sha256(repr([VERSION, *(stage.blueprint for stage in design.stages)]).encode())
     for path, content in sorted(

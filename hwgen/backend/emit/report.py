@@ -99,6 +99,13 @@ class Image(BaseModel):
     goal: dict[str, Any]
 
 
+class Bus(BaseModel):
+    kind: str
+    data_bits: int
+    top: str
+    id: int
+
+
 class Design(BaseModel):
     name: str
     top: str
@@ -120,6 +127,7 @@ class Design(BaseModel):
     stages: list[Stage]
     engine: Engine | None = None
     image: Image | None = None
+    bus: Bus | None = None
 
     @property
     def most_cycles(self) -> int:

@@ -42,7 +42,7 @@ def _environment() -> jinja2.Environment:
         keep_trailing_newline=True,
     )
     environment.filters.update(
-        comment=comment, counted=counted, markdown=_markdown, quoted='"{}"'.format
+        comment=comment, counted=counted, markdown=_markdown, quoted='"{}"'.format, literal=ascii
     )
     environment.globals.update(
         duration=duration,

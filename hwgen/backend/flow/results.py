@@ -20,8 +20,9 @@ PAGE_FILE = "report.html"
 _DIGEST_KEY = "design_digest"
 # Not whole folders: editors and vendor tools leave files there that are no part of the design.
 _CORE = ("rtl/files.f", "rtl/**/*.v", "rtl/**/*.sv", "rtl/**/*.vh", "rtl/**/*.svh", "mem/*.mem")
+_BENCH = ("tb/*.sv", "tb/plan.json", "tb/vectors.npz")
 _PATTERNS = {
-    "sim": (*_CORE, "tb/*.sv", "tb/plan.json", "tb/vectors.npz", "mem/*.bin", "model/*.hwg"),
+    "sim": (*_CORE, *_BENCH, "mem/*.bin", "model/*.hwg", "bus/*.v", "bus/*_driver.py"),
     "synth": _CORE,
 }
 

@@ -105,8 +105,8 @@ class VirtualBoard:
 
 def _host_bit_cycles(folder: Path, plan: LinkPlan) -> float:
     """The host's bits do not last a whole number of the board's cycles."""
-    board = json.loads((folder / "report.json").read_bytes()).get("board")
-    return board["clock_mhz"] * 1e6 / plan.baud if board else plan.bit_cycles
+    board = json.loads((folder / "report.json").read_bytes()).get("board") or {}
+    return board["clock_mhz"] * 1e6 / plan.baud if "baud" in board else plan.bit_cycles
 
 
 def _build(folder: Path, plan: LinkPlan, bit_cycles: int, start: str) -> Path:

@@ -12,10 +12,11 @@ import numpy as np
 from hwgen.backend.accuracy import top1_accuracy
 from hwgen.backend.emit.vectors import golden_vectors, synthetic_frames
 from hwgen.backend.flow.errors import FlowError
-from hwgen.backend.flow.results import recording
+from hwgen.backend.flow.results import read_report, recording
 from hwgen.backend.results import Simulation
 from hwgen.backend.simulation.coverage import measure_coverage
 from hwgen.backend.simulation.netlist import netlist_bench
+from hwgen.backend.simulation.through_bus import run_through_bus
 from hwgen.backend.toolchain import simulation_environment, tool_environment
 from hwgen.data import Dataset
 from hwgen.graph.file import load_graph
@@ -97,6 +98,12 @@ def simulate(
         summary["coverage"] = measure_coverage(folder, plan, outcome.coverage) if coverage else None
         if waves:
             summary["waves"] = str(bench.relative_to(folder) / summary["waves"])
+        on_bus = read_report(folder)["design"].get("bus")
+        if on_bus and summary["passed"] and simulator == "verilator" and not netlist:
+            progress("Simulating through the bus", 0, 0)
+            bus = run_through_bus(folder, plan, vectors, stalls=stalls, seed=seed, resets=resets)
+            failure = bus.pop("failure")
+            summary |= {"bus": bus, "failure": failure, "passed": not failure}
         record(summary)
 
     if not summary["passed"]:

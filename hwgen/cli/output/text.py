@@ -149,7 +149,10 @@ def describe_design(report: Mapping[str, Any]) -> Lines:
         * ("board" in report)
     )
     if board := report.get("board"):
-        yield f"Board: {board['name']} at {board['clock_mhz']:g} MHz, {board['baud']} baud"
+        host = "beside its processor" if board.get("processor") else f"{board['baud']} baud"
+        yield f"Board: {board['name']} at {board['clock_mhz']:g} MHz, {host}"
+    if bus := design.get("bus"):
+        yield f"Bus: {bus['kind']}, with DMA of {bus['data_bits']} bits; the top is {bus['top']}"
     if rate := design.get("link_fps"):
         yield f"Link: {frame_rate(rate)} frames/s over {report['board']['link'].upper()}"
 
@@ -172,6 +175,9 @@ def describe_simulation(result: "Simulation") -> Lines:
     )
     if result.ending:
         yield describe_ending(result.ending)
+    if bus := result.bus:
+        pace = f", interval {cycles:,.0f} cycles" if (cycles := bus["interval_cycles"]) else ""
+        yield f"Through the bus: {bus['mismatches']} mismatches{pace}"
     if result.waves:
         yield f"Waveform: {result.waves} in the design's folder"
     if result.coverage:

@@ -216,6 +216,13 @@ class Spram(_Table, frozen=True):
     blocks: Annotated[int, Field(ge=0, le=4), WHOLE] = 0
 
 
+class Processor(_Table, frozen=True):
+    """A Zynq-7000's. `board_part` is Vivado's name for the board, without a version."""
+
+    board_part: _Word
+    megabytes: _Count
+
+
 class Tools(_Table, frozen=True):
     """Arguments for Yosys's synthesis command, nextpnr, the packer and openFPGALoader."""
 
@@ -245,6 +252,7 @@ class Board(_Table, frozen=True):
     sdram: Sdram | None = None
     flash: Flash | None = None
     spram: Spram = Spram()
+    processor: Processor | None = None
     tools: Tools = Tools()
 
     @property
@@ -269,6 +277,8 @@ class Board(_Table, frozen=True):
             for port, pin in self.pins.used.items():
                 if pin.pull == "down":
                     raise ValueError(f"pulls {port} down, but {self.family} pins only pull up")
+        if self.processor and not self.device.lower().startswith("xc7z"):
+            raise ValueError("has [processor], which takes a Zynq-7000 (xc7z...) as its device")
         self._check_memories()
         return self
 

@@ -33,7 +33,9 @@ _SEEK_CYCLES = 55
 
 
 def image_memory(board: Board, clock_mhz: float) -> ImageMemory | None:
-    """The SDRAM if there is one, or else the flash."""
+    """A processor's memory or the SDRAM if there is one, or else the flash."""
+    if board.processor:
+        return ImageMemory(word_cycles=1, capacity_bytes=board.processor.megabytes << 20)
     chip, flash = board.sdram, None
     if board.flash:
         flash = FlashSpec(board.flash.image_at, board.flash.room, pace=_BESIDE_SDRAM if chip else 1)

@@ -14,6 +14,7 @@ from hwgen.support.errors import InputError
 FASTEST_MHZ = 400
 """No clock that hwgen picks is faster."""
 
+_ZYNQ_PLL_MHZ, _ZYNQ_DIVIDERS = 1000, range(4, 64)
 _TOLERANCE = 0.02
 _MARGIN = 0.03  # of the period, for the PLL's jitter, which the tools' delays leave out
 _SAME_MHZ = 0.0005  # messages give three decimals, and what they say can be typed back
@@ -116,9 +117,12 @@ def board_clock(board: Board, wanted_mhz: float | None = None) -> BoardClock:
     oscillator = board.clock.oscillator_mhz
     wanted = wanted_mhz or board.clock.default_mhz or oscillator
     direct = BoardClock(oscillator, None)
-    if abs(wanted - oscillator) <= _SAME_MHZ:
+    if board.processor:
+        clocks = [BoardClock(round(_ZYNQ_PLL_MHZ / n, 6), None) for n in _ZYNQ_DIVIDERS]
+    elif abs(wanted - oscillator) <= _SAME_MHZ:
         return direct
-    clocks = [direct, *(BoardClock(setting.mhz, setting) for setting in _best_settings(board))]
+    else:
+        clocks = [direct, *(BoardClock(setting.mhz, setting) for setting in _best_settings(board))]
     above = [clock for clock in clocks if clock.mhz >= wanted - _SAME_MHZ]
     below = [clock for clock in clocks if clock.mhz < wanted - _SAME_MHZ]
     nearest = [min(side, key=lambda c: abs(c.mhz - wanted)) for side in (above, below) if side]
@@ -127,8 +131,9 @@ def board_clock(board: Board, wanted_mhz: float | None = None) -> BoardClock:
             return clock
     advice = " or ".join(f"--clock {_shown(clock.mhz)}" for clock in reversed(nearest))
     cause = "" if len(clocks) > 1 else f", as hwgen has no PLL setting for it on {board.device}"
+    source = "processor's PLL" if board.processor else f"{oscillator:g} MHz oscillator"
     raise InputError(
-        f"{board.name} cannot make {wanted:g} MHz from its {oscillator:g} MHz oscillator{cause}. "
+        f"{board.name} cannot make {wanted:g} MHz from its {source}{cause}. "
         f"The nearest possible is {advice}."
     )
 

@@ -13,7 +13,7 @@ from hwgen.mapping.devices.board import Board, load_board
 from hwgen.mapping.devices.link_rate import link_baud, with_link
 from hwgen.mapping.devices.pll import achieved_mhz
 from hwgen.mapping.goal import Folding, Goal
-from hwgen.mapping.ports import Camera, PortStyle
+from hwgen.mapping.ports import BUS_WIDTHS, Camera, PortStyle
 from hwgen.support.errors import InputError
 from hwgen.support.options import Options
 from hwgen.support.toml_file import names_a_file
@@ -25,19 +25,33 @@ _FASTEST_PIXELS_MHZ = 10_000
 Tables = Mapping[str, Mapping[str, Any]]
 
 _PINS = "foldings"
+_ZYNQ_MEMORY_BITS = 64
 _TIME_PREFIXES = {"": 1, "m": 1e-3, "u": 1e-6, "μ": 1e-6, "n": 1e-9}
 
 
 def goal_and_board(settings: Options) -> tuple[Goal, Board | None]:
     board = load_board(chosen) if (chosen := settings.get("board")) is not None else None
+    if board and board.processor:
+        board, settings = _with_processor(board, settings)
     goal = design_goal(settings)
     if board:
         goal = dataclasses.replace(goal, clock_mhz=achieved_mhz(board, settings.get("clock")))
         board = with_link(board, settings.get("link"), settings.get("baud"))
-        link_baud(board, goal.clock_mhz)  # refuses a rate before the work is done
+        if not board.processor:
+            link_baud(board, goal.clock_mhz)  # refuses a rate before the work is done
     elif settings.get("link") or settings.get("baud"):
         raise InputError("--link and --baud set a board's link to its host. Add --board.")
     return goal, board
+
+
+def _with_processor(board: Board, settings: Options) -> tuple[Board, Options]:
+    """The core goes on the processor's bus, unless the options ask for a link to another host."""
+    if settings.get("link") or settings.get("baud"):
+        return board.model_copy(update={"processor": None}), settings
+    if settings.get("bus") not in (None, "axi"):
+        raise InputError(f"The processor of {board.name} has AXI. Leave --bus out.")
+    width = settings.get("bus_width") or _ZYNQ_MEMORY_BITS
+    return board, {**settings, "bus": "axi", "bus_width": width}
 
 
 def lowest_clock(
@@ -75,6 +89,8 @@ def design_goal(options: Options) -> Goal:
             output_width=options.get("output_width"),
             framing=options.get("framing") or ("video" if camera else "frame"),
             camera=camera,
+            bus=options.get("bus"),
+            bus_width=_bus_width(options),
             reset_low=options.get("reset") == "low",
         ),
         foldings=_foldings(options.get("layers") or {}),
@@ -106,6 +122,15 @@ def pinned_goal(goal: Goal, graph: Graph, program: Program) -> Goal:
 
 def _foldings(layers: Tables) -> dict[str, Folding]:
     return {name: Folding(**factors) for name, factors in folding_tables(layers).items()}
+
+
+def _bus_width(options: Options) -> int | None:
+    if (bits := options.get("bus_width")) and not options.get("bus"):
+        raise InputError("--bus-width is that of a shell. Add --bus axi or --bus wishbone.")
+    if bits and bits not in BUS_WIDTHS:
+        widths = ", ".join(map(str, BUS_WIDTHS))
+        raise InputError(f"--bus-width must be one of {widths}, not {bits}.")
+    return bits
 
 
 def _camera(options: Options) -> Camera | None:

@@ -37,10 +37,15 @@ def check_with_axi_driver(folder, design, name, tmp_path, driver=DRIVER, tests=3
         for port in design.inputs + design.outputs
     )
     np.savez(tmp_path / "frames.npz", inputs=inputs, outputs=outputs)
+    assert run_cocotb(folder, f"{name}_top", sources(folder), driver, tmp_path) == (tests, 0)
+
+
+def run_cocotb(folder, top, verilog, driver, tmp_path):
+    """How many of the driver's tests ran, and how many failed."""
     simulator = Verilator(
-        toplevel=f"{name}_top",
+        toplevel=top,
         module=driver,
-        verilog_sources=sources(folder),
+        verilog_sources=verilog,
         sim_build=str(tmp_path),
         timescale="1ns/1ns",
         plus_args=[f"+frames={tmp_path / 'frames.npz'}", f"+folder={folder}"],
@@ -48,7 +53,7 @@ def check_with_axi_driver(folder, design, name, tmp_path, driver=DRIVER, tests=3
         make_args=["OPT_FAST=-O0", "VM_PARALLEL_BUILDS=0", f"PYTHON3={sys.executable}"],
     )
     with mock.patch.dict(os.environ, simulation_environment(), clear=True):
-        assert get_results(Path(simulator.run())) == (tests, 0)
+        return get_results(Path(simulator.run()))
 
 
 @pytest.mark.parametrize(

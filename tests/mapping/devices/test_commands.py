@@ -21,11 +21,11 @@ def report():
 
 @pytest.mark.parametrize("name", ["icebreaker", "ulx3s-85f", "pynq-z2", "de10-nano"])
 def test_every_port_has_its_pin_and_every_named_file_exists(cli, name):
-    assert cli(f"{EMIT} --board {name}").status == 0
+    assert cli(f"{EMIT} --board {name} --link uart").status == 0
     section = report()["board"]
     wrapper = Path("out/board/net_board.v").read_text()
     lines = Path("out", section["constraints"]).read_text().splitlines()
-    pins = builtin_boards()[name].pins.used
+    pins = builtin_boards()[name].ports
     assert re.findall(r"put +wire (\w+)", wrapper) == list(pins)
     for port, pin in pins.items():
         assert any({port, pin.pin} <= set(re.split(r"\W+|PIN_", line)) for line in lines)
@@ -71,4 +71,4 @@ def test_inspect_judges_a_float_model_without_data(cli):
     assert hwgen.inspect("wide.onnx").boards == dict.fromkeys(builtin_boards(), True)
     assert re.search("Fits with an engine.*: icebreaker", cli("inspect wide.onnx").out)
     Chain(1000).dense(1000, 1000, name="wide").save("wider.onnx")
-    assert re.search("Too large for.*pynq-z2", cli("inspect wider.onnx").out)
+    assert re.search("Too large for.*arty-a7-100", cli("inspect wider.onnx").out)

@@ -57,7 +57,7 @@ FORMULAS = {formula.__name__: formula for formula in (ecp5, ice40, gowin, xilinx
 @pytest.mark.parametrize("name", builtin_boards())
 @pytest.mark.parametrize("wanted", [18, 33.3, 60, 133])
 def test_the_primitive_makes_the_reported_clock(name, wanted):
-    board = load_board(name)
+    board = load_board(name).model_copy(update={"processor": None})
     mhz = board_clock(board, wanted).mhz
     verilog = wrapper_files("net", board, mhz)["board/net_board.v"].decode()
     found = re.findall(r"\.(\w+)\((?:\d'd|\")?([\d.]+)(?: MHz)?\"?\)", verilog)

@@ -17,7 +17,10 @@ from tests.system.state.test_tflite import with_variables
 # These have tests of their own, with a small model in place of the download.
 DOWNLOADING = "bert.md", "image-model.md"
 TUTORIALS = [page for page in sorted(DOCS.glob("tutorials/*.md")) if page.name not in DOWNLOADING]
-GUIDES = [DOCS / name for name in ("quick-start.md", "integration.md", "state.md", "developing.md")]
+GUIDES = [
+    DOCS / name
+    for name in ("quick-start.md", "integration.md", "bus.md", "state.md", "developing.md")
+]
 WALKTHROUGHS = [CHECKOUT / "README.md", *TUTORIALS, *GUIDES]
 PROMISES = {
     "README.md": ["360 samples: 0 mismatches", "build/cnn/report.html"],
@@ -26,6 +29,7 @@ PROMISES = {
     "docs/quick-start.md": ["360 samples: 0 mismatches", "interval 160 cycles"],
     "docs/integration.md": ["The digit is 7"],
     "docs/state.md": ["carries over from each sample", "12 samples: 0 mismatches"],
+    "docs/bus.md": ["Through the bus: 0 mismatches", "20 samples through", "registers are at 0x8"],
     "docs/developing.md": ["Wrote gelu.hwg", "Wrote snake", "Wrote energy", "(1 of 1)"],
 }
 

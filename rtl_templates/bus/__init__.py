@@ -1,0 +1,1 @@
+"""Templates of the board wrapper, its constraints and the vendor scripts."""
