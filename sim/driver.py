@@ -49,7 +49,7 @@ class Bench:
         self.requests = 0
         # Long frames that do not overlap fill no buffers, so two show the interval. An SDRAM's
         # refreshes would keep it from ever repeating to the cycle.
-        self.is_brief = _LONG_FRAME < self.plan.latency <= self.plan.interval
+        self.is_brief = _LONG_FRAME < self.plan.latency <= 1.01 * self.plan.interval
         self.capture: dict[str, Any] = {}
 
     async def run(self) -> None:
