@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import Field, FiniteFloat, PositiveInt
+from pydantic import AfterValidator, Field, FiniteFloat, PositiveInt
 from typing_extensions import TypedDict  # pydantic refuses typing's before Python 3.12
 
 from hwgen.graph import Graph, Node
@@ -14,12 +14,19 @@ from hwgen.graph.container import inconsistent
 from hwgen.graph.cut import cut_graph
 from hwgen.graph.data_record import DataRecord
 from hwgen.graph.file import load_graph
+from hwgen.graph.formats import parse_format
 from hwgen.graph.forms import fits, fits_fields
 from hwgen.graph.pruning_record import PruningRecord
 from hwgen.graph.quantization_record import is_record
 from hwgen.graph.rounding import Rounding
 from hwgen.ops import OPERATORS
 from hwgen.ops.node_checks import check_numbers, check_signature
+
+
+def _format_name(name: str) -> str:
+    parse_format(name)
+    return name
+
 
 _NAMES = tuple[str, ...]
 _NUMBERS = Annotated[tuple[FiniteFloat, ...], Field(min_length=1)]
@@ -29,7 +36,8 @@ _WIDTH = Literal[
 _FACTOR = Literal[
     "inputs", "outputs", "groups", "kernel_rows", "kernel_columns", "pixels", "digit_bits", "tile"
 ]
-_BITS = Mapping[_WIDTH, int | None]
+_FORMAT = Literal["weight_format", "activation_format"]
+_BITS = Mapping[_WIDTH | _FORMAT, int | Annotated[str, AfterValidator(_format_name)] | None]
 _RULES = tuple[tuple[str, _BITS], ...]
 
 

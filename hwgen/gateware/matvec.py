@@ -1,17 +1,31 @@
 """The multipliers of a convolution or a dense layer."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
-from amaranth import Cat, Module, Value, signed
+from amaranth import Cat, Module, Mux, Signal, Value, signed
 from amaranth.lib.data import ArrayLayout
 
 from hwgen.gateware.arrays import MultiplyArray
 from hwgen.gateware.component import FlowCore
-from hwgen.gateware.loops import wrapping_counter
+from hwgen.gateware.loops import nested_loops, wrapping_counter
 from hwgen.gateware.registers import delayed, named, own_register, pulse_chain, register
 from hwgen.gateware.rom import RomPort
+
+SCALE_PORT = "weights_scale"
+
+
+@dataclass(frozen=True)
+class ScaleOrder:
+    """A word of block scales serves a `run` of weight words, or fewer at the end of a `period`.
+
+    It has the same number of scales for each output. `places` says which of them each input takes.
+    """
+
+    period: int
+    run: int
+    places: tuple[int, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +51,7 @@ class MatVecSpec:
     sharing: int = 0
     near_weights: bool = False
     slice_bits: int = 0
+    scales: ScaleOrder | None = field(default=None, repr=False)
 
     pace = 1
 
@@ -66,6 +81,16 @@ class MatVecSpec:
         return {f"weights{n}": bits[low : low + self.slice_bits] for n, low in enumerate(lows)}
 
     @property
+    def scale_count(self) -> int:
+        """In a word of the blocks' scales."""
+        return self.groups * self.array.outputs * len(set(self.scales.places)) if self.scales else 0
+
+    @property
+    def scale_words(self) -> int:
+        order = self.scales
+        return self.words // order.period * -(-order.period // order.run) if order else 0
+
+    @property
     def travel(self) -> int:
         """The cycles that operands take to reach the multipliers."""
         return 2 if self.slice_bits else int(self.sharing > 0 or self.near_weights)
@@ -90,6 +115,9 @@ class MatVec(FlowCore):
         roms = {
             port: RomPort(words=spec.words, shape=len(bits)) for port, bits in spec.memories.items()
         }
+        if spec.scales:
+            width = spec.scale_count * spec.array.scale_bits
+            roms[SCALE_PORT] = RomPort(words=spec.scale_words, shape=width)
         values = ArrayLayout(spec.array.source, spec.values)
         super().__init__(values, ArrayLayout(signed(spec.sum_bits), spec.sums), **roms)
 
@@ -98,6 +126,8 @@ class MatVec(FlowCore):
         start = pulse_chain(m, self.i.start, spec.latency, "start")
         word = self._weight_word(m, start) if spec.memories else Cat()
         weights = list(ArrayLayout(spec.array.stored_bits, spec.weights)(word))
+        if spec.scales:
+            weights = list(map(Cat, weights, self._scales(m, start, spec.scales)))
         payload = delayed(m, self.i.payload, spec.travel - (spec.sharing > 0), "values")
         beat, inputs, outputs = list(payload), spec.array.inputs, spec.array.outputs
         lanes = np.arange(spec.values).reshape(spec.pixels, spec.taps, spec.groups, -1)
@@ -128,6 +158,23 @@ class MatVec(FlowCore):
         for name, port in ports.items():
             m.d.comb += port.addr.eq(own_register(m, address, f"{name}_address"))
         return Cat(register(m, port.data, f"{name}_near") for name, port in ports.items())
+
+    def _scales(self, m: Module, start: list[Value], order: ScaleOrder) -> list[Value]:
+        """The scale of each weight of the word."""
+        spec, port = self._spec, getattr(self, SCALE_PORT)
+        near = bool(spec.slice_bits or spec.near_weights)
+        asking = start[spec.travel - near]
+        (ends,) = nested_loops(m, [order.period], asking, "scale_period")
+        if order.run < order.period:
+            used = Signal(range(order.run + 1), name="scale_uses")
+            ends = named(m, ends | (used == order.run - 1), "scale_ends")
+            with m.If(asking):
+                m.d.sync += used.eq(Mux(ends, 0, used + 1))
+        m.d.comb += port.addr.eq(wrapping_counter(m, spec.scale_words, asking & ends, "scale_word"))
+        word = register(m, port.data, "scales_near") if near else port.data
+        scales = list(ArrayLayout(spec.array.scale_bits, spec.scale_count)(word))
+        firsts = range(0, len(scales), len(set(order.places)))
+        return [scales[first + place] for first in firsts for place in order.places]
 
     def _copies(self, m: Module, values: list[Value], name: str) -> list[list[Value]]:
         """The values as each output reads them."""

@@ -84,13 +84,15 @@ def _check_grid(tensor: Tensor, wide_codes: bool) -> None:
         raise ValueError(f"has the scale {scale.flat[usable.argmin()]}, of type {scale.dtype}")
     if grid.rounding not in ("nearest", "sign", *ROUNDINGS):
         raise ValueError(f"has the unknown rounding {grid.rounding!r}")
-    least, most = _INT64 if wide_codes or codes is not None else _WIDEST_CODES
+    least, most = _INT64 if wide_codes or grid.format or codes is not None else _WIDEST_CODES
     if not least <= grid.low <= grid.high <= most:
         raise ValueError(f"has codes from {grid.low} to {grid.high}")
     whole = zero_point.astype(np.float64) - (grid.rounding == "sign") / 2
     is_code = (abs(whole) <= 2**32) & (whole == whole.round())
     if zero_point.dtype.kind not in "if" or not is_code.all():
         raise ValueError(f"has the zero point {zero_point}, of type {zero_point.dtype}")
+    if grid.format and (zero_point.any() or (grid.format.block and codes is None)):
+        raise ValueError(f"has the format {grid.format.name}, which does not suit it")
     if codes is None or not codes.size:
         return
     if codes.dtype.kind not in "iu" or not grid.low <= codes.min() <= codes.max() <= grid.high:

@@ -4,11 +4,12 @@ from pathlib import Path
 
 from hwgen.graph.consistency import check_structure
 from hwgen.graph.container import inconsistent, pack, read_section
+from hwgen.graph.formats import NumberFormat
 from hwgen.graph.graph import Graph, Node, Tensor
 from hwgen.graph.quantization import Quantization
 from hwgen.support.atomic import write_atomically
 
-GRAPH_TYPES = (Graph, Node, Tensor, Quantization)
+GRAPH_TYPES = (Graph, Node, Tensor, Quantization, NumberFormat)
 
 
 def save_graph(graph: Graph, path: str | Path) -> None:

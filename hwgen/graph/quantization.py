@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hwgen.graph.formats import NumberFormat
+
 _WHOLE_IN_FLOAT32 = 2**24
 ROUNDINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "half_even": np.rint,
@@ -26,6 +28,8 @@ class Quantization:
     `rounding` takes a real value to its code. "nearest" rounds ties to even and then adds the zero
     point. Those in `ROUNDINGS` round after adding it, as QONNX does. "sign" is for bipolar values,
     whose codes are 0 and 1 around a zero point of one half: it gives 1 from zero upwards.
+
+    With a `format`, the zero point is 0, and the codes are only the whole numbers that it holds.
     """
 
     scale: np.ndarray
@@ -34,6 +38,7 @@ class Quantization:
     high: int
     axis: int | None = None
     rounding: str = "nearest"
+    format: NumberFormat | None = None
 
     def matches(self, other: "Quantization") -> bool:
         return all(map(np.array_equal, vars(self).values(), vars(other).values()))
@@ -49,7 +54,9 @@ class Quantization:
         """The codes of `values`. Axes of `values` before the last `rank` are samples."""
         scale, zero_point = self.parameters(rank)
         steps = np.asarray(values / scale)
-        if self.rounding == "nearest":
+        if self.format:
+            codes = self.format.nearest(steps)
+        elif self.rounding == "nearest":
             codes = np.rint(steps) + zero_point
         elif self.rounding == "sign":
             codes = (values >= 0).astype(np.int64)

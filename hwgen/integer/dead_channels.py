@@ -68,6 +68,8 @@ class _Dropper:
         while waiting:
             for step in self._readers[waiting.pop()]:
                 if isinstance(step, Conv) and step.groups == 1:
+                    if step.format and step.format.block:  # its blocks must keep their inputs
+                        return None
                     region.mixing.append(step.output)
                     continue
                 if step is None or not _keeps_apart(step):

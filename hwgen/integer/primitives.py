@@ -9,6 +9,7 @@ from enum import StrEnum
 
 import numpy as np
 
+from hwgen.graph.formats import NumberFormat
 from hwgen.graph.rounding import Rounding
 from hwgen.integer.range import Range
 from hwgen.integer.terms import Term
@@ -56,13 +57,15 @@ class Conv(Windowed):
     """`sum(input * weights) + bias`. Zero points are already in `bias` and `fill`.
 
     `weights` is (outputs, kernel height, kernel width, inputs per group); `bias` is (outputs,).
-    Loaded weights can be anything in `weight_range`.
+    Loaded weights can be anything in `weight_range`. A `format` changes no result: it says how
+    memories can hold the weights in fewer bits.
     """
 
     weights: np.ndarray
     bias: np.ndarray
     groups: int = 1
     weight_range: Range | None = None
+    format: NumberFormat | None = None
 
     def channel_bounds(self, low: int, high: int) -> tuple[np.ndarray, np.ndarray]:
         """The least and greatest result of each channel for inputs from `low` to `high`."""

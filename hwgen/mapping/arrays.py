@@ -14,6 +14,7 @@ from hwgen.gateware.arrays import (
     PairedArray,
     PlainArray,
 )
+from hwgen.gateware.arrays.coded import DecodingArray, ShiftArray, ShiftProduct, WeightCode
 from hwgen.gateware.cost import Cost
 from hwgen.gateware.products import BlockProduct, DigitProduct, RowProduct
 from hwgen.gateware.streams import shape_for
@@ -33,6 +34,7 @@ class Operands:
 
     `digits` multiplies by them in logic, and `lowered` holds one less than each of them too.
     With a `baseline`, the core subtracts from every sum that of an output whose weights are zero.
+    With a `code`, memories hold the weights in that form.
     """
 
     source: Shape
@@ -40,6 +42,7 @@ class Operands:
     digits: DigitProduct | None = None
     lowered: Shape | None = None
     baseline: bool = False
+    code: WeightCode | None = None
 
     @classmethod
     def of_weights(cls, source: Shape, weights: np.ndarray) -> "Operands":
@@ -78,6 +81,8 @@ def mixed_arrays(
     mixes: list[MultiplyArray] = []
     for share in sorted(shares - {inputs}):
         arrays = _in_blocks(operands, share, outputs, technology.dsp_bits)
+        if not arrays:
+            break
         blocks = min(arrays, key=lambda array: technology.area(array.cost()).dsp)
         mixes.append(MixedArray(blocks, _in_logic(operands, inputs - share, outputs)))
     return mixes
@@ -107,6 +112,10 @@ def _in_blocks(
     operands: Operands, inputs: int, outputs: int, block_bits: tuple[int, int]
 ) -> tuple[MultiplyArray, ...]:
     product = BlockProduct(operands.source, operands.factor, block_bits, registered=True)
+    if code := operands.code:
+        binary = PlainArray(product, inputs, outputs), PairedArray(product, inputs, outputs)
+        multiplies = code.mantissa_bits or code.factors  # a power of two is only a shift
+        return tuple(DecodingArray(code, one) for one in binary if multiplies and one.within_limits)
     roomy = product.with_operands(operands.source, operands.lowered or operands.factor)
     arrays = (
         PlainArray(product, inputs, outputs),
@@ -122,5 +131,8 @@ def _in_blocks(
 
 
 def _in_logic(operands: Operands, inputs: int, outputs: int) -> MultiplyArray:
-    product = operands.digits or RowProduct(operands.source, operands.factor)
-    return PlainArray(product, inputs, outputs)
+    code, product = operands.code, operands.digits or RowProduct(operands.source, operands.factor)
+    if code and not code.factors:
+        return ShiftArray(ShiftProduct(operands.source, code), inputs, outputs)
+    array = PlainArray(product, inputs, outputs)
+    return DecodingArray(code, array) if code else array

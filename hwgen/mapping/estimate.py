@@ -154,6 +154,8 @@ def _matvec(spec: MatVecSpec, technology: Technology) -> Area:
         registers += sum(address_bits + len(bits) for bits in spec.memories.values())
     elif spec.near_weights:
         registers += spec.weights * spec.array.stored_bits
+    if spec.scales:
+        arrays += counter_area(spec.scale_words, spec.scales.period, spec.scales.run)
     return arrays + Area(flip_flops=registers) + counter_area(spec.words)
 
 

@@ -13,10 +13,11 @@ from hwgen.ops.embedding import table_rows
 from hwgen.ops.plain import plain_tensors
 from hwgen.quant import reasons
 from hwgen.quant.calibrators import DEFAULT_PERCENTILE, Limits, Request, choose_range
+from hwgen.quant.format_grids import check_sums, format_obstacle
 from hwgen.quant.parameters import activation_grid, fixed_grid, quantize_weights, whole_grid
 from hwgen.quant.placement import STAND_IN_BITS, STAND_IN_HEADROOM, stays_float
 from hwgen.quant.recipe import Bits, Recipe, Widths
-from hwgen.quant.solver import Group, solve
+from hwgen.quant.solver import Group, Solution, solve
 from hwgen.quant.statistics import Statistics
 from hwgen.quant.targets import Target, load_target
 from hwgen.support.errors import InputError
@@ -37,7 +38,7 @@ def activation_bits(graph: Graph, recipe: Recipe) -> dict[str, int]:
     _check_widths(recipe.widths, target)
     solution = solve(graph, target, recipe.widths)
     return {
-        name: _bits(solution.graph, group, target, recipe.widths).activation_bits
+        name: _bits(solution, group, target, recipe.widths).activation_bits
         or target.activations.bits
         for name, group in solution.groups.items()
         if name in graph.tensors
@@ -55,7 +56,7 @@ def assign(graph: Graph, ranges: Ranges, recipe: Recipe) -> Graph:
     why: dict[str, tuple[str, ...]] = {}
     sized = ChannelScales.of(graph).limits
     for group in dict.fromkeys(solution.groups.values()):
-        bits = _bits(graph, group, target, recipe.widths)
+        bits = _bits(solution, group, target, recipe.widths)
         limits = {
             name: (sized[name][0], sized[name][1])
             if name in sized
@@ -107,6 +108,15 @@ def _check_widths(widths: Widths, target: Target) -> None:
                     f"{key} is {width}, and the target {target.name} allows {rule.least_bits} to "
                     f"{rule.most_bits}. Choose one of those."
                 )
+        for chosen, rule in (
+            (bits.weights, target.weights),
+            (bits.activations, target.activations),
+        ):
+            if chosen and not rule.formats:
+                raise InputError(
+                    f"The target {target.name} has only integers, and no {chosen.name}. Leave "
+                    "out the format or the target."
+                )
         fractions = (bits.weight_fraction_bits, bits.activation_fraction_bits)
         if fractions != (None, None) and not target.power_of_two:
             raise InputError(
@@ -129,9 +139,17 @@ def _check_outputs(graph: Graph, groups: Mapping[str, Group]) -> None:
             )
 
 
-def _bits(graph: Graph, group: Group, target: Target, widths: Widths) -> Bits:
+def _bits(solution: Solution, group: Group, target: Target, widths: Widths) -> Bits:
     """A narrow default spares the model's inputs and outputs, where it saves least."""
-    default = widths.default.for_activations
+    graph, default = solution.graph, widths.default.for_activations
+    asked = group.wish.over(default).activations
+    if asked and (cause := format_obstacle(graph, group, solution.groups)):
+        if group.wish.activations:
+            raise InputError(
+                f"The tensor {group.members[0]!r} cannot have the format {asked.name}, as {cause}. "
+                "Set activation_format for other layers, or as the default."
+            )
+        default = Bits()
     if stays_float(graph, group.members, target):
         return group.wish.over(Bits(activation_bits=STAND_IN_BITS))
     edges = {*graph.inputs, *graph.outputs, *ChannelScales.of(graph).ports.values()}
@@ -167,12 +185,15 @@ def _limits(
         or any(traits(node).normalizes or traits(node).ranks for node in graph.consumers[name])
         for name in group.members
     )
-    calibrator = recipe.calibrator or ("minmax" if scores else "mse")
-    rule = target.activations
-    codes = rule.codes(bits.activation_bits)
+    rule, number_format = target.activations, bits.activations
+    # With so many octaves, clipping would hardly make the small values finer.
+    roomy = number_format and number_format.exponent_bits > 2 and number_format.mantissa_bits
+    calibrator = recipe.calibrator or ("minmax" if scores or roomy else "mse")
+    codes = rule.codes(number_format.bits if number_format else bits.activation_bits)
     request = Request(
         steps=codes.high - codes.low,
-        symmetric=rule.symmetric and not (rule.may_be_unsigned and seen.low >= 0),
+        symmetric=bool(number_format)
+        or (rule.symmetric and not (rule.may_be_unsigned and seen.low >= 0)),
         percentile=recipe.calibrator_setting or DEFAULT_PERCENTILE,
     )
     low, high = choose_range(seen, "minmax" if is_exact else calibrator, request)
@@ -242,7 +263,7 @@ def _integer_weights(
             f"Layer {node.name!r} needs a computed input, and constants for its weights and bias. "
             "Export the model with its parameters."
         )
-    return quantize_weights(
+    coded = quantize_weights(
         weights,
         bias[0] if bias else None,
         source.quantization,
@@ -250,3 +271,5 @@ def _integer_weights(
         bits,
         per_channel=target.per_channel(node),
     )
+    check_sums(node, coded[0], source.quantization)
+    return coded

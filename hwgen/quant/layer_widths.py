@@ -64,6 +64,8 @@ def _with_activation_bits(graph: Graph, node: Node, width: int, target: Target) 
     group = _sharing_grid(graph, node.outputs[0], old, target)
     if any("float" not in graph.tensors[n].dtype for n in group & {*graph.inputs, *graph.outputs}):
         raise _refusal(node, "activation_bits", "the model takes or gives its codes as integers")
+    if old.format:
+        raise _refusal(node, "activation_bits", f"its result has the format {old.format.name}")
     if old.axis is not None or old.rounding == "sign":
         cause = "it has a scale per channel" if old.axis is not None else "its result is a sign"
         raise _refusal(node, "activation_bits", cause)

@@ -1,11 +1,13 @@
 """Scales and zero points for activations, weights and biases."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from hwgen.graph import Node, Quantization, Tensor
 from hwgen.ops import traits
+from hwgen.quant.format_grids import bias_codes, format_grid, keeps_own_format, weight_scales
 from hwgen.quant.recipe import Bits
 from hwgen.quant.targets import CodeType, Target, TensorRule
 from hwgen.support.errors import InputError
@@ -25,6 +27,9 @@ def activation_grid(
     """
     rule, fraction = target.activations, bits.activation_fraction_bits
     low, high = min(low, 0.0), max(high, 0.0)
+    if number_format := bits.activations:
+        needed = np.array((max(-low, high) or 1) / number_format.largest)
+        return format_grid(_legal(needed, rule, target), number_format)
     unsigned = rule.may_be_unsigned and low == 0 and fraction is None
     codes = rule.codes(bits.activation_bits, unsigned=unsigned)
     is_sign = bipolar and codes.bits == 1 and low < 0 < high
@@ -92,19 +97,25 @@ def quantize_weights(
     """
     rule, codes = target.weights, target.weights.codes(bits.weight_bits)
     rows = weights.real_data.reshape(weights.shape[0] if per_channel else 1, -1).astype(np.float64)
-    least = np.zeros(len(rows))
+    least, number_format = np.zeros(len(rows)), bits.weights
+    widest = format_grid(np.ones(()), number_format) if number_format else None
     if bias is not None:
         # A bias is in units of input scale × weight scale, so near-zero weights would make it
         # huge. Their scale grows until it fits its type and does not dwarf the largest sum,
         # beyond which it would only widen the accumulator.
         depth = weights.real_data[0].size
-        largest_sum = depth * codes.high * (source.high - source.low)
-        limit = target.bias.codes().high // 2
+        largest_sum = depth * (widest or codes).high * (source.high - source.low)
+        limit = bias_codes(target, *filter(None, (source, widest))).high // 2
         if bits.weight_fraction_bits is None:
             limit = min(max(4 * largest_sum, _LEAST_BIAS_LIMIT), limit)
         sizes = np.abs(bias.real_data).reshape(len(rows), -1).max(axis=1)
-        least = sizes / np.float64(source.scale) / limit
-    if bits.weight_fraction_bits is None:
+        least = sizes / np.float64(source.scale) / float(limit)
+    if weights.quantization and keeps_own_format(weights, target, bits):
+        return [weights, *_coded_bias(bias, source, weights.quantization, target)]
+    if number_format:
+        legal, real = partial(_legal, rule=rule, target=target), rows.reshape(weights.shape)
+        grid = format_grid(weight_scales(real, least, number_format, legal, part), number_format)
+    elif bits.weight_fraction_bits is None:
         grid = _weight_grid(rows, least, codes, target, part)
     else:
         step = 2.0**-bits.weight_fraction_bits * (2 if codes.bits == 1 else 1)
@@ -117,12 +128,17 @@ def quantize_weights(
     if not per_channel:
         scale, zero_point = grid.scale.reshape(()), grid.zero_point.reshape(())
         grid = replace(grid, scale=scale, zero_point=zero_point, axis=None)
-    result = [_coded(weights, grid)]
-    if bias is not None:
-        scale, wide = np.asarray(grid.scale.astype(np.float64) * source.scale), target.bias.codes()
-        zero_point = np.zeros(scale.shape, np.int64)
-        result.append(_coded(bias, Quantization(scale, zero_point, wide.low, wide.high, grid.axis)))
-    return result
+    return [_coded(weights, grid), *_coded_bias(bias, source, grid, target)]
+
+
+def _coded_bias(
+    bias: Tensor | None, source: Quantization, weights: Quantization, target: Target
+) -> list[Tensor]:
+    if bias is None:
+        return []
+    scale = np.asarray(weights.scale.astype(np.float64) * source.scale)
+    zero_point, wide = np.zeros(scale.shape, np.int64), bias_codes(target, source, weights)
+    return [_coded(bias, Quantization(scale, zero_point, wide.low, wide.high, weights.axis))]
 
 
 def _weight_grid(

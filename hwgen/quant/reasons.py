@@ -89,6 +89,8 @@ def for_group(
             f"The target {target.name} leaves it in float, for which {bits.activation_bits} bits "
             "stand in."
         )
+    elif bits.activations:
+        lines.append(f"activation_format is {bits.activation_format}, with a zero point of 0.")
     elif bits.activation_bits and not isinstance(group.fixed_by, Tensor):
         rule = "for its layer or operator" if group.wish.activation_bits else "by default"
         lines.append(f"activation_bits is {bits.activation_bits} {rule}.")
@@ -103,7 +105,10 @@ def for_weights(
     assert grid is not None
     width = bits.weight_bits or target.weights.bits
     part = "the layer's" if grid.axis is None else "each channel's"
-    if bits.weight_fraction_bits is not None:
+    if grid.format:
+        origin = "weight_format" if bits.weights else "The model's own format"
+        lines = [f"{origin} is {grid.format.name}, and the scale is that of its smallest step."]
+    elif bits.weight_fraction_bits is not None:
         lines = [f"weight_fraction_bits is {bits.weight_fraction_bits}."]
     else:
         lines = [

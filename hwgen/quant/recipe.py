@@ -5,8 +5,10 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 from hwgen.graph import Graph, Node
+from hwgen.graph.formats import NumberFormat, parse_format
 from hwgen.graph.names import matches_any
 from hwgen.ops import OPERATORS, traits
 from hwgen.support.errors import InputError
@@ -16,20 +18,38 @@ from hwgen.support.errors import InputError
 class Bits:
     """The widths of a layer's weights and of its result. None leaves one to a more general rule.
 
-    Fraction bits set the scale to `2 ** -fraction_bits`, whatever the tensor's range.
+    Fraction bits set the scale to `2 ** -fraction_bits`, whatever the tensor's range. A format
+    states its own width, so of a format and a width the more particular rule wins.
     """
 
     weight_bits: int | None = None
     activation_bits: int | None = None
     weight_fraction_bits: int | None = None
     activation_fraction_bits: int | None = None
+    weight_format: str | None = None
+    activation_format: str | None = None
 
     def over(self, general: "Bits") -> "Bits":
-        return replace(general, **{k: v for k, v in vars(self).items() if v is not None})
+        own: dict[str, Any] = {k: v for k, v in vars(self).items() if v is not None}
+        for kind in ("weight", "activation"):
+            widths = f"{kind}_bits", f"{kind}_fraction_bits"
+            if own.get(f"{kind}_format", "int") != "int":
+                own |= dict.fromkeys(widths)
+            elif not own.keys().isdisjoint(widths):
+                own.setdefault(f"{kind}_format", None)
+        return replace(general, **own)
+
+    @property
+    def weights(self) -> NumberFormat | None:
+        return parse_format(self.weight_format)
+
+    @property
+    def activations(self) -> NumberFormat | None:
+        return parse_format(self.activation_format)
 
     @property
     def for_activations(self) -> "Bits":
-        return replace(self, weight_bits=None, weight_fraction_bits=None)
+        return replace(self, weight_bits=None, weight_fraction_bits=None, weight_format=None)
 
 
 @dataclass(frozen=True)

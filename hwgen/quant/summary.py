@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from hwgen.graph import Graph, Node, Tensor
 from hwgen.integer.range import Range
 from hwgen.ops import node_weights, traits
@@ -58,6 +60,8 @@ def bits(tensor: Tensor) -> int:
     grid = tensor.quantization
     if grid is None:
         return 32
+    if grid.format:
+        return grid.format.bits
     return 1 if _is_bipolar(tensor) else Range(grid.low, grid.high).bits
 
 
@@ -70,6 +74,9 @@ def type_name(tensor: Tensor) -> str:
     name = (
         "bipolar" if _is_bipolar(tensor) else f"{'int' if grid.low < 0 else 'uint'}{bits(tensor)}"
     )
+    if grid.format and grid.format.block:
+        return grid.format.name
+    name = grid.format.name if grid.format else name
     return name if grid.axis is None else f"{name} per channel"
 
 
@@ -94,7 +101,18 @@ def _layer(graph: Graph, node: Node) -> LayerTypes:
 
 
 def _memory(tensors: list[Tensor]) -> int:
-    return sum(math.prod(tensor.shape) * bits(tensor) for tensor in tensors)
+    return sum(math.prod(t.shape) * bits(t) + _block_scale_bits(t) for t in tensors)
+
+
+def _block_scale_bits(tensor: Tensor) -> int:
+    found = tensor.quantization and tensor.quantization.format
+    if not (found and found.block and tensor.data is not None):
+        return 0
+    if (parts := found.split(tensor.data)) is None:
+        return 0
+    most = int(parts[1].max())
+    blocks = math.prod(map(math.ceil, np.divide(tensor.shape, found.box(tensor.shape))))
+    return blocks * (most if found.factors else most.bit_length() - 1).bit_length()
 
 
 def _average(tensors: list[Tensor]) -> float:

@@ -10,7 +10,7 @@ import numpy as np
 from hwgen import quant
 from hwgen.backend.emit.board import goal_on_board
 from hwgen.data import Dataset
-from hwgen.graph import Graph
+from hwgen.graph import Graph, Node
 from hwgen.graph.host_part import nodes_between, start_tensors
 from hwgen.graph.state import user_inputs
 from hwgen.integer.lowering import lower
@@ -83,7 +83,12 @@ def check_weights_fit(
     if engine and not memory:
         return
     usual = quant.load_target(recipe.target).weights.bits
-    bits = least_weight_bits(graph, lambda node: recipe.widths.of(node).weight_bits or usual)
+
+    def width(node: Node) -> int:
+        asked = recipe.widths.of(node)
+        return asked.weights.bits if asked.weights else asked.weight_bits or usual
+
+    bits = least_weight_bits(graph, width)
     on_host = {
         node.name for node in nodes_between(graph, (), start_tensors(graph, starts).values())
     }

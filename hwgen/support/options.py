@@ -39,6 +39,7 @@ Text = Annotated[str, AS_TEXT]
 Names = Annotated[Sequence[str], AS_LIST]
 NameOrFile = Annotated[FilePath, Before(str, alone=True)]
 Width = Annotated[int, Within(ge=1, le=16), AS_TEXT]
+FormatName = Annotated[str, ANY_CASE]
 FractionBits = Annotated[int, Within(ge=-32, le=32), AS_TEXT]
 
 SPEEDS = ("multipliers", "interval", "fps", "latency", "fastest")
@@ -132,6 +133,13 @@ class WidthOptions(TypedDict, total=False):
 
     weight_bits: Annotated[Width | None, _quantization("N", "The weights' width, 1 to 16.")]
     activation_bits: Annotated[Width | None, _quantization("N", "The activations' width, 1 to 16.")]
+    weight_format: Annotated[
+        FormatName | None,
+        _quantization("NAME", "int, e4m3, e5m2, e2m3, e3m2, e2m1, log, mxint8, mxint4 or mxfp4."),
+    ]
+    activation_format: Annotated[
+        FormatName | None, _quantization("NAME", "int, e4m3, e5m2, e2m3, e3m2, e2m1 or log.")
+    ]
     weight_fraction_bits: Annotated[
         FractionBits | None, _quantization("N", "For fixed: the weights' bits after the point.")
     ]

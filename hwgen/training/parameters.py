@@ -55,7 +55,8 @@ class LearnedGrid(nn.Module):
 
     def fit(self, values: torch.Tensor, rank: int) -> None:
         """Set the scale at which `values` lose least."""
-        if self.log_gain.requires_grad and self._first.axis in (None, 0):
+        is_even = self._first.format is None  # the search below knows only even steps
+        if self.log_gain.requires_grad and is_even and self._first.axis in (None, 0):
             steps = values.detach() / _floats(self._first.parameters(rank)[0])
             gain = best_gain(steps, *self._limits(rank), per_row=self.log_gain.ndim > 0)
             self.log_gain.data = gain.log()

@@ -45,6 +45,11 @@ class MultiplyArray(ABC):
         """The width of a factor."""
 
     @property
+    def scale_bits(self) -> int:
+        """The width of the block's scale that follows each factor, from a memory of its own."""
+        return 0
+
+    @property
     @abstractmethod
     def latency(self) -> int:
         """The cycles from operands to sums."""

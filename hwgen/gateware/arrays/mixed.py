@@ -35,6 +35,10 @@ class MixedArray(MultiplyArray):
         return max(self.blocks.stored_bits, self.logic.stored_bits)
 
     @property
+    def scale_bits(self) -> int:
+        return self.blocks.scale_bits
+
+    @property
     def latency(self) -> int:
         return max(self.blocks.latency, self.logic.latency) + 1
 
@@ -70,7 +74,10 @@ class MixedArray(MultiplyArray):
     def sums(self, m: Module, values: Rows, factors: Rows, name: str) -> list[Value]:
         halves = []
         for (part, own), label in zip(self._shares, ("block_", "logic_"), strict=True):
-            narrowed = [[factor[: part.stored_bits] for factor in row[own]] for row in factors]
+            narrowed = [
+                [factor[: part.stored_bits + part.scale_bits] for factor in row[own]]
+                for row in factors
+            ]
             sums = part.sums(m, [row[own] for row in values], narrowed, name + label)
             early = self.latency - 1 - part.latency
             halves.append(

@@ -24,6 +24,7 @@ from hwgen.integer.lowering.context import (
 from hwgen.integer.lowering.conv_transpose import split_phases
 from hwgen.integer.lowering.embedding import index_limits
 from hwgen.integer.lowering.loadable import check_loaded, declared_ranges
+from hwgen.integer.lowering.minifloats import MANTISSA, round_to_mantissa, with_even_grids
 from hwgen.integer.lowering.pixels import enter_pixels, reordering_only
 from hwgen.integer.lowering.staircase import rounded
 from hwgen.integer.lowering.unrounded import whole_codes
@@ -70,7 +71,8 @@ def _lower_open(graph: Graph, *, loadable: bool = False) -> tuple[Program, dict[
     check_shared_grids(graph)
     graph, preprocessing = without_pixels(graph)
     graph = split_phases(with_plain_grids(graph))
-    graph = clear_moves(graph)
+    # A loadable design takes no formats, and `declared_ranges` says so.
+    graph = clear_moves(graph if loadable else with_even_grids(graph))
     lowering = Lowering(graph, whole_codes, declared_ranges(graph) if loadable else None)
     operands = lowering.operands
     host, entries, inputs = graph, [], []
@@ -150,6 +152,8 @@ def _lower_nodes(lowering: Lowering, nodes: list[Node]) -> None:
 
 
 def _lower_node(lowering: Lowering, node: Node) -> Operand:
+    if MANTISSA in node.attributes:
+        return round_to_mantissa(lowering, node)
     decides = traits(node).decides
     if node.inputs[0] not in lowering.operands and not decides:
         raise refusal(node, "its first input is a constant", "Put the computed input first.")

@@ -51,9 +51,9 @@ def _weighted_sums(
     scale = source.scale * weight_scale
     bias_codes, real_bias = _bias(lowering, node, scale)
     whole, totals = int(source.zero_point), weights.sum(axis=1)
+    grid = lowering.inputs(node)[1].quantization
+    assert grid is not None
     if lowering.loadable:
-        grid = lowering.inputs(node)[1].quantization
-        assert grid is not None
         window["weight_range"] = weight_range(grid)
         window["loaded"] = sums_range(source.value.range, weight_range(grid), weights.shape[1])
     sums = lowering.builder.conv(
@@ -61,6 +61,7 @@ def _weighted_sums(
         weights.reshape(len(weights), *kernel, -1),
         bias_codes - whole * totals,
         fill=whole,
+        format=grid.format,
         **window,
         **step_fields(node, sums_name(node)),
     )

@@ -30,6 +30,12 @@ def declared_ranges(graph: Graph) -> dict[str, Range]:
             "the design cannot be loadable. Leave --loadable out."
         )
     grids = {name: tensor.quantization for name, tensor in graph.tensors.items()}
+    for name, grid in grids.items():
+        if grid and grid.format:
+            raise InputError(
+                f"The tensor {name!r} has the format {grid.format.name}, and a stage per layer "
+                "loads only integers. Try --architecture engine, or leave --loadable out."
+            )
     return {name: Range(grid.low, grid.high) for name, grid in grids.items() if grid}
 
 

@@ -23,6 +23,7 @@ from hwgen.mapping.goal import Folding
 from hwgen.mapping.layout import ceil_div
 from hwgen.mapping.plan import Choice, Plan, RomPlan, shape_of
 from hwgen.mapping.units.accumulating import AccumulatingUnit, drain_lanes, identity
+from hwgen.mapping.units.coded_weights import CodedWeights
 from hwgen.mapping.units.folds import describe, possible_folds
 from hwgen.mapping.units.serial import SerialConv
 from hwgen.mapping.units.sliding import (
@@ -70,6 +71,7 @@ class ConvUnit(AccumulatingUnit):
         self.one_vector &= not any(conv.padding)
         self._wanted = Folding()
         self._weights = Weights(conv.weights, self._size)
+        self._coded = CodedWeights.of(conv, self._size)
         self._serial = SerialConv(conv.weights, self._size, shape_of(self._seen))
         self._operands = cache(self._fit_operands)
         fill = self._seen.nearest(conv.fill)
@@ -166,7 +168,9 @@ class ConvUnit(AccumulatingUnit):
                 cycles = max(rows * ceil_div(columns, pixels) * blocks * folds * steps, arriving)
                 multipliers = pixels * math.prod(fold.sizes)
                 found.append(Choice(cycles, multipliers, multipliers, (fold, pixels)))
-                if self.one_vector and min(folds, steps) > 1 and fold.outputs <= _MOST_BURST_LANES:
+                # In that order a block's weights lie apart, and each would need its own scale.
+                may_turn = self.one_vector and not (self._coded and self._coded.code.scale_bits)
+                if may_turn and min(folds, steps) > 1 and fold.outputs <= _MOST_BURST_LANES:
                     found.append(replace(found[-1], order=_INPUTS_FIRST))
         values = self._conv, self.inputs[0], self.output
         waiting = [choice for choice in found if choice.cycles == height * width > 1]
@@ -236,9 +240,12 @@ class ConvUnit(AccumulatingUnit):
             groups=fold.groups,
             words=math.prod(self._passes(fold)),
             sum_bits=self.finisher.sum_bits(missing),
+            scales=self._coded.order(fold) if self._coded else None,
         )
-        fill = partial(self._weights.words, fold, array, inputs_first=choice.order == _INPUTS_FIRST)
+        stored = self._coded.elements if self._coded else self._weights
+        fill = partial(stored.words, fold, array, inputs_first=choice.order == _INPUTS_FIRST)
         roms = [replace(rom, loaded=bool(self._conv.loaded)) for rom in weight_roms(matvec, fill)]
+        roms += self._coded.roms(fold, matvec) if self._coded else []
         plan = self._around(choice, matvec, roms, missing, technology)
         return plan.with_loaded_fill() if self._conv.loaded else plan
 
@@ -330,6 +337,8 @@ class ConvUnit(AccumulatingUnit):
 
     def _fit_operands(self, ragged: bool) -> Operands:
         """Lanes past a ragged edge need a weight of zero."""
+        if self._coded:
+            return Operands(shape_of(self._seen), self._coded.code.weight, code=self._coded.code)
         if limits := self._conv.weight_range:
             return Operands.of_weights(shape_of(self._seen), np.arange(limits.low, limits.high + 1))
         weights = np.append(np.unique(self._conv.weights), np.zeros(int(ragged), np.int64))

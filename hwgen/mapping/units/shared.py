@@ -203,6 +203,8 @@ def _form(unit: Unit) -> tuple[Rounding, int, int] | None:
     """What dense layers must have in common to share a rescaler. None for any other unit."""
     if not (isinstance(unit, ConvUnit) and unit.one_vector):
         return None
+    if isinstance(conv := unit.steps[0], Conv) and conv.format:  # each has a decoder of its own
+        return None
     if not isinstance(rescale := unit.steps[1], Rescale) or rescale.loaded:
         return None
     parity = (rescale.zero_point - rescale.low) % 2 * (rescale.rounding is Rounding.HALF_EVEN)

@@ -47,6 +47,8 @@ def tile_obstacle(conv: Conv, seen: Range, wanted: Folding) -> str | None:
     sizes = tile_sizes(conv.kernel[1])
     if conv.loaded:
         return "its weights are loaded, and tiles are as wide as the weights make them"
+    if conv.format:
+        return f"its weights are stored as {conv.format.name}, and those of tiles are sums"
     if conv.groups > 1:
         return f"it has {conv.groups} groups, and tiles need one"
     if (conv.stride[1], conv.dilation[1], conv.run[1]) != (1, 1, 1):

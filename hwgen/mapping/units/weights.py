@@ -4,11 +4,12 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from hwgen.gateware.arrays import MultiplyArray, PlainArray
+from hwgen.gateware.arrays.coded import DecodingArray
 from hwgen.gateware.matvec import MatVecSpec
 from hwgen.gateware.rom import Field, pack_words
 from hwgen.mapping.arrays import outputs_per_copy
@@ -45,10 +46,11 @@ class Weights:
         self._weights, self._whole = weights.reshape(whole.sizes), whole
         self._excess = cache(self._sum_excess)
 
-    def blocks(self, fold: Extent) -> np.ndarray:
-        """Five axes of blocks, then (groups, outputs, terms), with zeros past a ragged edge."""
+    def blocks(self, fold: Extent, mode: Literal["constant", "edge"] = "constant") -> np.ndarray:
+        """Five axes of blocks, then (groups, outputs, terms), padded past a ragged edge."""
         sizes = list(zip(self._whole.sizes, fold.sizes, strict=True))
-        padded = np.pad(self._weights.astype(np.int64), [(0, -size % part) for size, part in sizes])
+        margins = [(0, -size % part) for size, part in sizes]
+        padded = np.pad(self._weights.astype(np.int64), margins, mode)
         tiled = padded.reshape([n for size, part in sizes for n in (ceil_div(size, part), part)])
         tiled = tiled.transpose(*range(0, 10, 2), *range(1, 10, 2))
         return tiled.reshape(*tiled.shape[:7], -1)
@@ -63,6 +65,8 @@ class Weights:
 
     def excess(self, fold: Extent, array: MultiplyArray) -> np.ndarray:
         """By how much the array's sums pass the true ones, for each output channel."""
+        if isinstance(array, DecodingArray):
+            array = array.inner
         if isinstance(array, PlainArray):  # the same for every fold, so it is computed once
             return self._excess(self._whole, PlainArray(array.product))
         return self._excess(fold, array)

@@ -70,7 +70,8 @@ def chosen_repairs(graph: Graph, recipe: Recipe, calibration: Dataset | None) ->
             "equalize": one_scale,
             "smooth": attends,
             "widen": (attends or carries_state(graph))
-            and recipe.widths.default.activation_bits is None,
+            and recipe.widths.default.activation_bits is None
+            and not recipe.widths.default.activations,
         }
         possible = (name for name in REPAIRS if calibration is not None or name not in _NEED_DATA)
         return [name for name in possible if usual.get(name, True)]

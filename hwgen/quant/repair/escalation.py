@@ -94,6 +94,7 @@ def _is_open(recipe: Recipe, kind: str) -> bool:
         not names_a_file(recipe.target)
         and rule.bits < WIDE_BITS <= rule.most_bits
         and getattr(widths.default, f"{kind}_bits") is None
+        and getattr(widths.default, f"{kind}s") is None
         and all(getattr(bits, f"{kind}_fraction_bits") is None for bits in rules)
     )
 

@@ -8,6 +8,7 @@ import numpy as np
 from hwgen.data import Dataset
 from hwgen.graph import Graph, GraphEditor, Node, Quantization, Tensor
 from hwgen.ops import traits
+from hwgen.quant.format_grids import keeps_own_format
 from hwgen.quant.parameters import quantize_weights
 from hwgen.quant.recipe import Bits, Recipe
 from hwgen.quant.repair.rounding import compensated_codes
@@ -61,8 +62,9 @@ def repair_layers(
         assert twin.name == node.name, "quantizing keeps the layers in their order"
         wanted = wanted.reshape(-1, wanted.shape[-1])
         corrects = bias and len(node.inputs) > 2 and len(wanted) >= _LEAST_ROWS_FOR_A_MEAN
-        if rounding and traits(node).taps:
-            parameters = [original.tensors[name] for name in twin.inputs[1:]]
+        parameters = [original.tensors[name] for name in twin.inputs[1:]]
+        kept = keeps_own_format(parameters[0], target, recipe.widths.of(node))
+        if rounding and traits(node).taps and not kept:
             grids = _candidates(node, parameters, rounded, target, recipe.widths.of(node))
             _round_weights(node, parameters, rounded, wanted, grids, centred=corrects)
         result = rounded.compute(node)
@@ -81,7 +83,9 @@ def _candidates(
     weights, bias = (*parameters, None)[:2]
     assert weights is not None
     grids = [current]
-    for part in _CLIPPINGS if current.high - current.low < _MOST_CODES_TO_SEARCH else ():
+    codes = 1 << current.format.bits - 1 if current.format else current.high - current.low
+    in_blocks = current.format and current.format.block
+    for part in _CLIPPINGS if codes < _MOST_CODES_TO_SEARCH and not in_blocks else ():
         grid = quantize_weights(
             weights, bias, source, target, bits, per_channel=target.per_channel(node), part=part
         )[0].quantization
@@ -114,7 +118,11 @@ def _round_weights(
     matrices = by_channel.reshape(groups, weights.shape[0] // groups, -1)
     # Products of very large or very small inputs would leave the range of float32.
     size = np.abs(inputs).max() or 1
-    codes, grid = compensated_codes(matrices, inputs / size, wanted / size, grids)
+    units = np.ones(())
+    if (first := grids[0]).format:
+        units = first.format.units(weights.real_data / first.parameters(by_channel.ndim)[0])
+    units = np.moveaxis(np.broadcast_to(units, weights.shape), -1, 1).reshape(matrices.shape)
+    codes, grid = compensated_codes(matrices, inputs / size, wanted / size, grids, units)
     _put(sweep, node.inputs[1], np.moveaxis(codes.reshape(by_channel.shape), 1, -1), grid)
     for name, bias in zip(node.inputs[2:], biases, strict=True):
         before = sweep.tensors[name].quantization

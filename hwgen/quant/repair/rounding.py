@@ -18,7 +18,11 @@ _LEAST_DAMPING = 0.003
 
 
 def compensated_codes(
-    weights: np.ndarray, inputs: np.ndarray, wanted: np.ndarray, grids: Sequence[Quantization]
+    weights: np.ndarray,
+    inputs: np.ndarray,
+    wanted: np.ndarray,
+    grids: Sequence[Quantization],
+    units: np.ndarray | float = 1.0,
 ) -> tuple[np.ndarray, Quantization]:
     """Codes for which `inputs @ weights.T` comes closest to `wanted`, and their grid.
 
@@ -27,7 +31,9 @@ def compensated_codes(
         inputs: (groups, rows, inputs) samples.
         wanted: (groups, rows, outputs) results.
         grids: Candidates with the same codes. Where they are per channel, each picks its own.
+        units: For each weight of a block format, its block's scale.
     """
+    units = np.broadcast_to(units, weights.shape)
     shape = (len(grids), *weights.shape[:2])
     scales, zeros = (
         np.array([np.broadcast_to(part, shape[1] * shape[2]) for part in parts]).reshape(shape)
@@ -38,7 +44,7 @@ def compensated_codes(
         costs = np.zeros(shape)
     elif weights.shape[-1] <= _BLOCK:
         target, factor, order = _block_problem(weights, inputs, residual)
-        costs = _round_block(target, factor, order, weights == 0, scales, zeros, grids[0])[1]
+        costs = _round_block(target, factor, order, weights == 0, units, scales, zeros, grids[0])[1]
     else:
         energy = np.square(inputs).mean(axis=1)[..., np.newaxis]
         errors = (
@@ -54,7 +60,8 @@ def compensated_codes(
     for start in range(0, weights.shape[-1], _BLOCK):
         block = np.s_[..., start : start + _BLOCK]
         problem = _block_problem(weights[block], inputs[block], residual)
-        steps[block] = _round_block(*problem, weights[block] == 0, scale, zero, grids[0])[0][0]
+        pruned = weights[block] == 0
+        steps[block] = _round_block(*problem, pruned, units[block], scale, zero, grids[0])[0][0]
         change = steps[block] * scale[0, ..., np.newaxis] - weights[block]
         residual -= inputs[block] @ change.mT.astype(inputs.dtype)
     codes = np.rint(steps + zero[0, ..., np.newaxis]).astype(np.int64)
@@ -89,12 +96,15 @@ def _round_block(
     factor: np.ndarray,
     order: np.ndarray,
     pruned: np.ndarray,
+    units: np.ndarray,
     scales: np.ndarray,
     zeros: np.ndarray,
     grid: Quantization,
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each candidate scale, the weights in steps from zero, and each channel's cost."""
-    target, pruned = (np.take_along_axis(x, order[:, np.newaxis], -1) for x in (target, pruned))
+    target, pruned, units = (
+        np.take_along_axis(x, order[:, np.newaxis], -1) for x in (target, pruned, units)
+    )
     count = target.shape[-1]
     steps, errors = np.zeros((2, *scales.shape, count))
     costs = np.zeros(scales.shape)
@@ -104,8 +114,9 @@ def _round_block(
             recent = errors[..., start:column] @ factor[:, start:column, column, np.newaxis]
             pivot = factor[:, column, column, np.newaxis]
             ideal = target[..., column] + (carried[..., column - start] + recent[..., 0]) / pivot
-            steps[..., column] = _nearest(
-                np.where(pruned[..., column], 0, ideal / scales), zeros, grid
+            unit = units[..., column]
+            steps[..., column] = unit * _nearest(
+                np.where(pruned[..., column], 0, ideal / scales / unit), zeros, grid
             )
             errors[..., column] = target[..., column] - steps[..., column] * scales
             costs += np.square((ideal - steps[..., column] * scales) * pivot)
@@ -113,4 +124,6 @@ def _round_block(
 
 
 def _nearest(steps: np.ndarray, zero: np.ndarray, grid: Quantization) -> np.ndarray:
+    if grid.format:
+        return grid.format.nearest_element(steps)
     return np.clip(np.rint(steps + zero), grid.low, grid.high) - zero

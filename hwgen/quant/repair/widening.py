@@ -50,7 +50,7 @@ def too_sensitive(
     """The fewest roundings of the float `graph` without which the rest are tolerable."""
     rule = load_target(recipe.target).activations
     width = recipe.widths.default.activation_bits or rule.bits
-    if not width < WIDE_BITS <= rule.most_bits:
+    if recipe.widths.default.activations or not width < WIDE_BITS <= rule.most_bits:
         return []
     found = sorted(_sensitivities(graph, ranges, data, recipe, progress), key=lambda s: s.noise)
     total = np.cumsum([each.noise for each in found])
@@ -89,7 +89,8 @@ def _sensitivities(
         for done, group in enumerate(reversed(groups)):
             progress("Measuring sensitivity", done, len(groups))
             rounded = {name: narrow[name] for name in group.members if name in graph.tensors}
-            if not rounded or group.wish.activation_bits or isinstance(group.fixed_by, Tensor):
+            is_set = group.wish.activation_bits or group.wish.activations
+            if not rounded or is_set or isinstance(group.fixed_by, Tensor):
                 continue
             first = next(iter(rounded))
             layer = graph.producers[first].name if first in graph.producers else first

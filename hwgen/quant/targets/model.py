@@ -52,6 +52,7 @@ class TensorRule(_Table):
         symmetric: The zero point is 0.
         narrow: The most negative code is not used.
         may_be_unsigned: A tensor that is never negative takes codes from 0.
+        formats: The user may choose a minifloat, log or block format instead.
     """
 
     bits: _Width
@@ -61,6 +62,7 @@ class TensorRule(_Table):
     symmetric: bool = False
     narrow: bool = False
     may_be_unsigned: bool = False
+    formats: bool = False
     granularity: Annotated[Literal["tensor", "channel"], ANY_CASE] = "tensor"
     least_scale: _Scale = float(np.finfo(np.float32).tiny)
 

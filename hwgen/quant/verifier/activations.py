@@ -66,7 +66,11 @@ class ActivationChecks:
                 yield Fault(tensor.name, "type", f"is float, and needs {self._types(tensor)[1]}")
             return
         types, wording = self._types(tensor)
-        if CodeType(grid.low, grid.high) not in types:
+        if grid.format:
+            asked = [bits.activations for bits in self._rules if self._target.activations.formats]
+            if grid.format not in asked:
+                yield Fault(tensor.name, "type", f"has {grid.format.name}, and needs {wording}")
+        elif CodeType(grid.low, grid.high) not in types:
             yield Fault(tensor.name, "type", f"has the codes {span(grid)}, and needs {wording}")
         yield from one_scale_faults(tensor, "an activation has one scale")
         yield from grid_faults(tensor, self._target.activations, self._target)

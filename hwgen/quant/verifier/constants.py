@@ -7,11 +7,12 @@ import numpy as np
 
 from hwgen.graph import Graph, Node, Quantization, Tensor
 from hwgen.ops import traits
-from hwgen.quant.recipe import Widths
+from hwgen.quant.recipe import Bits, Widths
 from hwgen.quant.targets import CodeType, Target
 from hwgen.quant.verifier.grids import SAME, Fault, first, grid_faults, one_scale_faults, span
 
 _WIDEST_SUM = 64
+_WIDEST_BIAS = CodeType(-(1 << 62), 1 << 62)
 
 
 def constant_faults(graph: Graph, node: Node, target: Target, widths: Widths) -> Iterator[Fault]:
@@ -29,12 +30,17 @@ def constant_faults(graph: Graph, node: Node, target: Target, widths: Widths) ->
     codes = target.weights.codes(
         min(max(asked, target.weights.least_bits), target.weights.most_bits)
     )
-    yield from _code_faults(weights, codes)
+    grids = [tensor.quantization for tensor in (source, weights) if tensor.quantization]
+    formats = [grid.format for grid in grids if grid.format]
+    if widths.of(node).weights or (weights.quantization and weights.quantization.format):
+        yield from _format_faults(weights, widths.of(node), target)
+    else:
+        yield from _code_faults(weights, codes)
     if weights.quantization:
         yield from _granularity_faults(weights, node, target)
         yield from grid_faults(weights, target.weights, target)
     if bias and (bias.quantization or target.quantizes != "inputs"):
-        yield from _code_faults(bias, target.bias.codes())
+        yield from _code_faults(bias, _WIDEST_BIAS if formats else target.bias.codes())
         yield from _granularity_faults(bias, node, target)
     if source.quantization and source.quantization.scale.size == 1 and _by_rows(weights):
         if bias and _by_rows(bias):
@@ -51,6 +57,17 @@ def _as_signed(weights: Tensor, target: Target) -> Tensor:
         return weights
     grid = replace(grid, zero_point=np.zeros_like(grid.zero_point), low=-128, high=127)
     return replace(weights, data=weights.data.astype(np.int64) - 128, quantization=grid)
+
+
+def _format_faults(weights: Tensor, bits: Bits, target: Target) -> Iterator[Fault]:
+    """Where nothing else is asked for, a model may bring its own format."""
+    held = weights.quantization.format if weights.quantization else None
+    is_free = target.weights.formats and not (bits.weight_format or bits.weight_bits)
+    if held is None or weights.data is None or not (is_free or held == bits.weights):
+        has, needs = held.name if held else "no format", bits.weight_format or "int"
+        yield Fault(weights.name, "type", f"has {has}, and needs {needs}")
+    elif bits.weights and held.split(weights.data) is None:
+        yield Fault(weights.name, "overflow", f"holds numbers that {held.name} lacks")
 
 
 def _code_faults(tensor: Tensor, codes: CodeType) -> Iterator[Fault]:
@@ -121,6 +138,8 @@ def _sum_faults(
         for codes, rule in ((grid, target.weights), (source, target.activations))
     )
     bits = min(target.bias.bits + extra, _WIDEST_SUM)
+    if grid.format or source.format:
+        bits = _WIDEST_SUM - 1
     beyond = (least < -(2.0 ** (bits - 1))) | (most >= 2.0 ** (bits - 1))
     if beyond.any():
         worst = first(np.where(most > -least, most, least), beyond)

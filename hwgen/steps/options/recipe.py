@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from hwgen.graph.formats import parse_format
 from hwgen.quant.calibrators import CALIBRATORS
 from hwgen.quant.recipe import Bits, Recipe, Widths
 from hwgen.support.errors import InputError
@@ -16,7 +17,8 @@ def quantization_recipe(options: Options) -> Recipe:
     """What the options ask of the quantizer."""
 
     def bits(table: Mapping[str, Any]) -> Bits:
-        return Bits(**{key: table.get(key) for key in WidthOptions.__annotations__})
+        given = {key: table.get(key) for key in WidthOptions.__annotations__}
+        return Bits(**given | _format(given, "weight") | _format(given, "activation"))
 
     def rules(tables: Mapping[str, Mapping[str, Any]] | None) -> dict[str, Bits]:
         return {name: bits(t) for name, t in (tables or {}).items() if bits(t) != Bits()}
@@ -31,6 +33,26 @@ def quantization_recipe(options: Options) -> Recipe:
         tighten=options.get("tighten") is not False,
         repairs=_repairs(options.get("repairs")),
     )
+
+
+def _format(given: Mapping[str, Any], kind: str) -> dict[str, Any]:
+    """The format under its usual name, which says its width too."""
+    key, width = f"{kind}_format", given[f"{kind}_bits"]
+    if (name := given[key]) in (None, "int"):
+        return {}
+    try:
+        found = parse_format(f"{name}{width}" if width and name in ("log", "mxint") else name)
+    except ValueError as error:
+        raise InputError(f"{key} cannot be {name!r}: {error}.") from error
+    assert found is not None
+    if found.block and kind == "activation":
+        raise InputError(f"{key} cannot be {name!r}, since only weights come in blocks.")
+    if width not in (None, found.bits) or given[f"{kind}_fraction_bits"] is not None:
+        raise InputError(
+            f"{key} is {name}, which has {found.bits} bits and scales of its own. Leave out "
+            f"{kind}_bits and {kind}_fraction_bits."
+        )
+    return {key: found.name, f"{kind}_bits": None}
 
 
 def chosen_calibrator(options: Mapping[str, Any]) -> str | None:

@@ -1,0 +1,92 @@
+"""Rounds activations to a minifloat: first to a fine, even grid, and then to the mantissa."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from hwgen.graph import Graph, NameManager, Node, Quantization
+from hwgen.graph.rounding import Rounding
+from hwgen.graph.state import user_inputs
+from hwgen.integer import formula
+from hwgen.integer.lowering.context import Lowering, Operand, step_fields
+from hwgen.ops import traits
+
+MANTISSA = "mantissa_bits"
+"""The attribute of a node that rounds to a minifloat."""
+
+# Bits below the format's smallest step. Another runtime's rounding is followed closely.
+_GUARD_BITS, _RUNTIME_GUARD_BITS, _FINE_BITS = 4, 16, 30
+
+
+def with_even_grids(graph: Graph) -> Graph:
+    """`graph` with no format on an activation, and a node for each rounding to one."""
+    grids = {
+        name: grid
+        for name, tensor in graph.tensors.items()
+        if tensor.data is None and (grid := tensor.quantization) and grid.format
+    }
+    if not grids:
+        return graph
+    tensors, names = dict(graph.tensors), NameManager(graph.tensors)
+    for name, grid in grids.items():
+        tensors[name] = replace(tensors[name], quantization=replace(grid, format=None))
+
+    def rounding(name: str, fine: str, coarse: str, layer: Node) -> Node:
+        grid, even = grids[name], tensors[name]
+        assert grid.format is not None
+        tensors[fine] = replace(even, name=fine, quantization=_fine_grid(graph, grid))
+        tensors[coarse] = replace(even, name=coarse)
+        attributes = {MANTISSA: grid.format.mantissa_bits}
+        return Node(layer.name, "requantize", (fine,), (coarse,), attributes, layer.sources)
+
+    entering = {n: names.claim(f"{n}.rounded") for n in user_inputs(graph) if n in grids}
+    nodes = [rounding(n, n, new, Node(n, "", (), ())) for n, new in entering.items()]
+    for node in graph.nodes:
+        result, rounds = node.outputs[0], not _keeps_values(graph, node)
+        node = replace(node, inputs=tuple(entering.get(name, name) for name in node.inputs))
+        if result in grids and rounds:
+            fine = names.claim(f"{result}.fine")
+            nodes += [replace(node, outputs=(fine,)), rounding(result, fine, result, node)]
+        else:
+            nodes.append(node)
+    return replace(graph, tensors=tensors, nodes=tuple(nodes))
+
+
+def _fine_grid(graph: Graph, grid: Quantization) -> Quantization:
+    bits = _GUARD_BITS
+    if "target" not in graph.metadata:
+        bits = max(bits, min(_RUNTIME_GUARD_BITS, _FINE_BITS - grid.high.bit_length()))
+    scale = np.asarray(np.ldexp(grid.scale, -bits))
+    return Quantization(scale, grid.zero_point, grid.low << bits, grid.high << bits)
+
+
+def _keeps_values(graph: Graph, node: Node) -> bool:
+    """Whether every result is zero or a value of an input, which is on the same grid."""
+    facts, grid = traits(node), graph.tensors[node.outputs[0]].quantization
+    sources = (graph.tensors[name].quantization for name in node.inputs)
+    if not all(grid and source and source.matches(grid) for source in sources):
+        return False
+    if facts.clamps:
+        return not (node.attributes["low"] or node.attributes["high"])
+    fills = facts.fill_attribute and node.attributes.get(facts.fill_attribute)
+    return (facts.copies or facts.picks_largest) and not fills
+
+
+def round_to_mantissa(lowering: Lowering, node: Node) -> Operand:
+    source, result = lowering.codes(node), lowering.graph.tensors[node.outputs[0]]
+    grid, limits = result.quantization, source.value.range
+    assert grid is not None
+    guard = round(np.log2(grid.scale / source.scale))
+    kept = node.attributes[MANTISSA] + 1
+
+    def nearest(value: formula.Expression) -> formula.Expression:
+        size = formula.maximum(value, -value) if limits.low < 0 else value
+        size = formula.maximum(size, 0)
+        exponent = formula.bit_length(size >> guard + kept)
+        mantissa = formula.shift_right(size, exponent + guard, Rounding.HALF_EVEN)
+        # The limits change no value. They tell the proof of ranges what it cannot see.
+        steps = formula.minimum(formula.clip(mantissa, 0, 1 << kept) << exponent, grid.high)
+        return formula.select(formula.less(value, 0), -steps, steps) if limits.low < 0 else steps
+
+    value = lowering.builder.elementwise([source.value], nearest, **step_fields(node, result.name))
+    return Operand.of_codes(value, grid, result.shape)
