@@ -1,7 +1,7 @@
 """The multipliers of a convolution or a dense layer."""
 
 import itertools
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 from amaranth import Cat, Module, Mux, Signal, Value, signed
@@ -51,7 +51,6 @@ class MatVecSpec:
     sharing: int = 0
     near_weights: bool = False
     slice_bits: int = 0
-    scales: ScaleOrder | None = field(default=None, repr=False)
 
     pace = 1
 
@@ -81,6 +80,10 @@ class MatVecSpec:
         return {f"weights{n}": bits[low : low + self.slice_bits] for n, low in enumerate(lows)}
 
     @property
+    def scales(self) -> ScaleOrder | None:
+        return None
+
+    @property
     def scale_count(self) -> int:
         """In a word of the blocks' scales."""
         return self.groups * self.array.outputs * len(set(self.scales.places)) if self.scales else 0
@@ -101,6 +104,17 @@ class MatVecSpec:
 
     def build(self) -> "MatVec":
         return MatVec(self)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BlockMatVecSpec(MatVecSpec):
+    """Its weights come in blocks, whose scales lie in a memory of their own."""
+
+    scale_order: ScaleOrder
+
+    @property
+    def scales(self) -> ScaleOrder:
+        return self.scale_order
 
 
 class MatVec(FlowCore):

@@ -80,6 +80,8 @@ class NumberFormat:
 
     def nearest(self, steps: np.ndarray) -> np.ndarray:
         """With blocks, `steps` are a layer's weights, with the output channels first."""
+        if self.factors and self.split(np.rint(steps)):
+            return np.rint(steps)
         units = self.units(steps)
         return self.nearest_element(steps / units) * units
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from hwgen.graph.formats import NumberFormat
 from hwgen.graph.quantization import Quantization
 
 Shape = tuple[int, ...]
@@ -34,6 +35,10 @@ class Tensor:
         if self.quantization is None:
             return self.data
         return self.quantization.dequantize(self.data, len(self.shape))
+
+    @property
+    def format(self) -> NumberFormat | None:
+        return self.quantization.format if self.quantization else None
 
     @property
     def steps_and_scale(self) -> tuple[np.ndarray, np.ndarray]:

@@ -1,7 +1,7 @@
 """The annotation that says which real numbers a tensor can hold."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -85,7 +85,9 @@ def is_new_grid(old: Quantization | None, new: Quantization | None) -> bool:
     return new is not None and not same_grid(old, new)
 
 
-def constant_grid(steps: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray, Quantization | None]:
+def constant_grid(
+    steps: np.ndarray, scale: np.ndarray, number_format: NumberFormat | None = None
+) -> tuple[np.ndarray, Quantization | None]:
     """The constant `steps * scale` as codes and their grid, or as real values if it has none.
 
     It has one if the steps are whole and the scale changes along at most one axis.
@@ -101,4 +103,6 @@ def constant_grid(steps: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray, Qua
     low, high = int(codes.min()), int(codes.max())
     sizes = np.where(line == 0, np.abs(line).max() or 1, np.abs(line))
     grid = Quantization(sizes, np.zeros(line.shape, np.int64), low, high, min(axes, default=None))
-    return codes.astype(np.min_scalar_type(min(low, -high - 1))), grid
+    return codes.astype(np.min_scalar_type(min(low, -high - 1))), replace(
+        grid, format=number_format
+    )

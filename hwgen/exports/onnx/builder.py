@@ -125,6 +125,7 @@ class Builder:
             [numpy_helper.from_array(data, key) for key, data in constants.items()],
         )
         is_wide = any(data.dtype.name in ("int16", "uint16") for data in constants.values())
+        is_wide |= any(each.name == "block_size" for node in nodes for each in node.attribute)
         return helper.make_model_gen_version(
             graph,
             opset_imports=[helper.make_opsetid("", _WIDE_OPSET if is_wide else _OPSET)],

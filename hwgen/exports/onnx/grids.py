@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from hwgen.exports.onnx.builder import REAL, Builder, Value
+from hwgen.exports.onnx.formats import rounded_to_format, short_constant
 from hwgen.graph import Quantization, Shape, Tensor
 
 CODE_TYPES = ("int8", "uint8", "int16", "uint16")
@@ -55,6 +56,8 @@ def dequantized(builder: Builder, codes: Value, grid: Quantization) -> Value:
 
 def paired(builder: Builder, value: Value, grid: Quantization, wanted: str = "") -> Value:
     """`value` through Q and DQ alone, with codes of the type `wanted` if that can hold them."""
+    if grid.format:
+        return rounded_to_format(builder, value, grid)
     dtype = code_type(grid, (wanted, *CODE_TYPES) if wanted in CODE_TYPES else CODE_TYPES)
     if dtype is None:
         raise ValueError(
@@ -77,6 +80,8 @@ def paired_again(builder: Builder, value: Value) -> Value:
 def rounded(builder: Builder, value: Value, grid: Quantization, wanted: str = "") -> Value:
     """`value` on a grid with one scale. Other operators do what QuantizeLinear cannot."""
     value, scale = builder.cast(value, REAL), float(grid.scale)
+    if grid.format:
+        return paired(builder, value, grid)
     if grid.rounding == "sign":
         negative = builder.add("Clip", builder.add("Floor", value), -1.0, 0.0)
         value = builder.add("Add", builder.add("Mul", negative, scale), scale / 2)
@@ -109,7 +114,7 @@ def unsigned_grid(grid: Quantization) -> Quantization | None:
 
     Without VNNI, x86 adds pairs of uint8 × int8 products in 16 bits. Its uint8 × uint8 is exact.
     """
-    if code_type(grid) != "int8" or max(-grid.low, grid.high) <= _SAFE_WEIGHT:
+    if grid.format or code_type(grid) != "int8" or max(-grid.low, grid.high) <= _SAFE_WEIGHT:
         return None
     zero_point = np.asarray(grid.zero_point.astype(np.int64) + 128)
     return replace(grid, zero_point=zero_point, low=grid.low + 128, high=grid.high + 128)
@@ -130,6 +135,8 @@ def constant(builder: Builder, tensor: Tensor, *, from_float: bool = False) -> V
     builder.scope, real = tensor.name, np.asarray(tensor.real_data, REAL)
     if tensor.quantization is None:
         return builder.constant(real, tensor.name)
+    if tensor.format:
+        return short_constant(builder, tensor) or builder.constant(real, tensor.name)
     grid = stated(tensor.quantization)
     dtype = code_type(grid, ("int8",) if from_float else (*CODE_TYPES, "int32"))
     if dtype is None or (dtype == "int32" and grid.zero_point.any()):

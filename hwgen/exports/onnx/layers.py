@@ -31,7 +31,7 @@ def _bias(call: Call) -> list[Tensor]:
         return []
     bias, weights, source = call.parameter(2), call.parameter(1), call.inputs[0]
     grid = source.grid if isinstance(source, Value) else None
-    own = weights.quantization
+    own = None if weights.format else weights.quantization
     if grid and own and not own.axis and bias.quantization and not call.float_parameters:
         unit = np.asarray(stated(own).scale.astype(np.float64) * grid.scale)
         exact = bias.real_data / unit

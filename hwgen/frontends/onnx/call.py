@@ -155,7 +155,8 @@ class Call:
             # Two copies in double precision would be most of a large model's time and memory.
             return self.add_weights(role, arrange(values if gain == 1 else gain * self.real(index)))
         steps, scale = map(arrange, tensor.steps_and_scale)
-        return self.editor.add_constant(f"{self.name}.{role}", *constant_grid(steps, gain * scale))
+        coded = constant_grid(steps, gain * scale, tensor.format)
+        return self.editor.add_constant(f"{self.name}.{role}", *coded)
 
     def add_affine(
         self,

@@ -15,6 +15,7 @@ import onnx_ir
 from hwgen.frontends.indices import largest_index
 from hwgen.frontends.onnx.call import IMPORTERS, Call
 from hwgen.graph import GraphEditor, Quantization, Tensor
+from hwgen.graph.formats import NumberFormat
 from hwgen.graph.quantization import constant_grid
 
 
@@ -41,11 +42,15 @@ def finite(values: np.ndarray, role: str) -> np.ndarray:
 
 
 def coded_constant(
-    call: Call, codes: np.ndarray, scale: np.ndarray, zero_point: np.ndarray | float
+    call: Call,
+    codes: np.ndarray,
+    scale: np.ndarray,
+    zero_point: np.ndarray | float,
+    number_format: NumberFormat | None = None,
 ) -> str:
     """The constant `scale * (codes - zero_point)`, as codes if its scale runs along one axis."""
     steps = finite(codes.astype(np.float64) - zero_point, "values")
-    data, grid = constant_grid(steps, finite(scale, "scale"))
+    data, grid = constant_grid(steps, finite(scale, "scale"), number_format)
     name = call.editor.add_constant(call.name, data, grid)
     call.editor.update_tensor(name, dtype="float32")
     return name
@@ -169,4 +174,4 @@ def fold_coded(call: Call, evaluate: Callable[[Call], dict[str, np.ndarray]]) ->
 
     steps, scale = tensor.steps_and_scale
     steps = result_for(steps) if moves and kind != "Cast" else steps
-    return coded_constant(call, steps, result_for(scale.astype(np.float32)), 0)
+    return coded_constant(call, steps, result_for(scale.astype(np.float32)), 0, tensor.format)

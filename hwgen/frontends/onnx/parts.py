@@ -25,7 +25,8 @@ def _moved_constant(call: Call, name: str, move: Callable[[np.ndarray], np.ndarr
     tensor, wanted = call.editor.tensors[name], f"{call.name}.constant"
     if tensor.quantization is None:
         return call.editor.add_constant(wanted, np.array(move(tensor.real_data), order="C"))
-    return call.editor.add_constant(wanted, *constant_grid(*map(move, tensor.steps_and_scale)))
+    steps, scale = map(move, tensor.steps_and_scale)
+    return call.editor.add_constant(wanted, *constant_grid(steps, scale, tensor.format))
 
 
 def reshaped(call: Call, name: str, shape: Sequence[int]) -> str:

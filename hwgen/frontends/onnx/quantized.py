@@ -6,6 +6,13 @@ import numpy as np
 import onnx
 
 from hwgen.frontends.onnx.call import Call, element_type, importer
+from hwgen.frontends.onnx.formats import (
+    blocked_constant,
+    from_minifloat,
+    holds_minifloats,
+    minifloat_of,
+    to_minifloat,
+)
 from hwgen.frontends.onnx.grids import (
     as_operator,
     coded_constant,
@@ -19,6 +26,7 @@ from hwgen.frontends.onnx.grids import (
     type_limits,
 )
 from hwgen.graph import Quantization
+from hwgen.graph.formats import NumberFormat
 
 DYNAMIC = (
     "DynamicQuantizeLinear",
@@ -51,28 +59,40 @@ def _parameters(
     call: Call, scale: int | None, zero_point: int, shape: tuple[int, ...], axis: int
 ) -> tuple[np.ndarray, np.ndarray]:
     scales = _ONE if scale is None else finite(call.constant(scale).astype(np.float32), "scale")
-    zeros = call.constant(zero_point).astype(np.int64) if call.has(zero_point) else _ZERO
+    zeros = call.constant(zero_point) if call.has(zero_point) else _ZERO
+    if minifloat_of(zeros.dtype) and zeros.astype(np.float32).any():
+        raise ValueError(f"its zero point has the type {zeros.dtype.name}, and must then be 0")
+    zeros = zeros.astype(np.int64)
     return _spread(call, scales, shape, axis), _spread(call, zeros, shape, axis)
 
 
 def _read(call: Call, codes: int, scale: int | None, zero_point: int, axis: int = 1) -> str:
     """The real values of the input `codes`. The other numbers are inputs too."""
     tensor = call.tensor(codes)
-    type_limits(np.dtype(tensor.dtype))
-    parameters = _parameters(call, scale, zero_point, tensor.shape, axis)
-    if tensor.data is not None:
-        return coded_constant(call, tensor.data, *parameters)
-    return read_codes(call, tensor.name, *parameters)
+    scales, zeros = _parameters(call, scale, zero_point, tensor.shape, axis)
+    if tensor.data is None and holds_minifloats(call, tensor.name):
+        return from_minifloat(call, tensor.name, scales)
+    element, step = minifloat_of(tensor.dtype) or (None, 1.0)
+    if element is None:
+        type_limits(np.dtype(tensor.dtype))
+    if tensor.data is None:
+        return read_codes(call, tensor.name, scales, zeros)
+    steps = tensor.data.astype(np.float64) / step - zeros
+    if (block := call.attribute("block_size", 0)) and scales.ndim:
+        return blocked_constant(call, steps, scales * step, axis, block, element)
+    return coded_constant(call, steps, scales * step, 0, element)
 
 
 def _write(call: Call, source: str, scale: int, default: np.dtype, role: str = "codes") -> str:
     """`source` as integers, by the input `scale` and the zero point after it."""
     dtype = call.constant(scale + 1).dtype if call.has(scale + 1) else default
-    low, high = type_limits(dtype)
     axis = call.attribute("axis", 1)
     scales, zeros = _parameters(call, scale, scale + 1, call.shape(source), axis)
     if not scales.all():
         raise ValueError("its scale is zero; quantize the model again")
+    if minifloat := minifloat_of(dtype):
+        return _write_minifloat(call, source, scales, dtype, *minifloat)
+    low, high = type_limits(dtype)
     if (data := call.editor.tensors[source].data) is not None:
         real = call.editor.tensors[source].real_data.astype(
             data.dtype if data.dtype.kind == "f" else "f4"
@@ -94,6 +114,22 @@ def _write(call: Call, source: str, scale: int, default: np.dtype, role: str = "
         result = rounded(call, mapped(call, steps, ("add", zeros)), plain_grid(low, high), role)
     call.editor.update_tensor(result, dtype=dtype.name)
     return result
+
+
+def _write_minifloat(
+    call: Call, source: str, scale: np.ndarray, dtype: np.dtype, kind: NumberFormat, step: float
+) -> str:
+    saturates, tensor = call.attribute("saturate", 1) or kind.bits < 8, call.editor.tensors[source]
+    advice = "which hardware has no code for; set its attribute saturate to 1"
+    if tensor.data is None:
+        if not saturates:
+            raise ValueError(f"it turns large values into NaN or infinity, {advice}")
+        return to_minifloat(call, source, scale, kind, step)
+    values = finite(tensor.real_data.astype(np.float32), "values") / scale
+    if not (saturates or np.isfinite(values.astype(dtype).astype(np.float32)).all()):
+        raise ValueError(f"it turns a weight into NaN or infinity, {advice}")
+    codes = kind.nearest_element(values.astype(np.float64) / step) * step
+    return call.editor.add_constant(call.name, np.asarray(codes).astype(dtype))
 
 
 def _precision(call: Call) -> np.dtype | None:
@@ -123,7 +159,8 @@ def _dequantize(call: Call) -> str:
     if "float" not in call.tensor(1).dtype:
         raise ValueError(f"its scale has the type {call.tensor(1).dtype}, and must be a float")
     result = _read(call, 0, 1, 2, call.attribute("axis", 1))
-    call.editor.update_tensor(result, dtype=call.tensor(1).dtype)
+    dtype = call.tensor(1).dtype
+    call.editor.update_tensor(result, dtype="float32" if dtype.startswith("float8") else dtype)
     return result
 
 

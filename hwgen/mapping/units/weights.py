@@ -10,7 +10,7 @@ import numpy as np
 
 from hwgen.gateware.arrays import MultiplyArray, PlainArray
 from hwgen.gateware.arrays.coded import DecodingArray
-from hwgen.gateware.matvec import MatVecSpec
+from hwgen.gateware.matvec import BlockMatVecSpec, MatVecSpec, ScaleOrder
 from hwgen.gateware.rom import Field, pack_words
 from hwgen.mapping.arrays import outputs_per_copy
 from hwgen.mapping.devices.technology import Technology
@@ -77,9 +77,13 @@ class Weights:
         return by_group[: self._whole.groups, : self._whole.outputs].ravel()
 
 
-def matvec_of(array: MultiplyArray, technology: Technology, **sizes: Any) -> MatVecSpec:
+def matvec_of(
+    array: MultiplyArray, technology: Technology, scales: ScaleOrder | None = None, **sizes: Any
+) -> MatVecSpec:
     """With the registers that the family's wires call for."""
     matvec = MatVecSpec(array=array, near_weights=False, **sizes)
+    if scales:
+        matvec = BlockMatVecSpec(**vars(matvec), scale_order=scales)
     word_bits = matvec.weights * array.stored_bits
     sharing = outputs_per_copy(array) * technology.slow_wires
     # Logic that works on its operands at once has no time to wait for a block RAM far away.
