@@ -30,8 +30,8 @@ def rounded_to_format(builder: Builder, value: Value, grid: Quantization) -> Val
     assert number_format is not None
     if carrier := _carrier(number_format, rounds=True):
         dtype, step = carrier
-        if grid.high * step < float(ml_dtypes.finfo(dtype).max):
-            value = builder.add("Clip", value, grid.low * scale, grid.high * scale)
+        # Before a float8 pair, ONNX Runtime's optimizer drops a Relu and fails on a Clip.
+        value = builder.add("Min", builder.add("Max", value, grid.low * scale), grid.high * scale)
         parameters = scale / step, np.zeros((), dtype)
         codes = builder.add("QuantizeLinear", value, *parameters, dtype=dtype.name)
         return builder.add("DequantizeLinear", codes, *parameters, dtype=REAL)

@@ -6,8 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from hwgen.frontends.onnx.call import QONNX, Call, importer
+from hwgen.frontends.onnx.formats import from_minifloat, to_minifloat
 from hwgen.frontends.onnx.grids import coded_constant, finite, mapped, plain_grid, rounded
 from hwgen.graph import Quantization
+from hwgen.graph.formats import NumberFormat
 from hwgen.graph.quantization import ROUNDINGS
 
 _MODES = {
@@ -121,6 +123,45 @@ def _quant(call: Call) -> str:
     rounding = "nearest" if grid.rounding == "half_even" and zero_point % 2 == 0 else grid.rounding
     grid = replace(grid, scale=scale, zero_point=zero_point.astype(np.int64), rounding=rounding)
     return rounded(call, call.activation(0), grid)
+
+
+def _minifloat(call: Call) -> tuple[NumberFormat, float]:
+    """FloatQuant's format, and its smallest step."""
+    settings = [np.unique(call.real(index)) for index in range(2, 6)]
+    if any(len(values) != 1 for values in settings) or (np.ravel(settings[:3]) % 1).any():
+        raise ValueError("its widths and its exponent bias must each be one whole number")
+    exponent_bits, mantissa_bits, bias, most = (values.item() for values in settings)
+    if not (0 < exponent_bits <= _MOST_BITS > mantissa_bits >= 0 and abs(bias) < _MOST_BITS * 2):
+        raise ValueError("its widths or its exponent bias describe no minifloat")
+    whole = NumberFormat.of(int(exponent_bits), int(mantissa_bits))
+    step = 2.0 ** (1 - bias - mantissa_bits)
+    largest = min(whole.largest, most / step)
+    if not largest > 0 or whole.nearest_element(np.array(largest)) != largest:
+        raise ValueError(f"its max_val {most:g} is no value of {whole.name}; choose one that is")
+    return replace(whole, largest=int(largest)), step
+
+
+@_qonnx("FloatQuant")
+def _float_quant(call: Call) -> str:
+    scale, (number_format, step), rounding = (
+        _scale(call, 1),
+        _minifloat(call),
+        _rounding(call, "ROUND"),
+    )
+    saturates = call.attribute("saturation", 1)
+    advice = "which hardware has no code for; set its attribute saturation to 1"
+    if call.is_constant(0):
+        steps = _steps(call, scale, np.zeros((), np.float32)).astype(np.float64) / step
+        if not saturates and np.abs(steps).max(initial=0) > number_format.largest:
+            raise ValueError(f"it can turn a weight into NaN or infinity, {advice}")
+        codes = number_format.nearest_element(steps, ROUNDINGS[rounding])
+        return coded_constant(call, codes, scale * step, 0, number_format)
+    if not saturates:
+        raise ValueError(f"it turns large values into NaN or infinity, {advice}")
+    if rounding != "half_even":
+        raise ValueError("hwgen rounds an activation to the nearest minifloat; use the mode ROUND")
+    codes = to_minifloat(call, call.activation(0), scale, number_format, step)
+    return from_minifloat(call, codes, scale)
 
 
 @_qonnx("Trunc")

@@ -14,8 +14,10 @@ from hwgen.ops import traits
 MANTISSA = "mantissa_bits"
 """The attribute of a node that rounds to a minifloat."""
 
-# Bits below the format's smallest step. Another runtime's rounding is followed closely.
-_GUARD_BITS, _RUNTIME_GUARD_BITS, _FINE_BITS = 4, 16, 30
+# The width of the fine grid. Another runtime's rounding is followed more closely.
+_FINE_BITS, _RUNTIME_FINE_BITS = 22, 30
+_GUARD_BITS = 4, 16
+"""The fewest and the most of those bits that lie below the format's smallest step."""
 
 
 def with_even_grids(graph: Graph) -> Graph:
@@ -53,9 +55,8 @@ def with_even_grids(graph: Graph) -> Graph:
 
 
 def _fine_grid(graph: Graph, grid: Quantization) -> Quantization:
-    bits = _GUARD_BITS
-    if "target" not in graph.metadata:
-        bits = max(bits, min(_RUNTIME_GUARD_BITS, _FINE_BITS - grid.high.bit_length()))
+    width = _FINE_BITS if "target" in graph.metadata else _RUNTIME_FINE_BITS
+    bits = int(np.clip(width - grid.high.bit_length(), *_GUARD_BITS))
     scale = np.asarray(np.ldexp(grid.scale, -bits))
     return Quantization(scale, grid.zero_point, grid.low << bits, grid.high << bits)
 
