@@ -7,6 +7,7 @@ from hwgen.ops import (  # noqa: F401  (they register)
     conv_transpose,
     elementwise,
     embedding,
+    fixed_point,
     functions,
     linear,
     logic,

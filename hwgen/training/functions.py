@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from hwgen.ops.functions import FUNCTIONS, Function
-from hwgen.ops.operator import Attributes
+from hwgen.ops.operator import OPERATORS, Attributes
 from hwgen.support.errors import InputError
 from hwgen.training.meanings import (
     TORCH_MEANINGS,
@@ -107,5 +107,15 @@ TORCH_MEANINGS.add("pow", _pair(_power))
 TORCH_MEANINGS.add("min", _pair(torch.minimum))
 TORCH_MEANINGS.add("max", _pair(torch.maximum))
 TORCH_MEANINGS.add("squared_difference", _pair(lambda a, b: (a - b).square()))
+
+
+@TORCH_MEANINGS.register("fixed_point")
+def _fixed_point(inputs: Tensors, attributes: Attributes) -> Tensor:
+    values, step, low, high = aligned(inputs)
+    arrays = [x.detach().cpu().numpy() for x in inputs]
+    exact = torch.as_tensor(OPERATORS["fixed_point"].compute(arrays, attributes)).to(values)
+    return with_value(values.clamp(low * step, high * step).to(values), exact)
+
+
 TORCH_MEANINGS.add("round_to_step", lambda inputs, _: inputs[0])
 TORCH_MEANINGS.add("requantize", lambda inputs, _: inputs[0])

@@ -154,6 +154,34 @@ def _round_to_step(call: Call) -> Value:
     return call.add("Mul", call.add("Add", above, below), step)
 
 
+# Below zero and from it on: what to add, and how to round then.
+_SIDES = {
+    "half_even": ((0.0, "Round"), (0.0, "Round")),
+    "floor": ((0.0, "Floor"), (0.0, "Floor")),
+    "ceil": ((0.0, "Ceil"), (0.0, "Ceil")),
+    "to_zero": ((0.0, "Ceil"), (0.0, "Floor")),
+    "away": ((0.0, "Floor"), (0.0, "Ceil")),
+    "half_away": ((-0.5, "Ceil"), (0.5, "Floor")),
+    "half_to_zero": ((0.5, "Floor"), (-0.5, "Ceil")),
+}
+
+
+@writer("fixed_point")
+def _fixed_point(call: Call) -> Value:
+    step, low, high = (call.real(index) for index in (1, 2, 3))
+    steps = call.add("Div", call.real(), step)
+    sides = call.add("Clip", steps, None, 0.0), call.add("Relu", steps)
+    rules = zip(sides, _SIDES[call.attributes["rounding"]], strict=True)
+    codes = call.add("Add", *(call.add(kind, call.add("Add", x, n)) for x, (n, kind) in rules))
+    if call.attributes["wraps"]:
+        size = call.add("Add", call.add("Sub", high, low), 1.0)
+        turns = call.add("Floor", call.add("Div", call.add("Sub", codes, low), size))
+        codes = call.add("Sub", codes, call.add("Mul", turns, size))
+    else:
+        codes = call.add("Min", call.add("Max", codes, low), high)
+    return call.add("Mul", codes, step)
+
+
 @writer("cast")
 def _cast(call: Call) -> Value:
     """ONNX leaves values beyond the type open, and hwgen saturates them."""

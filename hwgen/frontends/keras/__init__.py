@@ -2,6 +2,7 @@
 
 from hwgen.frontends.keras import (  # noqa: F401  (they register)
     arithmetic,
+    hgq,
     layers,
     moves,
     recurrent,

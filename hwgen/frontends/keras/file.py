@@ -141,6 +141,8 @@ def _is_safe(entry: dict[str, Any], keras: ModuleType, path: Path) -> bool:
     kind, module = entry["class_name"], entry.get("module") or ""
     if kind == "function":
         return entry["config"] in ACTIVATIONS and module.partition(".")[0] in ("builtins", "keras")
+    if module.startswith("hgq.") or kind.startswith("hgq>"):
+        return _is_of_hgq(entry, keras, path)
     if entry.get("registered_name") not in (None, kind, "Functional"):
         return False
     if module.startswith("keras.src.ops.") or module == "keras.src.activations.activations":
@@ -151,3 +153,11 @@ def _is_safe(entry: dict[str, Any], keras: ModuleType, path: Path) -> bool:
     homes = tuple(f"keras.src.{home}." for home in _HOMES)
     is_own = any(isinstance(each, type) and each.__module__.startswith(homes) for each in classes)
     return is_own and kind not in _UNSAFE and module.partition(".")[0] in ("", "keras")
+
+
+def _is_of_hgq(entry: dict[str, Any], keras: ModuleType, path: Path) -> bool:
+    if not find_spec("hgq"):
+        raise InputError(f"{path} has layers of HGQ2. Install that with `pip install hgq2`.")
+    importlib.import_module("hgq")  # it registers its classes with Keras
+    found = keras.saving.get_registered_object(entry.get("registered_name") or entry["class_name"])
+    return isinstance(found, type) and found.__module__.startswith("hgq.")

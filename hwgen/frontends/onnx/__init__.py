@@ -24,6 +24,7 @@ from hwgen.frontends.onnx import (  # noqa: F401  (they register)
     signals,
     slicing,
     two_inputs,
+    widths,
 )
 from hwgen.frontends.onnx.call import IMPORTERS, Call, Importer, importer
 from hwgen.frontends.onnx.file import load_onnx

@@ -8,9 +8,11 @@ import numpy as np
 from hwgen.frontends.onnx.call import QONNX, Call, importer
 from hwgen.frontends.onnx.formats import from_minifloat, to_minifloat
 from hwgen.frontends.onnx.grids import coded_constant, finite, mapped, plain_grid, rounded
+from hwgen.frontends.onnx.widths import in_own_widths
 from hwgen.graph import Quantization
 from hwgen.graph.formats import NumberFormat
 from hwgen.graph.quantization import ROUNDINGS
+from hwgen.ops.fixed_point import shared_grid
 
 _MODES = {
     "ROUND": "half_even",
@@ -106,6 +108,8 @@ def _bipolar(call: Call) -> str:
 @_qonnx("Quant", "IntQuant")
 def _quant(call: Call) -> str:
     scale, zero_point = _scale(call, 1), _parameter(call, 2, "zero point")
+    if (widths := _parameter(call, 3, "bit width")).ndim:
+        return _quant_per_element(call, scale, zero_point, widths.astype(np.float64))
     bits, signed = _bits(call, 3), call.attribute("signed", 1)
     grid = plain_grid(*_limits(bits, signed, call.attribute("narrow", 1)), _rounding(call, "ROUND"))
     is_bipolar = bits == 1 and signed
@@ -162,6 +166,36 @@ def _float_quant(call: Call) -> str:
         raise ValueError("hwgen rounds an activation to the nearest minifloat; use the mode ROUND")
     codes = to_minifloat(call, call.activation(0), scale, number_format, step)
     return from_minifloat(call, codes, scale)
+
+
+def _quant_per_element(
+    call: Call, scale: np.ndarray, zero_point: np.ndarray, bits: np.ndarray
+) -> str:
+    """A value of no bits is 0. One signed bit is bipolar, as it is for a whole tensor."""
+    signed, narrow = bool(call.attribute("signed", 1)), bool(call.attribute("narrow", 1))
+    if (wrong := bits[(bits % 1 != 0) | (bits < 0) | (bits > _MOST_BITS)]).size:
+        raise ValueError(f"a bit width is {wrong[0]:g}; use whole numbers from 0 to {_MOST_BITS}")
+    size, rounding = 2 ** (bits - signed), _rounding(call, "ROUND")
+    ends = (narrow - size, size - 1) if signed else (0 * size, size - 1 - narrow)
+    low, high = (np.where(bits > 0, end, 0) for end in ends)
+    is_bipolar = (bits == 1) & signed
+    if call.is_constant(0):
+        steps = _steps(call, scale, zero_point)
+        codes = np.where(steps >= 0, 1, -1) * is_bipolar
+        codes = codes + ROUNDINGS[rounding](steps).clip(low, high) * ~is_bipolar - zero_point
+        if shared_grid(scale, codes, codes) is None:
+            return coded_constant(call, codes, scale, 0)
+        return in_own_widths(
+            call, codes * scale.astype(np.float64), scale, codes, codes, "half_even"
+        )
+    if is_bipolar.any():
+        raise ValueError("some of its values have one signed bit; give those two bits, or none")
+    if not zero_point.any() and shared_grid(scale, low, high):
+        return in_own_widths(call, call.activation(0), scale, low, high, rounding)
+    source = _to_steps(call, scale, zero_point)
+    return _from_steps(
+        call, in_own_widths(call, source, np.array(1), low, high, rounding), scale, zero_point
+    )
 
 
 @_qonnx("Trunc")

@@ -4,6 +4,7 @@ from hwgen.integer.lowering import (  # noqa: F401  (they register)
     colour,
     curves,
     embedding,
+    fixed_point,
     linear,
     logic,
     masked,

@@ -23,6 +23,7 @@ from hwgen.integer.lowering.context import (
 )
 from hwgen.integer.lowering.conv_transpose import split_phases
 from hwgen.integer.lowering.embedding import index_limits
+from hwgen.integer.lowering.fixed_point import with_own_widths
 from hwgen.integer.lowering.loadable import check_loaded, declared_ranges
 from hwgen.integer.lowering.minifloats import MANTISSA, round_to_mantissa, with_even_grids
 from hwgen.integer.lowering.pixels import enter_pixels, reordering_only
@@ -82,8 +83,11 @@ def _lower_open(graph: Graph, *, loadable: bool = False) -> tuple[Program, dict[
             value, operands[edge.inner.name] = enter_pixels(lowering, edge, preprocessing[name])
             host, edge = reordering_only(host, edge)
         else:
-            operands[edge.inner.name] = _enter(lowering, edge.inner)
-            value = operands[edge.inner.name].value
+            port = _enter(lowering, edge.inner)
+            value, operands[edge.inner.name] = (
+                port.value,
+                with_own_widths(lowering, port, edge.nodes),
+            )
         entries.append(edge)
         inputs.append(edges.input_port(host, edge, value.name))
     writes = []

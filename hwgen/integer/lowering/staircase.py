@@ -307,7 +307,7 @@ def _rescaled(lowering: Lowering, stairs: _Staircase, fields: dict[str, Any]) ->
     inner = fields | limits | {"output": f"{fields['output']}.fine"}
     fine = scale_steps(lowering, operand, factor * 2**bits, bias * 2**bits, inner, 1 / 4)
     return lowering.builder.elementwise(
-        [fine], lambda x: _drop_bits(x, bits, grid.rounding) + (zero_point - added_before), **fields
+        [fine], lambda x: drop_bits(x, bits, grid.rounding) + (zero_point - added_before), **fields
     )
 
 
@@ -320,7 +320,7 @@ def _has_inexact_ties(factors: np.ndarray) -> bool:
     return False
 
 
-def _drop_bits(value: formula.Expression, bits: int, rounding: str) -> formula.Expression:
+def drop_bits(value: formula.Expression, bits: int, rounding: str) -> formula.Expression:
     half, almost_one = 1 << bits - 1, (1 << bits) - 1
     negative = formula.less(value, 0)
     bump: dict[str, formula.Operand] = {

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from qonnx.custom_op.general.quant import quant
 
 import hwgen
 from hwgen.integer.lowering import lower
@@ -220,3 +221,24 @@ def test_public_super_resolution(shared_model):
     actual = run_hwgen(folder / "model.onnx", folder / "data.npz")
     steps = np.rint(np.abs(actual - np.load(folder / "expected.npy")) * 255)
     assert (steps <= 1).mean() >= 0.999
+
+
+@pytest.mark.parametrize(("scales", "zero_point"), [((0.25, 0.5, 1), 0), ((0.3, 0.7, 0.11), 1)])
+def test_a_width_per_weight_and_per_activation(tmp_path, scales, zero_point):
+    random, model = np.random.default_rng(0), QonnxModel({"x": (1, 4)})
+    x, weights = IMAGES.reshape(-1, 4) * 2, random.normal(size=(4, 3)).astype(np.float32)
+    formats = [
+        (random.choice([0.125, 0.5], 4), np.array([2, 6, 3, 5]), 0),
+        (random.choice([0.125, 0.25], (4, 3)), random.integers(1, 6, (4, 3)), 0),
+        (np.array(scales), np.array([4, 2, 3]), zero_point),
+    ]
+
+    def one_by_one(values, scale, bits, zero):
+        """The qonnx package runs only one width at a time."""
+        parts = [quant(values, np.float32(scale), zero, n, 1, 0, "ROUND") for n in range(1, 7)]
+        return np.choose(bits - 1, parts)
+
+    sums = model.op("MatMul", model.quant("x", *formats[0]), model.quant(weights, *formats[1]))
+    path = model.save(tmp_path, model.quant(sums, *formats[2]))
+    wanted = one_by_one(one_by_one(x, *formats[0]) @ one_by_one(weights, *formats[1]), *formats[2])
+    np.testing.assert_allclose(run_hwgen(path, x), wanted, atol=1e-6)

@@ -78,6 +78,16 @@ def round_to_step(d):
         return d.op("Mul", d.op("Mul", steps, d.op("Sign", x)), step)
 
 
+def fixed_point(d):
+    x, rounding = d.take(), d.choice("Floor", "Ceil")
+    channels = range(d.shape(x)[-1])
+    step, size = ([d.choice(*options) for _ in channels] for options in ((0.25, 0.5), (2.0, 8.0)))
+    low, high = [-n for n in size], [n - 1 for n in size]
+    with d.own("fixed_point", x, step, low, high, rounding=rounding.lower(), wraps=False):
+        steps = d.op(rounding, d.op("Div", x, step))
+        return d.op("Mul", d.op("Min", d.op("Max", steps, low), high), step)
+
+
 def _other(d, x):
     """A second operand, computed or constant."""
     if d.one_in(3):
@@ -151,4 +161,5 @@ LAYERS = [
     *[function, function_of_row] * 3,
     *[function_with_setting, quotient] * 2,
     *(reciprocal, gated, round_to_step, power, squared_difference, comparison, logic, select),
+    fixed_point,
 ]
