@@ -47,7 +47,7 @@ def test_each_rounding_and_overflow(overflow):
 
 def test_convolutions_norms_and_merges():
     x = keras.Input((6, 5, 2))
-    y = Q.QMaxPooling2D()(Q.QConv2D(3, 3, padding="same", activation="relu")(x))
+    y = Q.QMaxPooling2D(2)(Q.QConv2D(3, 3, padding="same", activation="relu")(x))
     y = keras.layers.Flatten()(Q.QAdd()([y, Q.QBatchNormalization()(y)]))
     y = Q.QEinsumDenseBatchnorm("bc,cd->bd", 9, bias_axes="d")(Q.QBatchNormDense(9, "relu")(y))
     assert_exact(with_widths(keras.Model(x, Q.QDense(6, enable_oq=True)(y))))
@@ -75,6 +75,8 @@ def test_each_narrow_input_saves_cells(tmp_path):
 
 
 def test_other_formats_are_refused_by_name():
-    layer = Q.QDense(2, iq_conf=QuantizerConfig("float", "datalane"), name="first")
-    with pytest.raises(hwgen.InputError, match=r"QDense 'first'.*floating-point"):
+    layer = Q.QDense(
+        2, iq_conf=QuantizerConfig("kif", "datalane", overflow_mode="WRAP_SM"), name="first"
+    )
+    with pytest.raises(hwgen.InputError, match=r"QDense 'first'.*WRAP_SM"):
         hwgen.load(keras.Sequential([keras.Input((3,)), layer]))
