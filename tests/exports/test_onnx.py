@@ -108,6 +108,8 @@ def test_quantized_operator(case):
     feeds = {name: values[:3] for name, values in case.feeds().items()}
     if case.operator == "squared_difference":  # the difference gets a grid of its own
         assert_follows_golden(quantized(case, "int8"), feeds, back=3, calibrate=case.feeds())
+    elif case.operator == "fixed_point":  # read back, its parts would each be rounded
+        assert worst(steps_per_node(quantized(case, target), feeds, optimized=True)) <= 1
     else:
         assert_follows_golden(quantized(case, target), feeds)
 

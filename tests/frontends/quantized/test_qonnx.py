@@ -223,7 +223,7 @@ def test_public_super_resolution(shared_model):
     assert (steps <= 1).mean() >= 0.999
 
 
-@pytest.mark.parametrize(("scales", "zero_point"), [((0.25, 0.5, 1), 0), ((0.3, 0.7, 0.11), 1)])
+@pytest.mark.parametrize(("scales", "zero_point"), [((0.25, 0.5, 1), 0), ((0.317, 0.713, 0.111), 1)])
 def test_a_width_per_weight_and_per_activation(tmp_path, scales, zero_point):
     random, model = np.random.default_rng(0), QonnxModel({"x": (1, 4)})
     x, weights = IMAGES.reshape(-1, 4) * 2, random.normal(size=(4, 3)).astype(np.float32)
@@ -235,7 +235,8 @@ def test_a_width_per_weight_and_per_activation(tmp_path, scales, zero_point):
 
     def one_by_one(values, scale, bits, zero):
         """The qonnx package runs only one width at a time."""
-        parts = [quant(values, np.float32(scale), zero, n, 1, 0, "ROUND") for n in range(1, 7)]
+        widths = np.arange(1, 7, dtype=np.float32)
+        parts = [quant(values, np.float32(scale), zero, n, 1, 0, "ROUND") for n in widths]
         return np.choose(bits - 1, parts)
 
     sums = model.op("MatMul", model.quant("x", *formats[0]), model.quant(weights, *formats[1]))
