@@ -14,9 +14,9 @@ import hwgen
 
 KEYWORDS = MODELS / "mlperf_kws_int8"
 DESIGNS = {
-    "`zoo:cnn`, 64 multipliers": ("zoo:cnn", 200, {"multipliers": 64}),
-    "`zoo:mlp`, a result per cycle": ("zoo:mlp", 2000, {"interval": 1}),
-    "`zoo:mlp`, an engine that waits for memory": ("zoo:mlp", 200, {"architecture": "engine"}),
+    "`zoo:cnn`, 64 multipliers": ("zoo:cnn", 60, {"multipliers": 64}),
+    "`zoo:mlp`, a frame every 20 cycles": ("zoo:mlp", 300, {"interval": 20}),
+    "`zoo:mlp`, an engine that waits for memory": ("zoo:mlp", 60, {"architecture": "engine"}),
 }
 
 

@@ -47,6 +47,8 @@ def goal_on_board(goal: Goal, board: Board, program: Program) -> Goal:
     left = whole + wrapper_area(board, program, loadable=goal.loadable) * -1
     capacity = Area(*(max(0, amount) for amount in astuple(left)))
     memory = image_memory(board, goal.clock_mhz)
+    if goal.ports.bus and not board.processor:  # the board's memory then belongs to the user's SoC
+        memory = goal.memory
     return replace(goal, technology=technology, capacity=capacity, image_memory=memory)
 
 

@@ -44,11 +44,6 @@ def shell_spec(design: Design, name: str) -> ShellSpec | None:
     """None for a design without a bus."""
     if not (bus := design.port_style.bus):
         return None
-    if design.store:
-        raise InputError(
-            "On this board an engine reads its image through the board's own controller, which "
-            "--bus cannot share. Leave --board out, and give --max-logic, --max-dsp and --max-bram."
-        )
     if (count := len(design.inputs + design.outputs)) > MOST_PORTS:
         raise InputError(
             f"--bus serves at most {MOST_PORTS} inputs and outputs, and this design has {count}. "

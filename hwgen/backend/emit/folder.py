@@ -56,14 +56,15 @@ class Folder:
 
     def __post_init__(self) -> None:
         check_name(self.name)
-        if self._linked_board and self.design.external_image and not self.design.store:
-            assert self.board
-            _log.warning(
-                "hwgen has no controller for the memory of %s. The core is sized for its device "
-                "and reads the image over AXI4, so put it into a design that has one. The folder "
-                "has no top level for the board, and gives no bitstream.",
-                self.board.name,
+        if (board := self._linked_board) and self.design.external_image and not self.design.store:
+            cause = (
+                "The core is sized for %s, and reads the image through its shell."
+                if self.design.port_style.bus
+                else "hwgen has no controller for the memory of %s. The core is sized for its "
+                "device and reads the image over AXI4, so put it into a design that has one."
             )
+            effect = "The folder has no top level for the board, and gives no bitstream."
+            _log.warning(f"{cause} {effect}", board.name)
             self.board = None
 
     def write(self, directory: Path, force: bool | None = False) -> dict[str, Any]:

@@ -88,7 +88,9 @@ class VirtualBus:
         self.advance(int(_PATIENCE * (cycles + _LEAST_CYCLES) / (1 - self._stalls)))
 
     def reset(self) -> None:
+        """Resets the whole system, which frees all buffers."""
         self._ask("x", 0)
+        self._used = 0
 
     def allocate(self, size: int) -> Buffer:
         if self._used + size > MEMORY_BYTES:

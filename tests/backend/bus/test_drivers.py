@@ -151,6 +151,13 @@ def test_reload_keeps_the_shell_of_a_loadable_stream(cli):
     assert image["sha256"] in driver.read_text()
 
 
+def test_an_engine_for_a_board_reads_through_its_shell(cli):
+    outcome = cli(f"{EMIT} --bus wishbone --board ulx3s-85f --architecture engine --multipliers 4")
+    assert outcome.status == 0 and "through its shell" in " ".join(outcome.err.split())
+    assert ".m_axi_araddr(image_axi_araddr)" in Path("out/bus/net_shell.v").read_text()
+    assert cli("reload out model.onnx --calibrate data.npz").status == 0
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
@@ -159,7 +166,6 @@ def test_reload_keeps_the_shell_of_a_loadable_stream(cli):
         ("--bus axi --bus-width 32 --architecture engine", "words of 64 bits"),
         ("--bus wishbone --board pynq-z2", "has AXI"),
         ("--board pynq-z2 --clock 118", "--clock 111.111 or --clock 125"),
-        ("--bus axi --board ulx3s-85f --architecture engine", "Leave --board out"),
     ],
 )
 def test_a_refusal_writes_nothing(cli, options, cause):
