@@ -76,7 +76,8 @@ def compile_firmware(soc: SoCCore, work: Path, arrays: dict[str, bytes], **macro
 
 def simulate(soc: SoCCore, gateware: Path, most_cycles: int) -> str:
     """What the firmware prints."""
-    flags = "--binary -j 2 --timescale 1ns/1ns -Wno-fatal -Wno-lint -Wno-style -Wno-COMBDLY --top-module terminal"
+    flags = "--binary -j 2 --timescale 1ns/1ns --top-module terminal"
+    flags += " -Wno-fatal -Wno-lint -Wno-style -Wno-COMBDLY"
     timing = [f"-GBIT_CYCLES={HERTZ // BAUD}", f"-GMOST_CYCLES=64'd{most_cycles}"]
     sources = [HERE / "terminal.v", *(source[0] for source in soc.platform.sources)]
     command = ["verilator", *flags.split(), *timing, *sources]

@@ -1,6 +1,7 @@
 """The bus/ folder: the shell around the core, and its drivers."""
 
 import hashlib
+import logging
 import zlib
 from dataclasses import replace
 from pathlib import PurePosixPath
@@ -27,6 +28,7 @@ from hwgen.mapping.ports import BUS_WIDTHS
 from hwgen.support.errors import InputError
 from hwgen.support.progress import no_progress
 
+_log = logging.getLogger(__name__)
 SOURCE_LIST = "bus/files.f"
 _MOST_LOAD = 0.85
 """The share of its cycles that a bus should be busy. The rest go to the gaps between bursts."""
@@ -70,6 +72,10 @@ def bus_section(spec: ShellSpec, name: str) -> report.Bus:
 def bus_files(design: Design, name: str, core_sources: list[str]) -> Files:
     if not (spec := shell_spec(design, name)):
         return {}
+    bits = 8 * spec.word_bytes
+    if (cycles := _frame_bits(design, spec.bus) / bits) > design.interval:
+        message = "A bus of %d bits needs %.1f cycles for a frame, and so slows the core down."
+        _log.warning(message, bits, cycles)
     rtl = _shell_rtl(design, spec, name, core_sources)
     image = design.engine.image_bytes if design.engine and spec.engine else design.stream_image
     ports = dict(zip(spec.channels, design.inputs + design.outputs, strict=True))
@@ -103,13 +109,18 @@ def _data_bits(design: Design, bus: str) -> int:
                 "Leave --bus-width out, and let your system's interconnect convert."
             )
         return WORD_BITS
+    needed = _frame_bits(design, bus) / design.interval
+    enough = (bits for bits in BUS_WIDTHS if needed <= _MOST_LOAD * bits)
+    return given or next(enough, BUS_WIDTHS[-1])
+
+
+def _frame_bits(design: Design, bus: str) -> int:
+    """What a frame takes of the bus, or of its busier direction if it has two."""
     sides = [
         sum(port.layout.size * port.lane_bits for port in side)
         for side in (design.inputs, design.outputs)
     ]
-    needed = (max(sides) if PROTOCOLS[bus].duplex else sum(sides)) / design.interval
-    enough = (bits for bits in BUS_WIDTHS if needed <= _MOST_LOAD * bits)
-    return given or next(enough, BUS_WIDTHS[-1])
+    return max(sides) if PROTOCOLS[bus].duplex else sum(sides)
 
 
 def _channel(design: Design, port: AxisPort) -> Channel:

@@ -12,6 +12,9 @@ import numpy as np
 import pytest
 
 import hwgen
+from hwgen.integer.file import load_program
+from hwgen.integer.golden import execute
+from hwgen.integer.host import encode_inputs
 from tests.cli.conftest import cli  # noqa: F401
 from tests.system.flow.networks import Chain
 from tests.system.state.models import dilated_network, samples
@@ -115,7 +118,9 @@ def test_a_result_per_cycle_passes_through_wishbone(cli):
     chain = Chain(6).dense(3, 6)
     chain.save("model.onnx")
     np.savez("data.npz", x=chain.samples(32))
-    assert cli(f"{EMIT} --bus Wishbone --interval 1").status == 0
+    narrow = cli(f"{EMIT} --bus wishbone --interval 1 --bus-width 32")
+    assert "needs 2.2 cycles for a frame" in " ".join(narrow.err.split())
+    assert "slows" not in cli(f"{EMIT} --bus Wishbone --interval 1").err
     assert "Through the bus: 0 mismatches" in cli("sim out --samples 2000 --resets 2").out
     report = json.loads(Path("out/report.json").read_bytes())
     assert report["design"]["bus"]["data_bits"] == 128
@@ -172,3 +177,24 @@ def test_a_refusal_writes_nothing(cli, options, cause):
     outcome = cli(f"{EMIT} --multipliers 4 {options}")
     assert outcome.status == 2 and cause in " ".join(outcome.err.split())
     assert not Path("out").exists()
+
+
+def test_predict_converts_a_scale_per_channel_as_the_host_does(cli):
+    sizes = np.float32([1, 300, 0.01]).reshape(3, 1, 1)
+    chain = Chain(3, 2, 2).layer("Mul", 1 / sizes).conv(2, 3, 1, 1)
+    chain.save("model.onnx")
+    images = chain.samples(64) * sizes
+    np.savez("data.npz", x=images)
+    assert cli(f"{EMIT} --bus axi --multipliers 1").status == 0
+    driver, program = (
+        runpy.run_path("out/bus/net_driver.py"),
+        load_program(Path("out/model/net.hwg")),
+    )
+    [source], [result] = driver["INPUTS"], driver["OUTPUTS"]
+    assert np.size(source.scale) == 3
+    codes = encode_inputs(program, {"x": 1.2 * images})
+    np.testing.assert_array_equal(
+        source.encode(1.2 * images).flat, codes[program.inputs[0].value].flat
+    )
+    outputs = execute(program, codes)[program.outputs[0].value]
+    np.testing.assert_array_equal(result.decode(outputs), golden(1.2 * images))
