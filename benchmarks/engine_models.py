@@ -43,16 +43,19 @@ def with_state(source, folder, frames, steps):
 
 def state_row(model, frames, folder):
     report = report_of(folder)
-    design, routed, cycles = report["design"], report["synth"], report["sim"]["latency_cycles"]
+    design, simulated = report["design"], report.get("sim", {})
+    cycles = simulated.get("passed") and simulated["latency_cycles"]
+    routed = report.get("synth", {})
+    mhz = routed.get("fmax_mhz")
     return {
         "Model": f"`{model}`",
-        "Frames": frames,
+        "Frames": frames if cycles else "",
         "Image, KB": f"{design['engine']['image_bytes'] / 1e3:.0f}",
-        "Cycles": f"{cycles:,}",
+        "Cycles": f"{cycles:,}" if cycles else "not simulated",
         "Predicted": f"{design['latency_cycles']:,}",
-        "Fmax, MHz": routed["fmax_mhz"],
-        "ms": f"{cycles / routed['fmax_mhz'] / 1000:.2f}",
-        "Logic cells": f"{routed['packed_cells']:,}",
+        "Fmax, MHz": mhz or "not routed",
+        "ms": f"{cycles / mhz / 1000:.2f}" if cycles and mhz else "",
+        "Logic cells": f"{routed['packed_cells']:,}" if mhz else "",
     }
 
 
@@ -102,10 +105,7 @@ def main():
     for part, (model, frames) in WITH_STATE.items():
         if part in arguments.parts:
             with_state(models / model, folders[part], frames, steps)
-    done = (
-        folders[p].exists() and report_of(folders[p]).keys() >= {"sim", "synth"} for p in WITH_STATE
-    )
-    if all(done):
+    if all(folders[part].exists() for part in WITH_STATE):
         table("engine state", [state_row(*row, folders[part]) for part, row in WITH_STATE.items()])
     if "reload" in arguments.parts:
         folder = folders["reload"]
