@@ -22,6 +22,7 @@ _TOLERANCE = 1 / 32
 _MOST_FRACTION_BITS = 24
 _GUARD_BITS = 4
 _WIDEST_OPERAND = 62
+_PRODUCT_BITS, _LEAST_PRECISION = 60, 18
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,6 +160,10 @@ def scale_steps(
         )
     if lowering.shifts_only:
         precision = (fields["high"] - fields["low"]).bit_length() + _GUARD_BITS
+        multiplier, shift = short_fixed_point(factor / 2**bits, precision, reach)
+    elif lowering.has_target and lowering.has_formats and reach >> _PRODUCT_BITS - 31:
+        # A format's sums are wide for the sake of range, and its results have few digits.
+        precision = max(_PRODUCT_BITS - reach.bit_length(), _LEAST_PRECISION)
         multiplier, shift = short_fixed_point(factor / 2**bits, precision, reach)
     else:
         multiplier, shift = fixed_point(factor / 2**bits, reach)

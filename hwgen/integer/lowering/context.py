@@ -15,6 +15,9 @@ from hwgen.integer.range import Range
 from hwgen.support.errors import InputError
 from hwgen.support.registry import Registry
 
+MANTISSA = "mantissa_bits"
+"""The attribute of a node that rounds to a minifloat."""
+
 
 @dataclass(frozen=True, eq=False)
 class Operand:
@@ -85,6 +88,8 @@ class Lowering:
         # Where hwgen chose the grids, there is no other runtime whose arithmetic to follow.
         self.has_target = "target" in graph.metadata
         self.shifts_only = graph.metadata.get("target_rules", {}).get("power_of_two", False)
+        rounds = any(MANTISSA in node.attributes for node in graph.nodes)
+        self.has_formats = rounds or any(tensor.format for tensor in graph.tensors.values())
         self.operands: dict[str, Operand] = {}
         self.shared: dict[Hashable, Any] = {}
         """Work that one rule has done for several nodes, under a key of that rule's choice."""

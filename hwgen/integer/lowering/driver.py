@@ -13,6 +13,7 @@ from hwgen.integer.lowering import edges
 from hwgen.integer.lowering.around_moves import clear_moves
 from hwgen.integer.lowering.context import (
     LOWERINGS,
+    MANTISSA,
     RUNTIME_KERNELS,
     Lowering,
     NotQuantizedError,
@@ -25,7 +26,7 @@ from hwgen.integer.lowering.conv_transpose import split_phases
 from hwgen.integer.lowering.embedding import index_limits
 from hwgen.integer.lowering.fixed_point import with_own_widths
 from hwgen.integer.lowering.loadable import check_loaded, declared_ranges
-from hwgen.integer.lowering.minifloats import MANTISSA, round_to_mantissa, with_even_grids
+from hwgen.integer.lowering.minifloats import round_to_mantissa, with_even_grids
 from hwgen.integer.lowering.pixels import enter_pixels, reordering_only
 from hwgen.integer.lowering.staircase import rounded
 from hwgen.integer.lowering.unrounded import whole_codes

@@ -8,11 +8,8 @@ from hwgen.graph import Graph, NameManager, Node, Quantization
 from hwgen.graph.rounding import Rounding
 from hwgen.graph.state import user_inputs
 from hwgen.integer import formula
-from hwgen.integer.lowering.context import Lowering, Operand, step_fields
+from hwgen.integer.lowering.context import MANTISSA, Lowering, Operand, step_fields
 from hwgen.ops import traits
-
-MANTISSA = "mantissa_bits"
-"""The attribute of a node that rounds to a minifloat."""
 
 # The width of the fine grid. Another runtime's rounding is followed more closely.
 _FINE_BITS, _RUNTIME_FINE_BITS = 22, 30
