@@ -135,9 +135,9 @@ def constant(builder: Builder, tensor: Tensor, *, from_float: bool = False) -> V
     builder.scope, real = tensor.name, np.asarray(tensor.real_data, REAL)
     if tensor.quantization is None:
         return builder.constant(real, tensor.name)
-    if tensor.format:
-        return short_constant(builder, tensor) or builder.constant(real, tensor.name)
-    grid = stated(tensor.quantization)
+    if tensor.format and (short := short_constant(builder, tensor)):
+        return short
+    grid = replace(stated(tensor.quantization), format=None)
     dtype = code_type(grid, ("int8",) if from_float else (*CODE_TYPES, "int32"))
     if dtype is None or (dtype == "int32" and grid.zero_point.any()):
         return builder.constant(real, tensor.name)

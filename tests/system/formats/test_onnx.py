@@ -164,5 +164,6 @@ def test_the_export_runs_in_onnx_runtime_as_the_golden_model(tmp_path, weights, 
     session, golden = onnxruntime.InferenceSession(path), run_hwgen(stored, SAMPLES)
     optimized = np.concatenate([session.run(None, {"x": x[None]})[0] for x in SAMPLES])
     # A near tie can round the other way, as for integers, and all later layers then differ.
-    for outputs in runtime(path, SAMPLES), optimized:
+    read_back = [run_hwgen(path, SAMPLES)] if activations in ("int", "e4m3") else []
+    for outputs in runtime(path, SAMPLES), optimized, *read_back:
         assert np.mean(np.abs(outputs - golden) < 1.1 * np.ptp(golden) / 200) > 0.8
