@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from hwgen.graph.quantization_record import QuantizationRecord
+from hwgen.support.display import shown
 
 
+@shown
 @dataclass(frozen=True, eq=False, kw_only=True)
 class RunResult:
     """One array per model output, samples first, and top-1 accuracy from 0 to 1 given labels.
@@ -21,6 +23,7 @@ class RunResult:
     quantization: QuantizationRecord | None = None
 
 
+@shown
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Simulation(RunResult):
     """What came out of the RTL, and its measured timing. `seconds` leaves out the build.
@@ -42,6 +45,27 @@ class Simulation(RunResult):
     bus: dict[str, Any] | None = None
 
 
+@shown
+class Report(dict[str, Any]):
+    """The contents of a design's report.json. `print` gives all of it, as for any dictionary."""
+
+    __str__ = dict.__repr__
+
+    def _overview(self) -> dict[str, Any]:
+        design = self.get("design", {})
+        figures = "name", "architecture", "clock_mhz", "interval_cycles", "latency_cycles"
+        return {
+            **{key: design.get(key) for key in (*figures, "multipliers", "estimate")},
+            "mismatches": self.get("sim", {}).get("mismatches"),
+            "fmax_mhz": self.get("synth", {}).get("fmax_mhz"),
+            "stages": [
+                {**{key: stage[key] for key in ("layer", "summary", "cycles")}, **stage["estimate"]}
+                for stage in design.get("stages", ())
+            ],
+        }
+
+
+@shown
 @dataclass(frozen=True, eq=False, kw_only=True)
 class BuildResult:
     """`report` is the contents of the folder's report.json."""
@@ -50,6 +74,7 @@ class BuildResult:
     simulation: Simulation
 
 
+@shown
 @dataclass(frozen=True, eq=False, kw_only=True)
 class BoardRun(RunResult):
     """What a board returned. `retries` counts the frames that had to be sent again.

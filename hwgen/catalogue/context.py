@@ -14,6 +14,7 @@ from hwgen.steps.building import design_of
 from hwgen.steps.options.goal import goal_and_board
 from hwgen.steps.options.reading import data_source, resolve, step_keywords
 from hwgen.steps.quantizing import quantize_graph
+from hwgen.support.display import shown
 from hwgen.support.options import Options
 from hwgen.support.outputs import check_destination
 from hwgen.support.progress import Progress
@@ -24,6 +25,7 @@ Samples = Annotated[Any, "DATA"]
 OtherModel = Annotated[Any, "MODEL"]
 
 
+@shown
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PassResult:
     """What a pass made. `run_pass` fills in `name`, and `graph` if the pass leaves it as it is.

@@ -9,10 +9,12 @@ import numpy as np
 
 from hwgen.graph.formats import NumberFormat
 from hwgen.graph.quantization import Quantization
+from hwgen.support.display import shown
 
 Shape = tuple[int, ...]
 
 
+@shown
 @dataclass(frozen=True, eq=False)
 class Tensor:
     """A value of one frame. Its shape keeps the source model's batch axis, set to 1.
@@ -80,6 +82,7 @@ def merged_sources(*nodes: Node) -> tuple[str, ...]:
     return tuple(dict.fromkeys(source for node in nodes for source in node.sources))
 
 
+@shown
 @dataclass(frozen=True, eq=False)
 class Graph:
     """An acyclic network with its nodes in an order in which they can run.
@@ -93,6 +96,22 @@ class Graph:
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     metadata: Mapping[str, Any] = field(default_factory=dict)
+
+    def _overview(self) -> dict[str, Any]:
+        def row(tensor: Tensor) -> dict[str, Any]:
+            grid = tensor.quantization
+            return {"shape": tensor.shape, "codes": grid and f"{grid.low} to {grid.high}"}
+
+        return {
+            "name": self.name,
+            "inputs": {name: self.tensors[name].shape for name in self.inputs},
+            "outputs": {name: self.tensors[name].shape for name in self.outputs},
+            "layers": [
+                {"name": node.name, "operator": node.operator, **row(self.tensors[node.outputs[0]])}
+                for node in self.nodes
+            ],
+            **{key: self.metadata.get(key) for key in ("weights", "macs", "target")},
+        }
 
     def computed_inputs(self, node: Node) -> list[str]:
         """The names of the node's inputs that are no constants."""

@@ -16,6 +16,7 @@ from hwgen.ops import traits
 from hwgen.ops.evaluate import evaluate, on_grid
 from hwgen.quant.probe import Probe
 from hwgen.quant.repair import equalize
+from hwgen.support.display import shown
 from hwgen.support.errors import InputError
 from hwgen.support.progress import Progress, no_progress
 
@@ -41,6 +42,7 @@ class LayerComparison:
     own_output_sqnr: float
 
 
+@shown
 @dataclass(frozen=True, kw_only=True)
 class Comparison:
     """`cosine` and `sqnr` are those of all outputs together.

@@ -8,6 +8,7 @@ import numpy as np
 from hwgen.graph import Graph, Node, Tensor
 from hwgen.integer.range import Range
 from hwgen.ops import node_weights, traits
+from hwgen.support.display import shown
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +23,7 @@ class LayerTypes:
     result_type: str
 
 
+@shown
 @dataclass(frozen=True, kw_only=True)
 class QuantizationSummary:
     """Averages count each weight, and each value that a frame rounds, once. Memory is in bits."""

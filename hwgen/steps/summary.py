@@ -8,6 +8,7 @@ from hwgen.graph.quantization_record import QuantizationRecord, record_of
 from hwgen.graph.state import user_inputs, user_outputs
 from hwgen.ops import node_macs, node_weights
 from hwgen.steps.state import describe_state, likely_pairs
+from hwgen.support.display import shown
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +32,7 @@ class LayerSummary:
     codes: tuple[int, int] | None
 
 
+@shown
 @dataclass(frozen=True, kw_only=True)
 class ModelSummary:
     """`macs` (per frame) and `weights` count the source model. `boards` says which it fits,

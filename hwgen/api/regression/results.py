@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from hwgen.support.display import shown
+
 Figures = Mapping[str, float]
 Status = Literal["passed", "new", "accepted", "behind", "failed", "error"]
 
@@ -30,6 +32,7 @@ class CaseResult:
         return self.status in ("passed", "new", "accepted")
 
 
+@shown
 @dataclass(frozen=True, kw_only=True)
 class RegressResult:
     """`baseline` and `junit` are the files that were used."""

@@ -19,6 +19,7 @@ from hwgen.data import Dataset
 from hwgen.graph.container import pack
 from hwgen.quant import load_target
 from hwgen.quant.comparison import class_count
+from hwgen.support.display import shown
 from hwgen.support.errors import CheckError
 from hwgen.support.progress import Progress
 from hwgen.support.version import VERSION
@@ -52,6 +53,7 @@ class SearchPoint:
         return round(max(self.drop, self.expected_drop), 9) <= max_drop
 
 
+@shown
 @dataclass(frozen=True, kw_only=True)
 class SearchResult:
     """`front` runs from `start` down in area, through `best`. `measure` says what a drop is of.

@@ -10,6 +10,7 @@ from hwgen.graph import Graph
 from hwgen.graph.pruning_record import PruningRecord
 from hwgen.quant.pruning import records
 from hwgen.quant.pruning.activations import measure
+from hwgen.support.display import shown
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +26,7 @@ class LayerSparsity:
     zero_inputs: int = 0
 
 
+@shown
 @dataclass(frozen=True, kw_only=True)
 class Sparsity:
     """The zeros of each layer with weights, and what pruning passes recorded."""

@@ -11,6 +11,7 @@ from hwgen.quant.recipe import Bits, Widths
 from hwgen.quant.targets import Target
 from hwgen.quant.verifier.activations import ActivationChecks
 from hwgen.quant.verifier.constants import constant_faults
+from hwgen.support.display import shown
 from hwgen.support.errors import CheckError
 from hwgen.support.wording import counted
 
@@ -31,6 +32,7 @@ class Violation:
         return f"{self.node} ({self.operator}): {self.rule}: {self.tensor!r} {self.detail}."
 
 
+@shown
 @dataclass(frozen=True, kw_only=True)
 class Verification:
     """Every violation of the rules of `target` in a model of `nodes` nodes, in running order."""
