@@ -30,7 +30,7 @@ FOLDER = WORK / "jet_tagger"
 MODEL = FOLDER / "jets.keras"
 FEATURES, WIDTHS = 16, (64, 32, 32, 5)
 TRAINING, TEST, BATCH, STEPS = 40_000, 4_000, 256, 900
-PRICE = 2e-5
+PRICE = 1.5e-4
 """Of one product of two bits, in the loss."""
 
 
@@ -115,8 +115,10 @@ def implemented(folder: Path, sources: str, top: str, route: bool) -> dict[str, 
 
 
 def with_hwgen(clock: float, route: bool) -> dict[str, float]:
-    folder = FOLDER / "hwgen"
-    cycles = hwgen.emit_rtl(MODEL, folder, interval=1, clock=clock)["design"]["latency_cycles"]
+    folder, stored = FOLDER / "hwgen", FOLDER / "jets.hwg"
+    if not stored.exists():
+        hwgen.quantize(MODEL, stored)
+    cycles = hwgen.emit_rtl(stored, folder, interval=1, clock=clock)["design"]["latency_cycles"]
     run = hwgen.simulate(folder, data=FOLDER / "test.npz")
     if (run.outputs["scores"] != np.load(FOLDER / "scores.npy")).any():
         sys.exit("The RTL's results differ from Keras's.")
@@ -146,13 +148,13 @@ def main() -> None:
     if not (FOLDER / "scores.npy").exists():
         reference()
     ours = with_hwgen(arguments.clock, arguments.route)
+    print(f"hwgen takes {ours['cells']:,} cells and {ours['cycles']} cycles.", flush=True)
     stages = int(ours["cycles"]) - 1
-    results = {
-        "hwgen": ours,
-        "alkaid": with_alkaid(stages, True, arguments.route),
-        "alkaid, two-input adders": with_alkaid(stages, False, arguments.route),
-    }
-    print(results)
+    # alkaid can join two adders into one of three inputs, which does not pay on every device.
+    cells = {fused: with_alkaid(stages, fused, False)["cells"] for fused in (True, False)}
+    print(f"alkaid takes {cells[True]:,} cells with three-input adders, {cells[False]:,} without.")
+    theirs = with_alkaid(stages, cells[True] < cells[False], arguments.route)
+    results = {"hwgen": ours, "alkaid": theirs}
     if arguments.route:
         rows = [
             [

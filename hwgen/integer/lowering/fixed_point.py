@@ -58,7 +58,7 @@ def _fixed_point(lowering: Lowering, node: Node) -> Operand | None:
             for end, limited in ((first, formula.maximum), (last, formula.minimum)):
                 if np.isfinite(end).any():
                     steps = limited(steps, whole(np.clip(end, -(2.0**_WIDEST), 2.0**_WIDEST)))
-            steps = _wrapped(steps, whole(low), whole(high))
+            steps = ((steps - whole(low)) & whole(high - low)) + whole(low)
         else:
             steps = formula.clip(steps, *(whole(np.clip(end, low, high)) for end in (first, last)))
         return formula.clip(steps * whole(step / grid.scale), grid.low, grid.high)
@@ -68,10 +68,6 @@ def _fixed_point(lowering: Lowering, node: Node) -> Operand | None:
     made = Operand.of_codes(value, grid, result.shape)
     is_final = result.quantization is None or grid.matches(result.quantization)
     return made if is_final else rounded(lowering, node, made)
-
-
-def _wrapped(steps: formula.Expression, low: np.ndarray, high: np.ndarray) -> formula.Expression:
-    return ((steps - low) & (high - low)) + low
 
 
 def with_own_widths(lowering: Lowering, operand: Operand, on_host: Sequence[Node]) -> Operand:
@@ -95,17 +91,15 @@ def with_own_widths(lowering: Lowering, operand: Operand, on_host: Sequence[Node
     if (shifts % 1).any():
         return operand
     # Limits such as ±7 become those of their width.
-    sizes = 2 ** np.ceil(np.log2(np.maximum(high + 1, -low)))
-    first, last = (x.astype(np.int64) for x in (np.where(low < 0, -sizes, 0), sizes - 1))
-    shifts = shifts.astype(np.int64)
-    value = lowering.builder.elementwise(
-        [operand.value],
-        lambda x: formula.clip(_wrapped(x >> shifts, first, last) << shifts, *_container(x)),
-        **step_fields(node, f"{node.outputs[0]}.narrow"),
-    )
-    return replace(operand, value=value)
+    bits = (np.ceil(np.log2(np.maximum(high + 1, -low))) + (low < 0)).astype(np.int64)
+    shifts, widest = shifts.astype(np.int64), max(int(bits.max()), 1)
 
+    def narrowed(x: formula.Expression) -> formula.Expression:
+        steps, spare = x >> shifts, widest - bits
+        signed = formula.wrap(steps << spare, widest) >> spare
+        own = formula.select((low < 0).astype(np.int64), signed, steps & ((1 << bits) - 1))
+        half = x.range.signed << x.range.bits - 1
+        return formula.clip(own << shifts, -half, (1 << x.range.bits) - 1 - half)
 
-def _container(x: formula.Expression) -> tuple[int, int]:
-    half = x.range.signed << x.range.bits - 1
-    return -half, (1 << x.range.bits) - 1 - half
+    fields = step_fields(node, f"{node.outputs[0]}.narrow")
+    return replace(operand, value=lowering.builder.elementwise([operand.value], narrowed, **fields))

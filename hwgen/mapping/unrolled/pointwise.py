@@ -74,10 +74,21 @@ def formula(
             result = inputs[term.parameter]
         elif term.operation is Operation.CONSTANT:
             result = sums.constant(constants[position])
+        elif bits := _own_width(terms, term, constants):
+            result = Linear(sums.builder.bits(sums.wire(values[term.operands[0]]), 0, bits))
         else:
             result = _term(sums, term, [values[operand] for operand in term.operands])
         values.append(sums.assume(result, term.range))
     return cheapest(sums, values[-1:], [x.wire for x in inputs])
+
+
+def _own_width(terms: Sequence[Term], term: Term, constants: dict[int, int]) -> int:
+    """The low bits that a mask per element keeps of this one, which is only wiring. Else 0."""
+    if term.operation is not Operation.AND or term.operands[1] not in constants:
+        return 0
+    mask = constants[term.operands[1]]
+    is_width = terms[term.operands[1]].array.size > 1 and mask > 0 and not mask & (mask + 1)
+    return mask.bit_length() * is_width
 
 
 def cheapest(sums: Sums, options: Sequence[Linear], sources: Sequence[Wire]) -> Linear:
