@@ -16,7 +16,7 @@ from hwgen.api.pipelines import prepared_graph, unquantized_graph
 from hwgen.backend.accuracy import top1_accuracy
 from hwgen.backend.flow.errors import DesignChanged
 from hwgen.backend.flow.results import design_digest
-from hwgen.backend.results import BuildResult, RunResult, Simulation
+from hwgen.backend.results import BuildResult, Report, RunResult, Simulation
 from hwgen.data import Dataset, sample_shape
 from hwgen.frontends.zoo import zoo_model
 from hwgen.graph import Graph
@@ -26,6 +26,7 @@ from hwgen.graph.pixels import Preprocessing
 from hwgen.graph.quantization_record import record_of
 from hwgen.graph.state import user_outputs
 from hwgen.integer import host
+from hwgen.integer.detecting import detected
 from hwgen.integer.lowering import lower
 from hwgen.ops.evaluate import evaluate
 from hwgen.passes import ANALYSES
@@ -147,7 +148,7 @@ def run(
     settings["data"] = dataset = dataset_for(data, graph)
     graph, _ = quantize_graph(graph, settings, progress)
     program = lower(graph)
-    outputs = host.run(program, dataset, progress)
+    outputs = detected(program.epilogue, host.run(program, dataset, progress))
     save_outputs(outputs, save, settings.get("force"))
     return dataclasses.replace(_scored(outputs, dataset), quantization=record_of(graph))
 
@@ -170,7 +171,7 @@ def run_float(
     for tensor in (graph.tensors[name] for name in user_outputs(graph)):
         values = np.concatenate([batch[tensor.name] for batch in batches]).astype(tensor.dtype)
         results[tensor.name] = values.reshape(len(dataset), *sample_shape(tensor.shape))
-    return _scored(results, dataset)
+    return _scored(detected(graph, results), dataset)
 
 
 def emit_rtl(
@@ -183,7 +184,7 @@ def emit_rtl(
     """Write the model's design to `directory`, and return the contents of its report.json."""
     settings = resolve(options, EmitOptions)
     graph = prepared_graph(model, settings, progress, idle_options.FOR_VECTORS)
-    return emit_folder(graph, Path(directory), settings, progress)
+    return Report(emit_folder(graph, Path(directory), settings, progress))
 
 
 def reload(
@@ -199,7 +200,7 @@ def reload(
     """
     settings = resolve(options, QuantizeOptions)
     graph = prepared_graph(model, settings, progress, idle_options.FOR_VECTORS)
-    return reload_folder(graph, Path(directory), settings, progress)
+    return Report(reload_folder(graph, Path(directory), settings, progress))
 
 
 def simulate(
@@ -270,7 +271,7 @@ def build(
         if report.get("board"):
             synthesize_folder(folder, settings, progress)
             report = _report_of(folder, emitted)
-        return BuildResult(report=report, simulation=result)
+        return BuildResult(report=Report(report), simulation=result)
 
     return largest_that_routes(settings, emit, finish)
 

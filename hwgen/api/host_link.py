@@ -20,6 +20,7 @@ from hwgen.backend.link.session import Session
 from hwgen.backend.results import BoardRun
 from hwgen.graph.file import load_graph
 from hwgen.graph.loops import Carried
+from hwgen.integer.detecting import detected
 from hwgen.integer.file import load_program
 from hwgen.integer.golden import batch_size, execute
 from hwgen.integer.host import decode_outputs, encode_inputs
@@ -106,6 +107,7 @@ class HostLink:
             parts.append(decode_outputs(program, codes))
         comparison.conclude(len(dataset))
         arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        arrays = detected(program.epilogue, arrays)
         save_outputs(arrays, save, force)
         ports = self._plan.inputs + self._plan.outputs
         return BoardRun(

@@ -14,6 +14,7 @@ from hwgen.catalogue.context import Context, PassResult, Samples
 from hwgen.catalogue.entry import register
 from hwgen.data import Dataset, sample_shape
 from hwgen.graph import Graph, Node
+from hwgen.graph.detection import detection_of
 from hwgen.graph.pixels import without_pixels
 from hwgen.ops import traits
 from hwgen.support.errors import InputError
@@ -83,6 +84,11 @@ def in_onnxruntime(
     except ImportError as error:
         raise OnnxRuntimeMissing from error
     plain = without_pixels(graph)[0]
+    if file and detection_of(graph):
+        raise InputError(
+            f"{file} ends in NonMaxSuppression, whose results vary in size. Add --exported to "
+            "run hwgen's export of it, which ends before that step."
+        )
     model = str(file) if file else _exported(plain).SerializeToString()
     options = onnxruntime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = _FATAL_ONLY, 1

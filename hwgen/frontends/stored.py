@@ -13,6 +13,7 @@ from hwgen.graph.consistency import PORT_TYPES
 from hwgen.graph.container import inconsistent
 from hwgen.graph.cut import cut_graph
 from hwgen.graph.data_record import DataRecord
+from hwgen.graph.detection import is_detection
 from hwgen.graph.file import load_graph
 from hwgen.graph.formats import parse_format
 from hwgen.graph.forms import fits, fits_fields
@@ -114,6 +115,8 @@ def _is_sound(graph: Graph, key: str) -> bool:
             return value in tuple(Rounding)
         case "hardware_inputs":
             return set(value) <= graph.producers.keys()
+        case "detection":
+            return is_detection(graph)
         case "quantization":
             return is_record(value)
         case "pruning":

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
+from hwgen.graph.detection import KEY as DETECTION
 from hwgen.graph.editor import GraphEditor
 from hwgen.graph.graph import Graph, Node
 from hwgen.graph.state import states_of, user_outputs, with_states
@@ -58,6 +59,6 @@ def cut_graph(graph: Graph, wanted: Sequence[str]) -> Graph:
         raise InputError(f"{min(taken)!r} is the next value of a state. End at another tensor.")
     editor.outputs += [state.write for state in states]
     editor.remove_dead_nodes()
-    for count in ("macs", "weights"):
-        editor.metadata.pop(count, None)
+    for of_whole_model in ("macs", "weights", DETECTION):
+        editor.metadata.pop(of_whole_model, None)
     return with_states(editor.finish(), states)

@@ -4,12 +4,14 @@ import io
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from hwgen.backend.emit.names import Files
 from hwgen.backend.emit.templates import render
 from hwgen.graph import Quantization, Tensor
+from hwgen.graph.detection import detection_of
 from hwgen.mapping.design import AxisPort, Design
 
 _PLAIN_CYCLES = 20_000
@@ -41,7 +43,9 @@ def handover_files(design: Design, name: str, files: Mapping[str, bytes]) -> Fil
     )
     ports = [c_port(design, port) for port in design.inputs + design.outputs]
     return {
-        f"include/{name}.h": render("header.h", name, design=design, ports=ports),
+        f"include/{name}.h": render(
+            "header.h", name, design=design, ports=ports, detector=_detector(design)
+        ),
         f"{name}.core": core,
         "NOTICE": render("NOTICE", name),
     }
@@ -100,6 +104,15 @@ def c_port(design: Design, axis: AxisPort) -> CPort:
     real = _C_FLOATS[precision.name]
     rounding = _C_ROUNDINGS[grid.rounding].format(real=real)
     return CPort(axis, is_input, code, _c_type(tensor), place, grid, channel, real, rounding)
+
+
+def _detector(design: Design) -> dict[str, Any] | None:
+    host = design.program.epilogue
+    if (step := detection_of(host)) is None:
+        return None
+    boxes, scores = host.tensors[step.boxes], host.tensors[step.scores]
+    types = {"box_type": _c_type(boxes), "score_type": _c_type(scores)}
+    return {"step": step, "boxes": boxes, "scores": scores, **types}
 
 
 def _c_type(tensor: Tensor) -> str:

@@ -20,6 +20,7 @@ from hwgen.backend.simulation.through_bus import run_through_bus
 from hwgen.backend.toolchain import simulation_environment, tool_environment
 from hwgen.data import Dataset
 from hwgen.graph.file import load_graph
+from hwgen.integer.detecting import detected
 from hwgen.integer.file import load_program
 from hwgen.integer.golden import execute
 from hwgen.integer.host import decode_outputs, encode_inputs
@@ -111,7 +112,7 @@ def simulate(
     figures = {
         field.name: summary[field.name] for field in fields(Simulation) if field.name in summary
     }
-    outputs = decode_outputs(program, _by_value(plan, outcome.outputs))
+    outputs = detected(program.epilogue, decode_outputs(program, _by_value(plan, outcome.outputs)))
     return Simulation(**figures, outputs=outputs, accuracy=top1_accuracy(outputs, labels))
 
 

@@ -19,6 +19,7 @@ from hwgen.frontends.onnx.call import (
 )
 from hwgen.frontends.onnx.constants import can_evaluate, evaluate_node
 from hwgen.frontends.onnx.cut import set_outputs
+from hwgen.frontends.onnx.detection import split_detector
 from hwgen.frontends.onnx.grids import annotate_input, fold_coded, is_integer
 from hwgen.frontends.onnx.inputs import find_batch, fix_sizes, read_inputs
 from hwgen.frontends.onnx.labels import number_classes, without_map_types
@@ -64,6 +65,8 @@ def import_onnx(
         raise InputError(f"{name} is not a valid ONNX model: {error}. Export it again.") from error
     if outputs:
         set_outputs(source, outputs)
+    with refusing(name):
+        with_last_step = split_detector(source, opsets[""])
     inputs = [value for value in model.graph.input if value.name not in constants]
     inputs = fix_sizes(source, inputs, sizes)
     with np.errstate(all="ignore"):  # results that are not finite are refused by name
@@ -71,6 +74,8 @@ def import_onnx(
             graph = _Translation(name, source, opsets, find_batch(inputs)).run(inputs, constants)
         except NoBatchAxis:
             graph = _Translation(name, source, opsets, Batch()).run(inputs, constants)
+    with refusing(name):
+        graph = with_last_step(graph)
     return with_data_record(graph, {"classes": classes} if classes else {})
 
 

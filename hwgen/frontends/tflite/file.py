@@ -270,7 +270,8 @@ class _Reader:
             self._schema, self._option_tables.get(operator.BuiltinOptionsType(), ""), None
         )
         if stored is None or kind is None:
-            return {}
+            custom = _vector(operator, "CustomOptions", np.uint8).tobytes()
+            return {"Custom": custom} if custom else {}
         table, options = kind(), {}
         table.Init(stored.Bytes, stored.Pos)
         for field, read in vars(kind).items():

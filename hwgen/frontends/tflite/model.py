@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hwgen.frontends.refusal import import_refusal
+from hwgen.frontends.refusal import import_refusal, refusing
 from hwgen.frontends.sizes import NO_SIZES, UNNAMED, OpenShape, Sizes
 from hwgen.frontends.tflite.call import (
     FOLDERS,
@@ -18,6 +18,7 @@ from hwgen.frontends.tflite.call import (
     check_single_scale,
 )
 from hwgen.frontends.tflite.cut import with_outputs
+from hwgen.frontends.tflite.detection import split_detector
 from hwgen.frontends.tflite.file import (
     ABSENT,
     StoredModel,
@@ -46,12 +47,20 @@ def load_tflite(
     path: Path, outputs: Sequence[str] = (), sizes: Sizes = NO_SIZES, signature: str | None = None
 ) -> Graph:
     model = read_model(path.read_bytes(), str(path), signature)
-    return _Translation(with_outputs(model, outputs) if outputs else model, path.stem).run(sizes)
+    return _imported(with_outputs(model, outputs) if outputs else model, path.stem, sizes)
 
 
 def import_tflite(content: bytes, name: str) -> Graph:
     """One frame of the model in the bytes of a .tflite file."""
-    return _Translation(read_model(content, name), name).run()
+    return _imported(read_model(content, name), name, NO_SIZES)
+
+
+def _imported(model: StoredModel, name: str, sizes: Sizes) -> Graph:
+    with refusing(name):
+        model, with_last_step = split_detector(model)
+    graph = _Translation(model, name).run(sizes)
+    with refusing(name):
+        return with_last_step(graph)
 
 
 class _Translation:

@@ -4,7 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from hwgen.frontends.refusal import refusing
 from hwgen.graph import Graph, Node, Tensor
+from hwgen.graph.detection import detection_of, with_detection
 from hwgen.graph.host_part import joined, nodes_between, split_at_hardware
 from hwgen.graph.pixels import without_pixels
 from hwgen.graph.state import check_shared_grids, states_of, user_inputs, user_outputs
@@ -50,7 +52,9 @@ def lower(graph: Graph, *, loadable: bool = False) -> Program:
         prologue = joined(with_plain_grids(host), prologue)
     if checks := {key: value for key, value in checks.items() if value}:
         prologue = replace(prologue, metadata={**prologue.metadata, **checks})
-    return replace(program, prologue=prologue)
+    with refusing(graph.name):
+        epilogue = with_detection(program.epilogue, detection_of(graph))
+    return replace(program, prologue=prologue, epilogue=epilogue)
 
 
 def lower_whole(graph: Graph) -> tuple[Program, dict[str, Operand]]:
