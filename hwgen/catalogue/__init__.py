@@ -8,6 +8,7 @@ from hwgen.catalogue import (  # noqa: F401  (they register)
     onnx_tools,
     reports,
     runtime,
+    tensorrt,
     transforms,
 )
 from hwgen.catalogue.context import Context, PassResult

@@ -15,8 +15,10 @@ from hwgen.catalogue.context import Context, OtherModel, PassResult, Samples
 from hwgen.catalogue.entry import register
 from hwgen.catalogue.goals import design_options
 from hwgen.catalogue.onnx_tools import OnnxRuntimeMissing, in_onnxruntime, source_file
+from hwgen.catalogue.tensorrt import engine_kind, in_tensorrt, is_for_tensorrt, missing_for_tensorrt
 from hwgen.data import Dataset, sample_shape
 from hwgen.graph import Graph
+from hwgen.graph.detection import without_detection
 from hwgen.graph.loops import Carried
 from hwgen.graph.pixels import without_pixels
 from hwgen.graph.state import user_outputs
@@ -49,12 +51,13 @@ def runtime_analysis(
     source: OtherModel = None,
     rtl: bool = True,
 ) -> PassResult:
-    """Accuracy, latency and throughput of float, ONNX Runtime, golden model and RTL side by side.
+    """Accuracy, latency and throughput of float, ONNX Runtime, TensorRT, golden model and RTL.
 
-    The first three are timed on this machine: latency on one sample at a time, throughput on all
-    of them (one by one in ONNX Runtime, on one thread). The RTL's figures are its simulated cycles
-    at the design's clock. `largest_difference` is that of the outputs from the golden model's.
-    The RTL must equal it, or the pass fails. Without ONNX Runtime, that row says how to install it.
+    All but the RTL are timed on this machine: latency on one sample at a time, throughput on all
+    of them (one by one in TensorRT, and in ONNX Runtime, on one thread). The RTL's figures are its
+    simulated cycles at the design's clock. `largest_difference` is that of the outputs from the
+    golden model's. The RTL must equal it, or the pass fails. The row of a runtime that is missing
+    says what it needs. TensorRT's is that of `run_tensorrt`.
 
     Args:
         data: The inputs, and labels for accuracy.
@@ -64,7 +67,7 @@ def runtime_analysis(
         rtl: Build and simulate the design.
     """
     exact = graph if source is None else base_graph(source, {}, context.progress)
-    quantized = context.quantized(graph)
+    quantized = without_detection(context.quantized(graph))
     if source is not None:
         if quant.is_quantized(exact):
             raise InputError(f"{exact.name} is quantized. Give a float model as --source.")
@@ -76,6 +79,7 @@ def runtime_analysis(
     runs = {
         "float": _timed(arithmetic, lambda part: _in_float(exact, part), plain),
         "onnxruntime": _onnxruntime(graph, context, plain),
+        "tensorrt": _tensorrt(quantized if is_for_tensorrt(quantized) else exact, plain),
         "golden": _timed("integers in NumPy", lambda part: host.run(program, part), given),
     }
     if rtl:
@@ -130,6 +134,17 @@ def _onnxruntime(graph: Graph, context: Context, data: Dataset) -> tuple[Outputs
             each = seconds / len(data)
             return outputs, _row(file.name if file else "hwgen's export", each, each)
     return {}, {"runs": "not run: see the warning"}
+
+
+def _tensorrt(graph: Graph, data: Dataset) -> tuple[Outputs, dict[str, Any]]:
+    if missing := missing_for_tensorrt():
+        return {}, {"runs": missing}
+    try:
+        outputs, seconds = in_tensorrt(graph, data)
+    except InputError as error:
+        _log.warning("%s", error)
+        return {}, {"runs": "not run: see the warning"}
+    return outputs, _row(engine_kind(graph), seconds / len(data), seconds / len(data))
 
 
 def _simulated(graph: Graph, context: Context, data: Dataset) -> tuple[Outputs, dict[str, Any]]:

@@ -11,7 +11,7 @@ def test_runtime_analysis(network):
     data = {"x": x, "y": hwgen.run_float(model, x).outputs["y"].argmax(axis=1)}
     options = {"calibrate": x, "interval": 100}
     table = run_pass("runtime_analysis", model, data=data, samples=12, clock=50, **options).table
-    assert list(table) == ["float", "onnxruntime", "golden", "rtl"]
+    assert list(table) == ["float", "onnxruntime", "tensorrt", "golden", "rtl"]
     assert table["float"]["accuracy"] == table["onnxruntime"]["accuracy"] == 1
     assert table["rtl"]["accuracy"] == table["golden"]["accuracy"]
     assert table["rtl"]["largest_difference"] == 0 < table["float"]["largest_difference"] < 0.1
