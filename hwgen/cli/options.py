@@ -14,7 +14,9 @@ _ARGUMENTS = {
     "quantized": "--output FILE.hwg (or -o)",
     "data": "--data DATA",
 }
-_MODELS = "An .onnx, .tflite, .pt2 or .hwg file, a Hugging Face folder, hf:NAME or zoo:NAME."
+_MODELS = (
+    "An .onnx, .tflite, .keras, .h5, .pt2 or .hwg file, a Hugging Face folder, hf:NAME or zoo:NAME."
+)
 
 ModelOrKey = Annotated[
     Path | None,

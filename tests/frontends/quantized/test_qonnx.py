@@ -223,7 +223,9 @@ def test_public_super_resolution(shared_model):
     assert (steps <= 1).mean() >= 0.999
 
 
-@pytest.mark.parametrize(("scales", "zero_point"), [((0.25, 0.5, 1), 0), ((0.317, 0.713, 0.111), 1)])
+@pytest.mark.parametrize(
+    ("scales", "zero_point"), [((0.25, 0.5, 1), 0), ((0.317, 0.713, 0.111), 1)]
+)
 def test_a_width_per_weight_and_per_activation(tmp_path, scales, zero_point):
     random, model = np.random.default_rng(0), QonnxModel({"x": (1, 4)})
     x, weights = IMAGES.reshape(-1, 4) * 2, random.normal(size=(4, 3)).astype(np.float32)
