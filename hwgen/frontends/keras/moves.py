@@ -92,7 +92,7 @@ def _get_item(call: Call) -> str:
     picked = {axis: n for axis, n in enumerate(keys) if isinstance(n, int)}
     parts = {axis: part for axis, part in enumerate(keys) if part != slice(None)}
     parts |= {axis: slice(n, n + 1 or None) for axis, n in picked.items()}
-    result = sliced(call, call.source, parts) if parts else _unchanged(call)
+    result = sliced(call, call.source, parts) if parts else call.add("Identity", [call.source])
     return call.add("Squeeze", [result, call.integers([*picked])], "drop") if picked else result
 
 
