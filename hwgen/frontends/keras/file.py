@@ -145,14 +145,15 @@ def _is_safe(entry: dict[str, Any], keras: ModuleType, path: Path) -> bool:
         return _is_of_hgq(entry, keras, path)
     if entry.get("registered_name") not in (None, kind, "Functional"):
         return False
+    if module.partition(".")[0] not in ("", "keras", "builtins") or kind in _UNSAFE:
+        return False
     if module.startswith("keras.src.ops.") or module == "keras.src.activations.activations":
-        return True
+        return getattr(getattr(sys.modules.get(module), kind, None), "__module__", "") == module
     if kind in _PLAIN:
         return True
     classes = (getattr(getattr(keras, home), kind, None) for home in _HOMES)
     homes = tuple(f"keras.src.{home}." for home in _HOMES)
-    is_own = any(isinstance(each, type) and each.__module__.startswith(homes) for each in classes)
-    return is_own and kind not in _UNSAFE and module.partition(".")[0] in ("", "keras")
+    return any(isinstance(each, type) and each.__module__.startswith(homes) for each in classes)
 
 
 def _is_of_hgq(entry: dict[str, Any], keras: ModuleType, path: Path) -> bool:
@@ -160,4 +161,5 @@ def _is_of_hgq(entry: dict[str, Any], keras: ModuleType, path: Path) -> bool:
         raise InputError(f"{path} has layers of HGQ2. Install that with `pip install hgq2`.")
     importlib.import_module("hgq")  # it registers its classes with Keras
     found = keras.saving.get_registered_object(entry.get("registered_name") or entry["class_name"])
-    return isinstance(found, type) and found.__module__.startswith("hgq.")
+    is_named = entry["class_name"].removeprefix("hgq>") == getattr(found, "__name__", "")
+    return is_named and found.__module__.startswith("hgq.")

@@ -64,6 +64,18 @@ def test_stored_code_is_refused_even_where_keras_would_run_it(name, tmp_path, mo
         hwgen.load(tmp_path / name)
 
 
+@pytest.mark.parametrize("module", ["keras.layers", "keras.src.ops.numpy", "hgq.layers"])
+def test_a_layer_that_opens_files_is_refused_under_any_module(module, tmp_path):
+    chain((3,), L.Dense(2)).save(path := tmp_path / "a.h5")
+    with h5py.File(path, "r+") as file:
+        config = json.loads(file.attrs["model_config"])
+        disguise = {"registered_name": "hgq>QDense"} if "hgq" in module else {}
+        config["config"]["layers"][1] |= {"class_name": "TFSMLayer", "module": module, **disguise}
+        file.attrs["model_config"] = json.dumps(config)
+    with pytest.raises(hwgen.InputError, match=r"a TFSMLayer.*runs no code"):
+        hwgen.load(path)
+
+
 def test_weights_alone_and_damage_are_named(tmp_path):
     model = lstm()
     model.save_weights(tmp_path / "a.weights.h5")
