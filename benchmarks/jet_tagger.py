@@ -13,6 +13,8 @@ import argparse
 import hashlib
 import json
 import os
+import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -123,7 +125,20 @@ def with_hwgen(clock: float, route: bool) -> dict[str, float]:
     if (run.outputs["scores"] != np.load(FOLDER / "scores.npy")).any():
         sys.exit("The RTL's results differ from Keras's.")
     print(f"The RTL equals Keras on {run.samples:,} jets, with an accuracy of {run.accuracy:.1%}.")
-    return implemented(folder, "rtl/*.v", "jets", route) | {"cycles": cycles}
+    shutil.copytree(folder / "rtl", timed := FOLDER / "timed", dirs_exist_ok=True)
+    (timed / "jets.v").write_text(with_input_registers((timed / "jets_top.v").read_text()))
+    return implemented(timed, "*.v", "jets", route) | {"cycles": cycles}
+
+
+def with_input_registers(top: str) -> str:
+    """alkaid's core starts with registers. Without them, nextpnr would not time the first cycle."""
+    ports = re.findall(r"^ *(input|output) +(?:wire|reg) +(\[\d+:0\])? *(\w+)", top, re.MULTILINE)
+    held = {name: bits for way, bits, name in ports if way == "input" and name != "clk"}
+    lines = [f"module jets({', '.join(' '.join(port) for port in ports)});"]
+    for name, bits in held.items():
+        lines.append(f"reg {bits} {name}_q; always @(posedge clk) {name}_q <= {name};")
+    wires = (f".{name}({name}{'_q' * (name in held)})" for _, _, name in ports)
+    return "\n".join([*lines, f"jets_top core({', '.join(wires)});", "endmodule", ""])
 
 
 def with_alkaid(stages: int, fused: bool, route: bool) -> dict[str, float]:
@@ -133,8 +148,7 @@ def with_alkaid(stages: int, fused: bool, route: bool) -> dict[str, float]:
     folder = FOLDER / f"alkaid_{stages}_{'fused' if fused else 'plain'}"
     logic = CombLogic.load(FOLDER / "alkaid.json")
     RTLModel(logic, folder, "jets", n_stages=stages, ternary_fuse=fused).write()
-    # Its first register holds the inputs, as the one at hwgen's port does.
-    return implemented(folder, "src/**/*.v", "jets", route) | {"cycles": stages + 1}
+    return implemented(folder, "src/**/*.v", "jets", route) | {"cycles": stages}
 
 
 def main() -> None:
@@ -149,7 +163,7 @@ def main() -> None:
         reference()
     ours = with_hwgen(arguments.clock, arguments.route)
     print(f"hwgen takes {ours['cells']:,} cells and {ours['cycles']} cycles.", flush=True)
-    stages = int(ours["cycles"]) - 1
+    stages = int(ours["cycles"])
     # alkaid can join two adders into one of three inputs, which does not pay on every device.
     cells = {fused: with_alkaid(stages, fused, False)["cells"] for fused in (True, False)}
     print(f"alkaid takes {cells[True]:,} cells with three-input adders, {cells[False]:,} without.")
