@@ -168,7 +168,8 @@ def _rewidened(graph: Graph, quantized: Graph, edits: Edits, context: Context) -
     if not edits.widths:
         return quantized
     if quant.is_quantized(graph):
-        return with_new_widths(quantized, {n: quant.Bits(**own) for n, own in edits.widths.items()})
+        rules: Mapping[str, Mapping[str, Any]] = edits.widths
+        return with_new_widths(quantized, {n: quant.Bits(**own) for n, own in rules.items()})
     settings = overridden(context.settings, resolve({"layers": edits.widths}, Options))
     return replace(context, settings=settings).quantized(graph)
 

@@ -11,8 +11,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 MX_BLOCK = 32
-MOST_BLOCK_SHIFT = 7
-"""hwgen keeps the scales of a channel's blocks within so many octaves, to keep products narrow."""
 
 _MOST_BITS, _MOST_EXPONENT_BITS = 16, 5
 # The OCP's 8-bit floats give their last codes to NaN and infinity.
@@ -57,6 +55,16 @@ class NumberFormat:
     @property
     def least(self) -> int:
         return -self.largest - (not self.exponent_bits)
+
+    @property
+    def most_shift(self) -> int:
+        """hwgen keeps the scales of a channel's blocks within so many octaves.
+
+        That keeps products narrow. Decoded, the shortest integers still fit a byte.
+        """
+        if not self.block:
+            return 0
+        return 8 - self.bits if not self.exponent_bits and self.bits <= 4 else 7
 
     @property
     def name(self) -> str:
@@ -109,6 +117,9 @@ class NumberFormat:
         weights = weights.astype(np.int64)
         if self.factors:
             scales = np.maximum(self._by_block(np.gcd, np.abs(weights)), 1)
+            # Integers reach one further below zero, which a negative factor turns upwards.
+            is_turned = self._by_block(np.maximum, weights // scales) > self.largest
+            scales = np.where(is_turned, -scales, scales)
         else:
             scales = np.broadcast_to(self.units(weights), weights.shape).astype(np.int64)
         elements, rest = np.divmod(weights, scales)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any, cast
 
 import numpy as np
 from amaranth import Shape
@@ -133,6 +134,6 @@ def _in_blocks(
 def _in_logic(operands: Operands, inputs: int, outputs: int) -> MultiplyArray:
     code, product = operands.code, operands.digits or RowProduct(operands.source, operands.factor)
     if code and not code.factors:
-        return ShiftArray(ShiftProduct(operands.source, code), inputs, outputs)
+        return ShiftArray(cast(Any, ShiftProduct(operands.source, code)), inputs, outputs)
     array = PlainArray(product, inputs, outputs)
     return DecodingArray(code, array) if code else array

@@ -6,7 +6,7 @@ import numpy as np
 
 from hwgen.graph import Graph, Node, Quantization, Tensor
 from hwgen.graph.channel_scales import ChannelScales
-from hwgen.graph.formats import MOST_BLOCK_SHIFT, NumberFormat
+from hwgen.graph.formats import NumberFormat
 from hwgen.ops import traits
 from hwgen.quant.recipe import Bits
 from hwgen.quant.solver import Group
@@ -20,7 +20,7 @@ _CLIPPINGS = np.linspace(1, 0.4, 13)
 
 def format_grid(scale: np.ndarray, number_format: NumberFormat) -> Quantization:
     """With a scale per output channel, if there are several."""
-    shift = MOST_BLOCK_SHIFT if number_format.block else 0
+    shift = number_format.most_shift
     low, high = number_format.least << shift, number_format.largest << shift
     zeros, axis = np.zeros(scale.shape, np.int64), 0 if scale.ndim else None
     return Quantization(scale, zeros, low, high, axis, format=number_format)
@@ -40,7 +40,7 @@ def weight_scales(
         exponents = number_format.exponents(weights).reshape(rows.shape)
         lowest = np.where(np.isfinite(exponents), exponents, np.inf).min(axis=1)
         top = exponents.max(axis=1)
-        scale = np.exp2(np.maximum(np.minimum(lowest, top), top - MOST_BLOCK_SHIFT))
+        scale = np.exp2(np.maximum(np.minimum(lowest, top), top - number_format.most_shift))
         scale = legal(np.maximum(np.where(scale > 0, scale, scale.max() or 1), least))
         return np.exp2(np.ceil(np.log2(scale.astype(np.float64)))).astype(np.float32)
     full = np.abs(rows).max(axis=1) / number_format.largest

@@ -112,9 +112,9 @@ def _block_scale_bits(tensor: Tensor) -> int:
         return 0
     if (parts := found.split(tensor.data)) is None:
         return 0
-    most = int(parts[1].max())
+    most = int(np.abs(parts[1]).max())
     blocks = math.prod(map(math.ceil, np.divide(tensor.shape, found.box(tensor.shape))))
-    return blocks * (most if found.factors else most.bit_length() - 1).bit_length()
+    return blocks * (2 * most if found.factors else most.bit_length() - 1).bit_length()
 
 
 def _average(tensors: list[Tensor]) -> float:

@@ -74,7 +74,7 @@ def blocked_constant(
     axis %= steps.ndim
     channel = 0 if axis else steps.ndim - 1
     others = tuple(each for each in range(steps.ndim) if each != channel)
-    steps = steps * np.sign(scale)
+    codes, steps = steps, steps * np.sign(scale)
     sizes = np.where(steps == 0, 0, np.abs(scale)).astype(np.float64)
     fraction, exponent = np.frexp(sizes)
     digits = np.ldexp(fraction, _FLOAT32_DIGITS).astype(np.int64)
@@ -86,12 +86,12 @@ def blocked_constant(
     factors = (sizes / unit).astype(np.int64)
     common = np.maximum(np.gcd.reduce(factors, others, keepdims=True), 1)
     factors, unit = factors // common, (unit * common).astype(np.float32)
+    are_shifts = not ((factors & (factors - 1)).any() or (scale < 0).any())
     if element is None:
-        bits = int(max(steps.max(), -1 - steps.min(), 1)).bit_length()
+        bits = int(max(codes.max(), -1 - codes.min(), 1)).bit_length()
         if bits >= 16:  # wider than any format
             return coded_constant(call, steps * factors, unit, 0)
         element = NumberFormat.of(0, bits)
-    are_shifts = not (factors & (factors - 1)).any()
     blocks = replace(element, block=min(block, steps.shape[axis]), factors=not are_shifts)
     return coded_constant(call, steps * factors, unit, 0, blocks)
 

@@ -134,7 +134,7 @@ def _minifloat(call: Call) -> tuple[NumberFormat, float]:
     settings = [np.unique(call.real(index)) for index in range(2, 6)]
     if any(len(values) != 1 for values in settings) or (np.ravel(settings[:3]) % 1).any():
         raise ValueError("its widths and its exponent bias must each be one whole number")
-    exponent_bits, mantissa_bits, bias, most = (values.item() for values in settings)
+    exponent_bits, mantissa_bits, bias, most = (float(each[0]) for each in settings)
     if not (0 < exponent_bits <= _MOST_BITS > mantissa_bits >= 0 and abs(bias) < _MOST_BITS * 2):
         raise ValueError("its widths or its exponent bias describe no minifloat")
     whole = NumberFormat.of(int(exponent_bits), int(mantissa_bits))

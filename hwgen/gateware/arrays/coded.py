@@ -20,7 +20,7 @@ class WeightCode:
     """From the lowest bit up a mantissa, an exponent and a sign, or else a signed integer.
 
     A block's scale, of at most `most_scale`, follows those bits. It is a shift to the left, or with
-    `factors` a factor. No weight lies outside `weight`.
+    `factors` a signed factor. No weight lies outside `weight`.
     """
 
     exponent_bits: int
@@ -35,7 +35,7 @@ class WeightCode:
 
     @property
     def scale_bits(self) -> int:
-        return self.most_scale.bit_length()
+        return self.most_scale.bit_length() + self.factors
 
     @property
     def significand(self) -> Shape:
@@ -238,14 +238,14 @@ class DecodingArray(MultiplyArray):
         if not code.factors:
             return register(m, code.decoded(m, stored, name), name).as_unsigned()
         significand, shift = code.parts(m, stored, name)
-        rows = self._scaling.terms(m, stored[code.bits :], significand, f"{name}_row")
+        rows = self._scaling.terms(m, stored[code.bits :].as_signed(), significand, f"{name}_row")
         scaled = adder_tree(m, rows, f"{name}_rows").shifted()
         shift = delayed(m, shift, self._wait - 1, f"{name}_shift_late")
         return register(m, scaled << shift, name, shape=code.weight).as_unsigned()
 
     @property
     def _scaling(self) -> RowProduct:
-        return RowProduct(Shape(self.code.scale_bits), self.code.significand)
+        return RowProduct(signed(self.code.scale_bits), self.code.significand)
 
     @property
     def _wait(self) -> int:

@@ -10,7 +10,9 @@ from amaranth.lib.wiring import In, Out
 
 from hwgen.gateware.component import Component
 from hwgen.gateware.engine.buffer import WritePort, loaded_port_of
+from hwgen.gateware.engine.decoder import decoding_port
 from hwgen.gateware.engine.spec import (
+    LONGEST_SCALE_RUN,
     TABLE_ENTRY_BITS,
     TABLE_INDEX_BITS,
     WORD_BITS,
@@ -100,6 +102,10 @@ class Loader(Component):
             delayed(m, value, 1 + spec.banked, name)
             for name, value in (("written", entry), ("row", Mux(self.bank, ~entry, entry)))
         )
+        reads_shifts, is_coded = Signal(name="reads_shifts"), Signal(name="is_coded")
+        if spec.code:
+            ports[0] = decoding_port(m, spec, self.weights, word, place, reads_shifts, is_coded)
+        weights = ports[0]
         ended = {port: Signal(name="entry_ended") if spec.banked else port.enable for port in ports}
         for port in ports:
             m.d.sync += ended[port].eq(0)
@@ -107,7 +113,7 @@ class Loader(Component):
                 m.d.sync += port.enable.eq(ended[port])
             m.d.comb += port.data.eq(gathered)
         m.d.comb += [
-            self.weights.address.eq(row),
+            weights.address.eq(row),
             self.constants.address.eq(Cat(written[: spec.beat_bits], self.bank)),
         ]
         if spec.lookup:
@@ -116,6 +122,10 @@ class Loader(Component):
         instruction = self._instruction(m, word, place, reading, copying)
         last_row = register(m, instruction.rows - 1, "last_row", shape=len(entry))
         is_wide = register(m, instruction.action == Action.CONVOLVE, "is_wide")
+        coded_words, shift_words = spec.coded_words
+        run = Signal(range(LONGEST_SCALE_RUN), name="run")
+        if spec.code:
+            m.d.sync += is_coded.eq(instruction.coded)
         has_payload = instruction.rows != 0
         free_rows = Signal(spec.row_bits + 1)  # less 1, so the top bit means none
         checked = "HAND_OVER" if spec.narrow else "OFFER"
@@ -198,15 +208,33 @@ class Loader(Component):
             with m.State("CONSTANTS"):
                 last_word = spec.words_of(spec.constants.size) - 1
                 fill(self.constants, last_word, spec.beats - 1, "WEIGHTS")
+                ends = present & (place == last_word) & (entry == spec.beats - 1)
+                if shift_words:
+                    with m.If(ends & is_coded):
+                        m.next = "SHIFTS"
                 if spec.weighs:
-                    ends = present & (place == last_word) & (entry == spec.beats - 1)
                     with m.If(ends & instruction.borrows):
                         m.next = "SECOND_CHECK"
             with m.State("WEIGHTS"), m.If(self.idle | ~free_rows[-1]):
                 last_place = Mux(is_wide, row_words - 1, spec.short_row_words - 1)
-                fill(self.weights, last_place, last_row, "SECOND_CHECK")
+                if spec.code:
+                    last_place = Mux(is_coded, coded_words - 1, last_place)
+                fill(weights, last_place, last_row, "SECOND_CHECK")
                 with m.If(present & (place == last_place)):
                     m.d.sync += free_rows.eq(free_rows - 1)
+                    if shift_words:
+                        m.d.sync += run.eq(run - 1)
+                        with m.If(is_coded & (run == 0) & (entry != last_row)):
+                            m.next = "SHIFTS"
+            if shift_words:
+                with m.State("SHIFTS"):
+                    m.d.comb += [wants.eq(1), reads_shifts.eq(present)]
+                    m.d.sync += run.eq(instruction.scale_run)
+                    with m.If(present):
+                        m.d.sync += place.eq(place + 1)
+                        with m.If(place == shift_words - 1):
+                            m.d.sync += place.eq(0)
+                            m.next = "WEIGHTS"
             with m.State("SECOND_CHECK"), m.If(passes_check()):
                 m.next = checked
             if spec.narrow:

@@ -5,6 +5,9 @@ instruction and a check word. One that computes goes on with its tables if it ha
 constants of its channels, its rows of weights, and a second check word. One for the vector unit
 goes on with its data and a second check word.
 
+Where a record's weights are `coded`, its rows hold short codes. If those come in blocks, a shift
+for each lane goes before every so many rows.
+
 A check word equals the running sum before it. The sum starts from the engine's identity, and for
 each word it is rotated left before the word is added.
 
@@ -13,12 +16,13 @@ Its checks are two words, which hold all bits of the sum, and as many more as fi
 """
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from enum import IntEnum
 
 from amaranth import Shape, signed
 from amaranth.lib.data import ArrayLayout, StructLayout
 
+from hwgen.gateware.arrays.coded import WeightCode
 from hwgen.gateware.axis import Framing
 from hwgen.gateware.engine.vector_spec import Pace, VectorSpec
 
@@ -26,6 +30,7 @@ WORD_BITS, NARROW_WORD_BITS = 64, 16
 BURST_WORDS = 16
 TABLE_INDEX_BITS, TABLE_ENTRY_BITS = 8, 32
 SHIFT_BITS = 6
+LONGEST_SCALE_RUN = 64
 POINT = 31
 """Every product is shifted by so many bits, and then by its channel's `shift`."""
 
@@ -195,6 +200,23 @@ class EngineSpec:
         return ArrayLayout(signed(self.weight_bits), self.fan_in * self.lanes)
 
     @property
+    def code(self) -> WeightCode | None:
+        """The short codes that the loader can turn into weights."""
+        return None
+
+    @property
+    def without_decoder(self) -> "EngineSpec":
+        return EngineSpec(**{field.name: getattr(self, field.name) for field in fields(EngineSpec)})
+
+    @property
+    def coded_words(self) -> tuple[int, int]:
+        """Those of a row of short codes, and of the lanes' shifts."""
+        bits, scale_bits = (self.code.bits, self.code.scale_bits) if self.code else (0, 0)
+        return self.words_of(self.fan_in * self.lanes * bits), self.words_of(
+            self.lanes * scale_bits
+        )
+
+    @property
     def short_row_words(self) -> int:
         """All actions but a convolution use only the weights of the first input."""
         return self.words_of(self.lanes * self.weight_bits)
@@ -280,6 +302,7 @@ class EngineSpec:
                 "forgets": int(self.state),
                 "continues": int(self.splits),
                 "rows": self.row_bits + 1,
+                **({"coded": 1, "scale_run": range(LONGEST_SCALE_RUN)} if self.code else {}),
                 "target": self.address_bits,
                 "target_step": self.address_bits,
                 "fill": self.value,
@@ -292,3 +315,20 @@ class EngineSpec:
     def instruction_words(self) -> int:
         """Of 64 bits."""
         return words_of(self.instruction.size)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CodedEngineSpec(EngineSpec):
+    """Unless it is narrow, its loader decodes weights of one format, whose blocks have shifts of up
+    to `most_shift`. An instruction's `scale_run` is the rows that share those, less 1."""
+
+    exponent_bits: int
+    mantissa_bits: int
+    most_shift: int
+
+    @property
+    def code(self) -> WeightCode | None:
+        sizes = self.exponent_bits, self.mantissa_bits
+        return (
+            None if self.narrow else WeightCode(*sizes, signed(self.weight_bits), self.most_shift)
+        )

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import lru_cache
 
 from hwgen.gateware.arrays.plain import sum_cost
+from hwgen.gateware.cost import Cost
 from hwgen.gateware.engine.array import multiply_array, spreading, sums_of
 from hwgen.gateware.engine.buffer import banks_of
 from hwgen.gateware.engine.mover import send_queue_values
@@ -128,6 +129,11 @@ def _activations(spec: EngineSpec, technology: Technology) -> Area:
 def _datapath(spec: EngineSpec, technology: Technology) -> Area:
     area = _array(spec, technology) + _scaler(spec, technology) * spec.scalers
     area += _loaded(spec, technology, 1 << spec.row_bits, spec.row.size)
+    if code := spec.code:
+        decoder = code.decoding_cost + Cost(spec.weight_bits / 2, spec.weight_bits)
+        area += technology.area(decoder * spec.row.length) + Area(
+            30, 10 + spec.lanes * code.scale_bits
+        )
     area += _loaded(spec, technology, 2 << spec.beat_bits, spec.constants.size)
     area += Area(sums_of(spec).size, sums_of(spec).size)
     area += _registers(spec.word.size * (not spec.single_port), technology)

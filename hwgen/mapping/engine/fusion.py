@@ -42,7 +42,8 @@ _Eager = frozenset[Task]
 
 class Fusion:
     def __init__(self, schedule: Schedule, spec: EngineSpec, memory: ImageMemory) -> None:
-        self._schedule, self._spec, self._memory = schedule, spec, memory
+        # Short codes would hide the loading of more bands, each of which repeats them in the image.
+        self._schedule, self._spec, self._memory = schedule, spec.without_decoder, memory
         self._tasks = list(schedule.tiles)
         self._cycles = sum(self._task_cycles(task, task.rows) for task in self._tasks)
         growths = [growth for task in self._tasks for growth in self._growths_of(task)]

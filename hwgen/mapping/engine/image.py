@@ -23,6 +23,7 @@ from hwgen.gateware.engine.spec import (
 )
 from hwgen.gateware.memory.passes import image_head
 from hwgen.gateware.products import ExactDigits
+from hwgen.mapping.engine.codes import elements_and_shifts
 from hwgen.mapping.engine.constants import constants_of
 from hwgen.mapping.engine.jobs import Job
 from hwgen.mapping.engine.schedule import Instruction, Schedule
@@ -44,7 +45,10 @@ def record_parts(step: Instruction, spec: EngineSpec) -> Record:
     if not step.job:
         return Record(head, head, 0)
     row = 0 if step.borrows else wide if step.action is Action.CONVOLVE else short
-    payload = _checked(step.has_tables * tables + constants + step.rows * row, spec)
+    shifts = 0
+    if run := step.scale_run(spec):
+        row, shifts = spec.coded_words[0], step.rows // run * spec.coded_words[1]
+    payload = _checked(step.has_tables * tables + constants + step.rows * row + shifts, spec)
     return Record(head + payload, head, row * spec.word_bits / WORD_BITS)
 
 
@@ -144,6 +148,8 @@ def _fields(step: Instruction, schedule: Schedule, spec: EngineSpec) -> dict[str
         "target_step": step.target_step,
         "walk": walk,
     }
+    if run := step.scale_run(spec):
+        fields |= {"coded": 1, "scale_run": run - 1}
     if step.load and spec.vector:
         fields["fill"], walk["channel_count"] = (
             step.load.space,
@@ -185,12 +191,24 @@ def _payload(step: Instruction, job: Job, schedule: Schedule, spec: EngineSpec) 
         summed = _rows(replace(step, slices=step.summed), job, schedule) if step.summed else rows
         blocks = summed.reshape(-1, spec.fan_in, spec.lanes).transpose(0, 2, 1)
         excess = multiply_array(spec).excess(blocks).sum(axis=0)
-    entries = [_constants(step, job, spec, excess), _bits(rows, spec.weight_bits)]
+    entries = [_constants(step, job, spec, excess), _weight_entries(step, job, rows, spec)]
     if step.has_tables and job.tables is not None:
         # The array keeps the value that it read last in the low bits.
         tables = np.pad(job.tables[::-1], ((0, 2 - len(job.tables)), (0, 0)))
         entries.insert(0, _bits(tables.T, TABLE_ENTRY_BITS))
     return [word for bits in entries for word in _words(bits, spec.word_bits)]
+
+
+def _weight_entries(step: Instruction, job: Job, rows: np.ndarray, spec: EngineSpec) -> np.ndarray:
+    """The bits of each row, or of each run of coded rows after its shifts."""
+    if not ((run := step.scale_run(spec)) and spec.code and job.format):
+        return _bits(rows, spec.weight_bits)
+    elements, shifts = elements_and_shifts(rows, run, job.format, spec)
+    parts = _bits(shifts, spec.code.scale_bits), _bits(spec.code.stored(elements), spec.code.bits)
+    whole = (
+        _whole_words(bits, spec.word_bits).reshape(len(shifts), -1) for bits in parts if bits.size
+    )
+    return np.concatenate(list(whole), axis=1)
 
 
 def _constants(step: Instruction, job: Job, spec: EngineSpec, excess: np.ndarray) -> np.ndarray:
@@ -240,8 +258,12 @@ def _bits(numbers: np.ndarray, width: int) -> np.ndarray:
     return ((numbers[..., None] >> np.arange(width)) & 1).astype(np.uint8)
 
 
+def _whole_words(entries: np.ndarray, size: int) -> np.ndarray:
+    bits = entries.reshape(len(entries), -1)
+    return np.pad(bits, ((0, 0), (0, -bits.shape[1] % size)))
+
+
 def _words(entries: np.ndarray, size: int) -> list[int]:
     """The bits of each entry start a new word."""
-    bits = entries.reshape(len(entries), -1)
-    bits = np.pad(bits, ((0, 0), (0, -bits.shape[1] % size)))
+    bits = _whole_words(entries, size)
     return np.packbits(bits.ravel(), bitorder="little").view(f"<u{size // 8}").tolist()

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hwgen.gateware.engine.spec import SHIFT_BITS, TABLE_ENTRY_BITS, TABLE_INDEX_BITS, Action, Rule
+from hwgen.graph.formats import NumberFormat
 from hwgen.integer.primitives import (
     Conv,
     Elementwise,
@@ -57,6 +58,7 @@ class Job:
     `weights` are those of `Conv`, or None where all are 1. `bias`, `multiplier`, `shift` and `rule`
     have an entry per channel. `sums` is the range after the bias. `tables` has a row per input.
     With several `limbs`, so many channels in a row are the parts of one sum, the lowest first.
+    Weights in a `format` have blocks whose scales are shifts of up to `most_shift`.
     """
 
     steps: tuple[Primitive, ...]
@@ -76,6 +78,8 @@ class Job:
     zero_point: int = 0
     clamp: Range
     limbs: int = 1
+    format: NumberFormat | None = None
+    most_shift: int = 0
 
     @property
     def layer(self) -> str:
@@ -156,8 +160,11 @@ def _windowed(job: Job, step: Windowed, offset: int, bits: int) -> Job | None:
     if isinstance(step, Pool):
         return _pooled(job, step)
     assert isinstance(step, Conv)
-    if Range.of(step.weights).signed_bits > _MOST_WEIGHT_BITS:
+    # A format's numbers are wide however short its codes, so only their sums limit them.
+    if Range.of(step.weights).signed_bits > _MOST_WEIGHT_BITS and not step.format:
         return None
+    if step.format and not step.format.factors and (parts := step.format.split(step.weights)):
+        job = replace(job, format=step.format, most_shift=int(parts[1].max()).bit_length() - 1)
     apart = 1 < step.groups == source[2] == result[2]
     return replace(
         job,

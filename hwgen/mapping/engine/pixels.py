@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from hwgen.graph.formats import NumberFormat
 from hwgen.mapping.engine.jobs import Job
 from hwgen.mapping.layout import ceil_div
 
@@ -39,6 +40,15 @@ def _taps(job: Job, pixels: int) -> np.ndarray:
     return phases[:, None] * window.stride[1] + columns
 
 
+def _merged_format(job: Job, depth: int) -> NumberFormat | None:
+    """Merging tears apart any block that holds less than a whole row of the kernel."""
+    assert job.weights is not None
+    if not (job.format and job.most_shift):
+        return job.format and replace(job.format, block=0)
+    is_whole = job.format.block >= job.weights[0, 0].size
+    return replace(job.format, block=depth) if is_whole else None
+
+
 def _merged(job: Job, pixels: int) -> Job:
     assert job.weights is not None
     window, (source,), taps = job.window, job.inputs, _taps(job, pixels)
@@ -62,6 +72,7 @@ def _merged(job: Job, pixels: int) -> Job:
         inputs=(replace(source, shape=(*window.source, pixels * depth)),),
         output=replace(job.output, shape=(*window.result, phases * outputs)),
         window=window,
+        format=_merged_format(job, pixels * depth),
         weights=weights.reshape(phases * outputs, rows, columns, pixels * depth),
         bias=np.tile(job.bias, phases),
         multiplier=np.tile(job.multiplier, phases),

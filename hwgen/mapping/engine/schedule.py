@@ -9,11 +9,12 @@ from typing import Self
 
 import numpy as np
 
-from hwgen.gateware.engine.spec import Action, EngineSpec, Rule, word_delay
+from hwgen.gateware.engine.spec import LONGEST_SCALE_RUN, Action, EngineSpec, Rule, word_delay
 from hwgen.gateware.engine.vector_spec import Pace
 from hwgen.integer.program import Value
 from hwgen.integer.range import Range
 from hwgen.mapping.engine.bands import Bands, Task
+from hwgen.mapping.engine.codes import block_rows, with_decoder
 from hwgen.mapping.engine.constants import least_widths
 from hwgen.mapping.engine.jobs import Job
 from hwgen.mapping.engine.partition import Partition
@@ -35,7 +36,8 @@ class Instruction:
     One that computes does the output `channels` of `job`, from the `slices` of each position.
     It makes or moves the rows `band` of `task`. The rows that it reads lie `jump` further from
     `seam` on. One of a routine has a `load` for the vector unit, or `copies` a tensor's words.
-    Where several share one sum, `summed` has the slices of them all.
+    Where several share one sum, `summed` has the slices of them all. Weights that can be short
+    codes have `block_rows`.
     """
 
     action: Action
@@ -61,6 +63,16 @@ class Instruction:
     channels: range = field(default_factory=lambda: range(0))
     slices: range = field(default_factory=lambda: range(1))
     summed: range | None = None
+    block_rows: int = 0
+
+    def scale_run(self, spec: EngineSpec) -> int:
+        """The rows that share their blocks' scales, or 0 if the image has plain weights."""
+        if not (self.block_rows and self.job and self.job.format and (code := spec.code)):
+            return 0
+        own = self.job.format.exponent_bits, self.job.format.mantissa_bits
+        if own != (code.exponent_bits, code.mantissa_bits) or self.job.most_shift > code.most_scale:
+            return 0
+        return math.gcd(LONGEST_SCALE_RUN, self.block_rows, self.slices.start, len(self.slices))
 
     @property
     def continues(self) -> bool:
@@ -145,7 +157,7 @@ class Schedule:
         weights = [Range.of(job.weights).signed_bits for job in jobs if job.weights is not None]
         # The accumulators are sized for a buffer of the largest weights, and a pool's are all 1.
         pooled = [ceil_div(s.window_steps, 1 << (_USUAL_WEIGHT_BITS - 1)) for s in steps if s.rows]
-        return EngineSpec(
+        spec = EngineSpec(
             lanes=self.lanes,
             fan_in=self.fan_in,
             scalers=scalers,
@@ -171,6 +183,7 @@ class Schedule:
             dsp_bits=dsp_bits,
             seams=any(step.jump for step in steps),
         )
+        return with_decoder(spec, jobs)
 
     def _follow(self, placement: Placement) -> None:
         self.placement, self.instructions = placement, list[Instruction]()
@@ -261,6 +274,7 @@ class Schedule:
             slices = range(low, high + 1)
         across = self.storage.room(source.name) // math.prod(window.source) // self.fan_in
         down = across * window.source[1]
+        last = np.array(source.shape[-1:]) - 1
         counts = *window.result, *window.kernel, max(len(slices), len(job.inputs))
         moves = window.stride, window.dilation
         return replace(
@@ -273,6 +287,7 @@ class Schedule:
             rows=1 if job.weights is None else math.prod(counts[2:]),
             job=job,
             channels=channels,
+            block_rows=block_rows(job, self.places(source, last), self.fan_in),
             slices=slices,
         )
 

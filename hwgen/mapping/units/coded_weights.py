@@ -29,7 +29,7 @@ class CodedWeights:
             number_format.exponent_bits,
             number_format.mantissa_bits,
             shape_for(min(int(weights.min()), -1), max(int(weights.max()), 0)),
-            int(stored.max()),
+            int(np.abs(stored).max()),
             number_format.factors,
         )
         self.elements, self._scales = Weights(elements, whole), Weights(stored, whole)

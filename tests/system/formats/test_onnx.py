@@ -91,7 +91,7 @@ def test_matmul_n_bits_keeps_its_weights(tmp_path, bits, zero_points):
     model = OnnxModel({"x": (1, 40)})
     packed = model.random.integers(0, 256, (6, 3, 2 * bits), np.uint8)
     zeros = model.random.integers(0, 256, (6, 2), np.uint8) if zero_points else ""
-    scales = model.random.uniform(0.2, 1, (6, 3)) / 2**bits
+    scales = model.random.uniform(0.2, 1, (6, 3)) * [1, -1, 1] / 2**bits
     sizes = {"K": 40, "N": 6, "bits": bits, "block_size": 16, "domain": "com.microsoft"}
     proto = model.proto(
         model.op("MatMulNBits", "x", packed, scales, zeros, "", model.weights(6), **sizes)

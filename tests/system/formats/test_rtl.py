@@ -18,7 +18,7 @@ def coded_layer(builder, source, name, number_format, outputs, kernel=(1, 1), **
     weights = number_format.nearest_element(random.uniform(-1, 1, shape) * number_format.largest)
     if number_format.block:
         scales = (
-            random.integers(1, 50, shape)
+            random.integers(-50, 50, shape)
             if number_format.factors
             else 1 << random.integers(0, 4, shape)
         )
