@@ -5,7 +5,7 @@ saves much. This guess prices every bit, and serves only to put the steps in ord
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -15,10 +15,14 @@ from hwgen.mapping.devices.technology import Technology
 from hwgen.ops import node_weights, traits
 from hwgen.quant import Bits, Recipe, load_target
 from hwgen.quant.comparison import naming_node
+from hwgen.quant.format_grids import keeps_own_format
 from hwgen.quant.solver import Group, solve
 
 _WIDTHS = (12, 10, 8, 7, 6, 5, 4, 3, 2)
 """One bit needs training."""
+
+_FORMAT_LAYERS = 2
+"""Other formats are tried for so many layers, those with the most weights."""
 
 _CELLS_PER_ACTIVATION_BIT = 12
 """In a layer's rescaler, queue and registers."""
@@ -73,6 +77,8 @@ class Knobs:
             for node, bits in self._weight_bits.items()
             if not widths.particular(node).weight_bits
             and widths.of(node).weight_fraction_bits is None
+            and not widths.of(node).weights
+            and not keeps_own_format(graph.tensors[node.inputs[1]], target, widths.of(node))
         }
         self._of_groups = {
             group: Knob(
@@ -86,10 +92,25 @@ class Knobs:
             and not group.fixed_by
             and group.wish == Bits()
             and widths.default.activation_fraction_bits is None
+            and not widths.default.activations
         }
+        may_change = [n for n in self._of_weights if not widths.of(n).weight_format]
+        may_change.sort(key=lambda node: -node_weights(graph, node))
+        self._for_formats = may_change[: _FORMAT_LAYERS * target.weights.formats]
         places = {node.name: index for index, node in enumerate(graph.nodes)}
         knobs = (*self._of_weights.values(), *self._of_groups.values())
         self.all = sorted(knobs, key=lambda knob: places[knob.layer])
+
+    def formats(self, setting: Setting) -> Iterator[tuple[str, str]]:
+        """Layers, and formats that may take less area than their integers in `setting` do.
+
+        Blocks can make up for a bit less, and powers of two need no multiplier.
+        """
+        for node in self._for_formats:
+            bits = setting[self._of_weights[node]]
+            if bits > 2:
+                yield node.name, f"mxint{bits - 1}"
+                yield node.name, "log" if bits > 3 else "log3"
 
     def area(
         self, setting: Setting, multipliers: Mapping[str, int], technology: Technology

@@ -142,8 +142,10 @@ class _Searcher:
         }
 
     def point(self, setting: Setting, likely: Iterable[Trial] = ()) -> SearchPoint:
-        layers = as_layers(setting)
-        result = dict(self._result(self._scoring(setting), likely))
+        return self._point_of(as_layers(setting), likely)
+
+    def _point_of(self, layers: Layers, likely: Iterable[Trial] = ()) -> SearchPoint:
+        result = dict(self._result(Trial(score, self._problem, layers), likely))
         del result["multipliers"]
         return self.points.setdefault(json.dumps(layers), SearchPoint(layers=layers, **result))
 
@@ -183,6 +185,16 @@ class _Searcher:
                     setting = following[1]
                 else:
                     stuck.add(following[0])
+        self._try_formats(setting, max_drop)
+
+    def _try_formats(self, setting: Setting, max_drop: float) -> None:
+        best = self.point(setting)
+        for layer, name in self._knobs.formats(setting):
+            rule = {**best.layers.get(layer, {}), "weight_format": name}
+            rule.pop("weight_bits", None)
+            tried = self._point_of({**best.layers, layer: rule})
+            if tried.within(max_drop) and tried.area < best.area:
+                best = tried
 
     def _tries(self, setting: Setting, stuck: Collection[Knob], left: int) -> Iterator[Trial]:
         """Every trial that so many second tries can come to."""

@@ -23,8 +23,8 @@ from hwgen.quant.repair import chosen_repairs
 from hwgen.quant.summary import summarize_types
 from hwgen.steps.architecture import map_design
 
-Layers = Mapping[str, Mapping[str, int]]
-"""`weight_bits` and `activation_bits` by layer name, as in a configuration."""
+Layers = Mapping[str, Mapping[str, Any]]
+"""`weight_bits`, `weight_format` and `activation_bits` by layer name, as in a configuration."""
 
 _SENSITIVITY_SAMPLES = 128
 

@@ -87,6 +87,7 @@ def describe_search(result: "SearchResult") -> Lines:
         {
             "Layer": name,
             "Weight bits": bits.get("weight_bits", 0),
+            "Weight format": bits.get("weight_format", ""),
             "Activation bits": bits.get("activation_bits", 0),
         }
         for name, bits in best.layers.items()

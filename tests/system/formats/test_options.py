@@ -9,6 +9,7 @@ import hwgen
 from hwgen.support.errors import InputError
 from tests.cli.conftest import cli  # noqa: F401
 from tests.frontends.quantized.models import run_hwgen
+from tests.models import OnnxModel
 from tests.system.formats.networks import SAMPLES, residual_net
 
 
@@ -98,3 +99,17 @@ def test_fine_tuning_changes_the_weights_and_keeps_their_format(model):
     assert not hwgen.verify(tuned).violations
     scores = [hwgen.run(graph, (SAMPLES, labels)).accuracy for graph in (before, tuned)]
     assert scores[1] > scores[0] + 0.1
+
+
+def test_the_search_takes_blocks_where_their_sizes_differ(tmp_path):
+    net, sizes = OnnxModel({"x": (1, 128)}), np.repeat([1, 1 / 8], 64).astype(np.float32)
+    weights, rows = net.weights(128, 128) * sizes[:, None], net.weights(32, 128) / sizes
+    path, found = (
+        net.save(tmp_path, net.op("MatMul", "x", weights, name="wide")),
+        tmp_path / "f.toml",
+    )
+    options = {"calibrate": rows, "repairs": "none", "multipliers": 1, "jobs": 1}
+    result = hwgen.search(path, rows, found, max_drop=15, **options)
+    chosen = result.best.layers["wide"]["weight_format"]
+    [_, layer] = hwgen.quantization_summary(path, calibrate=rows, config=found).layers
+    assert layer.weight_type == chosen and chosen.startswith("mxint")

@@ -109,6 +109,8 @@ def check_each_node(graph, program, feeds):
         if grid := tensor.quantization:
             ends = grid.dequantize(np.array([grid.low, grid.high]), 0)
             least, most, step = least.clip(*ends), most.clip(*ends), grid.scale
+            if grid.format:  # its steps grow with its values
+                step = np.maximum(step, np.abs(actual) / 2**grid.format.mantissa_bits)
         apart = np.nan_to_num(np.maximum(least - actual, actual - most) / step).max()
         operator = graph.producers[name].operator
         assert apart <= allowed, f"{operator} {name} is {apart:.3g} steps from its float operator"

@@ -16,6 +16,7 @@ from tests.system.random_graphs.layers import LAYERS
 # Other tests add targets of their own as they run, which is after this file is read.
 BUILT_IN_TARGETS = sorted(TARGETS, key=lambda name: (name != "int8", name))
 MOST_LAYERS = 6
+FORMATS = "e4m3", "e2m3", "e3m2", "e2m1", "log", "e5m2"
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,14 @@ def specimens(draw, engine=False):
     outputs = list(dict.fromkeys(d.unread + ([d.choice(*d.results)] if d.one_in(5) else [])))
     models = (d.model(nodes, d.inputs, outputs) for nodes in (d.nodes, d.reference_nodes))
     feeds = {name: d.values[name] for name in d.inputs}
-    return Specimen(*models, feeds, replace(_settings(d), engine=engine))
+    settings = _settings(d)
+    if load_target(settings.target).weights.formats and d.one_in(3):
+        formats = {
+            "weight_format": d.choice(*FORMATS, "int", "mxint8", "mxint4-2", "mxfp4-4"),
+            "activation_format": d.choice("int", *FORMATS),
+        }
+        settings = replace(settings, widths=settings.widths | {"": formats})
+    return Specimen(*models, feeds, replace(settings, engine=engine))
 
 
 def _settings(d):

@@ -13,7 +13,7 @@ from hwgen.passes import prepare
 from tests.models import OnnxModel
 from tests.system.random_graphs import bench, compiler, hunt
 from tests.system.random_graphs.__main__ import main
-from tests.system.random_graphs.specimen import BUILT_IN_TARGETS, Settings, Specimen
+from tests.system.random_graphs.specimen import BUILT_IN_TARGETS, FORMATS, Settings, Specimen
 
 # Other tests register operators of their own as they run, which is after this file is read.
 BUILT_IN = set(OPERATORS)
@@ -94,14 +94,15 @@ def test_recurrent_layers_pass(carries):
 
 
 def test_every_operator_target_and_width_is_drawn():
-    missing = {*BUILT_IN, *BUILT_IN_TARGETS, *range(1, 17)}
+    missing = {*BUILT_IN, *BUILT_IN_TARGETS, *range(1, 17), *FORMATS}
+    keys = "activation_bits", "weight_format"
     for index in range(1000):
         (specimen,) = specimens(index)
         graph, settings = prepare(compiler.imported(specimen)), specimen.settings
         if "requantize" in missing and "Concat" in kinds(specimen):
             graph = compiler.quantized(graph, specimen)
         missing -= {node.operator for node in graph.nodes} | {settings.target}
-        missing -= {bits["activation_bits"] for bits in settings.widths.values()}
+        missing -= {bits.get(key) for bits in settings.widths.values() for key in keys}
         if not missing:
             break
     assert not missing
