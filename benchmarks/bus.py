@@ -7,31 +7,25 @@ import runpy
 import sys
 
 import numpy as np
-from tables import MODELS, ROOT, WORK, write_table
+from tables import MODELS, ROOT, WORK
 from tflite_micro import runtime
 
 import hwgen
 
 KEYWORDS = MODELS / "mlperf_kws_int8"
-DESIGNS = {
-    "`zoo:cnn`, 64 multipliers": ("zoo:cnn", 60, {"multipliers": 64}),
-    "`zoo:mlp`, a frame every 20 cycles": ("zoo:mlp", 300, {"interval": 20}),
-    "`zoo:mlp`, an engine that waits for memory": ("zoo:mlp", 60, {"architecture": "engine"}),
-}
+DESIGNS = [
+    ({"bus": "axi", "multipliers": 4}, None),
+    ({"board": "pynq-z2", "loadable": True, "multipliers": 4}, 8),
+    ({"bus": "wishbone", "architecture": "engine", "multipliers": 8}, 8),
+]
 
 
 def intervals() -> None:
     """With a memory that never waits."""
-    rows = []
-    for title, (model, samples, options) in DESIGNS.items():
-        cells = []
-        for bus in "axi", "wishbone":
-            design = hwgen.emit_rtl(model, WORK / bus, bus=bus, force=True, **options)["design"]
-            result = hwgen.simulate(WORK / bus, samples=samples)
-            cells.append(f"{result.bus['interval_cycles']:,g} ({design['bus']['data_bits']} bits)")
-        rows.append([title, f"{result.interval_cycles:,g}", *cells])
-        print(rows[-1], flush=True)
-    write_table("evidence.md", "bus", ["Design", "Bare core", "AXI", "Wishbone"], rows)
+    for options, samples in DESIGNS:
+        hwgen.emit_rtl("zoo:mlp", WORK / "bus", force=True, **options)
+        result = hwgen.simulate(WORK / "bus", samples=samples)
+        print(options, result.interval_cycles, result.bus, flush=True)
 
 
 def litex() -> None:

@@ -8,7 +8,6 @@ The same Verilog is simulated in Verilator and routed. Not tried on a physical b
 import argparse
 import json
 import logging
-import os
 import re
 import runpy
 import subprocess
@@ -24,7 +23,7 @@ from litex_boards.platforms import radiona_ulx3s
 
 import hwgen
 from hwgen.backend.flow.families import FAMILIES
-from hwgen.backend.toolchain import find_router, simulation_environment, tool_environment
+from hwgen.backend.toolchain import find_router, find_tool, simulation_environment
 from hwgen.frontends.zoo import zoo_model
 
 HERE = Path(__file__).resolve().parent
@@ -87,17 +86,18 @@ def simulate(soc: SoCCore, gateware: Path, most_cycles: int) -> str:
 
 
 def route(gateware: Path) -> None:
-    """Runs LiteX's own script, with hwgen's tools under the names that it expects."""
-    router, tools = FAMILIES["ecp5"].router, gateware / "tools"
-    tools.mkdir(exist_ok=True)
-    for name, program in zip((router.nextpnr, router.packer), find_router(router), strict=True):
-        (tools / name).unlink(missing_ok=True)
-        (tools / name).symlink_to(program)
-    environment = tool_environment("yosys")
-    environment["PATH"] = f"{tools}{os.pathsep}{environment['PATH']}"
+    """With LiteX's script and constraints. The clock is slow, so placement can ignore timing."""
+    netlist, (nextpnr, packer) = gateware / "soc.json", find_router(FAMILIES["ecp5"].router)
+    device = "--85k --package CABGA381 --speed 6 --lpf soc.lpf --no-tmdriv --router router2"
+    commands = [
+        [nextpnr, *device.split(), "--json", "soc.json", "--textcfg", "soc.config"],
+        [packer, "--compress", "soc.config", "--bit", "soc.bit"],
+    ]
+    if not netlist.exists():
+        commands.insert(0, [find_tool("yosys"), "soc.ys"])
     with (gateware / "route.log").open("w") as log:
-        script = ["bash", "build_soc.sh"]
-        subprocess.run(script, cwd=gateware, env=environment, stdout=log, stderr=log, check=True)
+        for command in commands:
+            subprocess.run(command, cwd=gateware, stdout=log, stderr=log, check=True)
     print(re.findall("Max frequency.*", (gateware / "route.log").read_text())[-1])
     print(f"Wrote {gateware / 'soc.bit'}")
 
@@ -118,7 +118,9 @@ def classify(model: str, samples: np.ndarray, work: Path, **options: object) -> 
     score = f"{np.dtype(result.code).name}_t"
     firmware = compile_firmware(soc, work, arrays, SAMPLES=len(samples), SCORE=score)
     soc.init_rom("rom", get_mem_data(str(firmware), endianness="little"), auto_size=False)
-    soc.build(build_dir=str(gateware), build_name="soc", run=False, timingstrict=True)
+    soc.build(build_dir=str(gateware), build_name="soc", run=False)
+    for stale in "soc.json", "soc.bit":
+        (gateware / stale).unlink(missing_ok=True)
 
     cycles = 10**6 + 20 * len(samples) * facts["latency_cycles"] + 50_000 * printed
     text = simulate(soc, gateware, cycles)
