@@ -116,8 +116,8 @@ def _prelu(call: Call) -> str:
 @LAYERS.register("Softmax", "ops.Softmax")
 def _softmax(call: Call) -> str:
     axes = np.ravel(call.layer.axis).tolist()
-    if len(axes) > 1 or len(call.arguments) > 1 or axes == [None]:
-        raise ValueError("it has a mask or several axes; reshape its input, and use one axis")
+    if len(axes) > 1 or axes == [None]:
+        raise ValueError("it has several axes; reshape its input, and use one axis")
     return call.add("Softmax", [call.source], axis=axes[0])
 
 
@@ -148,6 +148,8 @@ def _average(call: Call) -> str:
 def _reduction(operator: str, call: Call) -> str:
     if call.layer.axis is None:
         raise ValueError("it runs over the whole batch; give it an axis")
+    if getattr(call.layer, "initial", None) is not None:
+        raise ValueError("it has an initial value; put ops.maximum or ops.minimum after it")
     axes = call.integers(np.ravel(call.layer.axis))
     return call.add(operator, [call.source, axes], keepdims=int(call.layer.keepdims))
 

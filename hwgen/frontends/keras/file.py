@@ -109,8 +109,22 @@ def _upgraded(copy: Path, path: Path) -> tuple[Any, str]:
                 idle = ("time_major",) if settings.get("time_major") is False else ()
                 for key in (*_DROPPED.get(next(kinds, ""), ()), *idle):
                     settings.pop(key, None)
+                if "name" in settings and isinstance(settings.get("axis"), list | dict):
+                    settings["axis"] = _only_axis(settings, path)
         file.attrs["model_config"] = json.dumps(config)
     return config, version.decode() if isinstance(version, bytes) else version
+
+
+def _only_axis(settings: dict[str, Any], path: Path) -> Any:
+    """From an .h5 file, Keras loads a layer with several axes, or a tuple, as if it had none."""
+    axes = settings["axis"]["items"] if isinstance(settings["axis"], dict) else settings["axis"]
+    if len(axes) > 1:
+        raise InputError(
+            f"In {path}, {settings['name']!r:.80} runs over several axes, which Keras loses when "
+            "it loads an .h5 file. Build the model in Python, load its weights, and write it with "
+            "model.save('model.keras')."
+        )
+    return axes[0] if axes else settings["axis"]
 
 
 def _objects(config: Any) -> Iterator[dict[str, Any]]:

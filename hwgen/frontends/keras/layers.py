@@ -41,8 +41,8 @@ def _attention(call: Call) -> str:
     layer = call.layer
     given = {**dict(zip(("query", "value", "key"), call.arguments, strict=False)), **call.keywords}
     query, value = given["query"], given["value"]
-    if len(call.arguments) > 3 or given.get("attention_mask") is not None:
-        raise ValueError("it has a mask; only use_causal_mask is read")
+    if len(call.arguments) > 3:
+        raise ValueError("it has more than three unnamed arguments; give the others by name")
     settings = layer.get_config()
     if given.get("return_attention_scores") or settings.get("use_gate"):
         raise ValueError("it has a gate or returns its scores; call it without")

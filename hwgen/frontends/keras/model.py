@@ -1,5 +1,6 @@
 """Translate a Keras model, layer by layer, and report everything in it that is in the way."""
 
+import inspect
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -157,13 +158,21 @@ class _Translation:
 
 def _checked(call: Call) -> Call:
     """`call` with its input first, if it does what the layer does in any prediction."""
-    keywords = {key: value for key, value in call.keywords.items() if value is not None}
-    if keywords.get("training") is True:
+    import keras
+
+    roles = [*inspect.signature(call.layer.call).parameters]
+    given = {**dict(zip(roles, call.arguments, strict=False)), **call.keywords}
+    if given.get("training") is True:
         raise ValueError("it is called with training=True; call it without")
-    if isinstance(keywords.get("mask"), Value):
-        raise ValueError("it reads a mask; pad the sequences, and train the model without masks")
-    if mode := getattr(call.layer, "quantization_mode", None):
-        raise ValueError(f"Keras quantized it to {mode}; give hwgen the float model")
-    if not call.arguments and "query" not in keywords:
-        return replace(call, arguments=[*keywords.values()][:1])
+    masks = [v for key, v in given.items() if key.endswith("mask") and key != "use_causal_mask"]
+    if any(mask is not None for mask in keras.tree.flatten(masks)):
+        raise ValueError(
+            "it reads a mask; pad the sequences, and train it with no mask but use_causal_mask"
+        )
+    # Attention and wrappers hold layers of their own. A function of `keras.ops` holds none.
+    for layer in getattr(call.layer, "_flatten_layers", list)():
+        if mode := layer.quantization_mode:
+            raise ValueError(f"Keras quantized it to {mode}; give hwgen the float model")
+    if not call.arguments:
+        return replace(call, arguments=[given.get(roles[0], next(iter(given.values())))])
     return call

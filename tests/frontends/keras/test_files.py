@@ -85,3 +85,13 @@ def test_weights_alone_and_damage_are_named(tmp_path):
     path.write_bytes(path.read_bytes()[:2000])
     with pytest.raises(hwgen.InputError, match="is damaged"):
         hwgen.load(path)
+
+
+def test_no_axis_is_lost_in_an_h5_file(tmp_path):
+    limit = keras.constraints.MaxNorm(axis=[0, 1])
+    model = chain((3, 4), L.Conv1D(2, 1, kernel_constraint=limit), L.Softmax((1,)))
+    model.save(path := tmp_path / "a.h5")
+    assert_like_keras(model, path)
+    chain((3, 4), L.UnitNormalization([1, 2], name="norm")).save(path)
+    with pytest.raises(hwgen.InputError, match="'norm' runs over several axes"):
+        hwgen.load(path)

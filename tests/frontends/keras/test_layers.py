@@ -174,3 +174,34 @@ def test_masks_and_classes_of_the_user_are_refused():
     ):
         with pytest.raises(hwgen.InputError, match=cause):
             hwgen.load(model)
+
+
+@pytest.mark.parametrize(
+    ("function", "cause"),
+    [
+        (lambda x: L.Softmax()(x, mask=np.tri(5, 4, dtype=bool)[None]), "a mask"),
+        (lambda x: L.GRU(2)(x, None, ops.ones((1, 5), "bool")), "a mask"),
+        (lambda x: L.MultiHeadAttention(1, 2)(x, x, value_mask=ops.ones((1, 5), "bool")), "a mask"),
+        (lambda x: ops.max(x, 1, initial=1.0), "initial value"),
+    ],
+)
+def test_an_argument_that_changes_results_is_never_ignored(function, cause):
+    with pytest.raises(hwgen.InputError, match=cause):
+        hwgen.load(branches(SEQUENCE, function))
+
+
+def test_a_quantized_layer_inside_another_is_refused():
+    attention = L.MultiHeadAttention(1, 2)
+    model = branches(SEQUENCE, lambda x: attention(x, x))
+    attention.query_dense.quantize("int8")
+    with pytest.raises(hwgen.InputError, match="quantized it to int8"):
+        hwgen.load(model)
+
+
+def test_named_arguments_may_come_in_any_order():
+    model = branches(
+        SEQUENCE,
+        lambda x: L.GRU(4)(initial_state=[x[:, 0]], sequences=x),
+        lambda x: L.MultiHeadAttention(1, 2)(value=x[:, :2], query=x),
+    )
+    assert_like_keras(model)
