@@ -27,7 +27,7 @@ from hwgen.mapping.devices.area import Area
 from hwgen.mapping.devices.technology import TECHNOLOGIES
 from hwgen.mapping.goal import Goal
 from hwgen.mapping.loading import map_loadable
-from hwgen.support.errors import CheckError
+from hwgen.support.errors import CheckError, InputError
 from hwgen.support.progress import Progress
 
 
@@ -36,6 +36,11 @@ def reloaded_stream(
 ) -> Files:
     """All files of the folder with the quantized `graph` in it. The hardware keeps its bytes."""
     files = {name: (directory / name).read_bytes() for name in listed_files(directory, FILE_LIST)}
+    if REPORT_FILE not in files:
+        raise InputError(
+            f"{directory / FILE_LIST}, the list of the design's files, is missing or damaged. Copy "
+            "the folder with its hidden files, or emit the design again."
+        )
     files.pop(PAGE_FILE, None)
     stored = json.loads(files[REPORT_FILE])
     old, board = report.Design(**stored["design"]), stored.get("board")

@@ -51,10 +51,7 @@ def write_folder(
     `spare_unchanged`, a file that keeps its bytes also keeps its date, so make rebuilds nothing.
     """
     _refuse_device_names(files)
-    records = {
-        listing: "".join(f"{name}\n" for name in sorted(files)).encode(),
-        checksum_file(listing): checksum_lines({n: checksum(n, c) for n, c in files.items()}),
-    }
+    checksums = {name: checksum(name, content) for name, content in files.items()}
     try:
         if directory.exists() and not directory.is_dir():
             raise InputError(f"{directory} is a file. Name a folder to write the design to.")
@@ -65,16 +62,22 @@ def write_folder(
                 if not force:
                     _refuse_edited(directory, owned, listing)
                 foreign = _foreign_files(directory, files, owned, force)
-                untold = owned - stored_checksums(directory, listing).keys()
-                copies = _copies(directory, untold | foreign, files)
-                outgoing = owned | foreign | {n for n in records if (directory / n).is_file()}
-                if listing in outgoing:
-                    outgoing |= products(directory)
+                stored = stored_checksums(directory, listing)
+                copies = _copies(directory, (owned - stored.keys()) | foreign, files)
                 same = {
                     n
                     for n in owned
                     if spare_unchanged and files.get(n) == (directory / n).read_bytes()
                 }
+                # An edit that is spared is still the user's, and the next call must know that.
+                checksums |= {name: stored[name] for name in same & stored.keys()}
+                records = {
+                    listing: "".join(f"{name}\n" for name in sorted(files)).encode(),
+                    checksum_file(listing): checksum_lines(checksums),
+                }
+                outgoing = owned | foreign | {n for n in records if (directory / n).is_file()}
+                if listing in outgoing:
+                    outgoing |= products(directory)
                 changed = {name: text for name, text in files.items() if name not in same}
                 swap(directory, outgoing - same, changed | records | copies)
     except OSError as error:

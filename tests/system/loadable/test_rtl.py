@@ -65,6 +65,23 @@ def test_a_model_of_other_shapes_leaves_the_folder_as_it_was(folder, tmp_path):
     assert contents(folder) == before
 
 
+def test_an_edit_that_outlasts_a_forced_reload_is_still_guarded(folder, tmp_path):
+    model, makefile = tflite(tmp_path, 1)[0], folder / "Makefile"
+    makefile.write_text(edited := makefile.read_text() + "mine:\n")
+    hwgen.reload(folder, model, force=True)
+    with pytest.raises(hwgen.InputError, match="holds edits to Makefile, which"):
+        hwgen.emit_rtl(model, folder, loadable=True, name="net")
+    assert makefile.read_text() == edited
+
+
+def test_a_copy_without_its_hidden_files_is_refused(folder, tmp_path):
+    (folder / ".hwgen-files").unlink()
+    before = contents(folder)
+    with pytest.raises(hwgen.InputError, match="with its hidden files"):
+        hwgen.reload(folder, tflite(tmp_path, 1)[0])
+    assert contents(folder) == before
+
+
 def test_only_the_whole_and_right_image_gives_results(folder, tmp_path):
     assert "PASS" in plain_testbench(folder)
     path = folder / "mem/net_image.bin"
