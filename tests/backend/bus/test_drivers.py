@@ -192,6 +192,11 @@ def test_predict_converts_a_scale_per_channel_as_the_host_does(cli):
     )
     [source], [result] = driver["INPUTS"], driver["OUTPUTS"]
     assert np.size(source.scale) == 3
+    pixels, whole = source._replace(dtype="uint8"), np.ones(images.shape, int)
+    assert pixels.encode(255 * whole).shape == (64, 12)
+    for port, data in ((source, whole), (pixels, whole / 2), (pixels, 256 * whole)):
+        with pytest.raises(ValueError, match="takes values of"):
+            port.encode(data)
     codes = encode_inputs(program, {"x": 1.2 * images})
     np.testing.assert_array_equal(
         source.encode(1.2 * images).flat, codes[program.inputs[0].value].flat
