@@ -352,7 +352,7 @@ class SimOptions(FileOptions, DataOptions, WriteOptions, total=False):
         _simulation("NAME", "verilator (default), or icarus, which also finds X and Z."),
     ]
     coverage: Annotated[bool | None, _simulation("", "Measure line and toggle coverage.")]
-    netlist: Annotated[bool | None, _simulation("", "Simulate the synthesized core (iCE40).")]
+    netlist: Annotated[bool | None, _simulation("", "Simulate the synthesized core (iCE40, ECP5).")]
 
 
 class SynthOptions(FileOptions, total=False):

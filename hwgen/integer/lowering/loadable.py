@@ -27,7 +27,7 @@ def declared_ranges(graph: Graph) -> dict[str, Range]:
     if states := states_of(graph):
         raise InputError(
             f"The state {states[0].read!r} starts from a value that is built into the hardware, so "
-            "the design cannot be loadable. Leave --loadable out."
+            "the stages cannot be loadable. Try --architecture engine, or leave --loadable out."
         )
     grids = {name: tensor.quantization for name, tensor in graph.tensors.items()}
     for name, grid in grids.items():
