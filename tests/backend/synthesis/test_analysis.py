@@ -131,6 +131,13 @@ def test_a_write_to_an_ecp5_lut_ram_starts_a_path():
     assert between_registers(ECP5, ram, "WD", "F", clocks=["WCK"]).period == 929 + 1000 + 35
 
 
+def test_paths_into_and_out_of_an_spram_count():
+    ram = Cell("ICESTORM_SPRAM", {}, [], [], [Arc("CLOCK", "DATAOUT_0", 1821, 1821)], [])
+    found = between_registers(ICE40, ram, "ADDRESS_0", "DATAOUT_0", clocks=["CLOCK"])
+    assert not found.untimed
+    assert found.period > 1821
+
+
 _PLACEHOLDERS = [Arc("CLOCK", "Y", 100, 100)], [Check("X", "CLOCK", 100, 0)]
 
 
@@ -140,7 +147,7 @@ _PLACEHOLDERS = [Arc("CLOCK", "Y", 100, 100)], [Check("X", "CLOCK", 100, 0)]
         (ECP5, Cell("ALU54B"), "A0", "R0", ["A", "R"]),
         (ECP5, ecp5_multiplier("PIPELINE"), "A0", "P0", ["A", "P"]),
         (ECP5, ecp5_multiplier("INPUTA"), "A0", "P0", ["A", "P"]),
-        (ICE40, Cell("ICESTORM_SPRAM", {}, [], [], *_PLACEHOLDERS), "X", "Y", ["X", "Y"]),
+        (ICE40, Cell("SB_I2C", {}, [], [], *_PLACEHOLDERS), "X", "Y", ["X", "Y"]),
         (ICE40, mac("01"), "CE", "O_31", ["CE"]),
         (GOWIN, Cell("MULT18X18", {"AREG": "1"}), "A0", "DOUT0", ["A", "DOUT"]),
     ],
