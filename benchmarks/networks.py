@@ -127,15 +127,6 @@ def style_transfer(
 
 
 @torch.no_grad()
-def small_vgg(widths: Sequence[int] = (16, 32, 64), classes: int = 10) -> nn.Module:
-    """For 32×32 pixels."""
-    layers: list[nn.Module] = []
-    for inputs, outputs in pairwise((3, *widths)):
-        layers += [_convs(inputs, outputs, 1), nn.MaxPool2d(2)]
-    features = widths[-1] * (32 >> len(widths)) ** 2
-    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(features, classes))
-
-
 def settled(network: nn.Module, images: torch.Tensor) -> nn.Module:
     """`network` with uneven norms that know `images`, so that the signal reaches every layer."""
     for module in network.modules():
@@ -148,11 +139,11 @@ def settled(network: nn.Module, images: torch.Tensor) -> nn.Module:
 
 
 def model_of(source):
-    """A public model or one of the networks above, and the options that it needs."""
-    if network := {"u_net": u_net, "small_vgg": small_vgg}.get(source.name):
+    """A public model or the U-Net above, and the options that it needs."""
+    if source.name == "u_net":
         torch.manual_seed(0)
         images = torch.randn(8, 3, 32, 32)
-        return hwgen.quantize(settled(network(), images), calibrate=images.numpy()), {}
+        return hwgen.quantize(settled(u_net(), images), calibrate=images.numpy()), {}
     if (source / "model.tflite").exists():
         return source / "model.tflite", {}
     return source / "model.onnx", {"calibrate": source / "calibration.npz"}

@@ -54,7 +54,7 @@ RECORDS_MS = {
 }
 """Of any FPGA, and of any hardware."""
 
-OTHERS = ("mnist_cnn_float", "dscnn_int16x8", "u_net", "small_vgg")
+OTHERS = ("mnist_cnn_float", "dscnn_int16x8", "u_net")
 NOT_ROUTED = "not routed"
 BUDGETS = (128, 512)
 SAMPLES = 8
