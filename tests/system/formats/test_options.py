@@ -24,14 +24,14 @@ def types(model, **options):
 
 
 def test_flags_give_an_exact_design(cli, tmp_path):  # noqa: F811
-    flags = "--weight-format MXFP4-4 --activation-format e4m3 --accept-loss --multipliers 4"
-    built = cli(f"build model.onnx --data data.npz {flags} -o design")
+    flags = "--weight-format MXFP4-4 --activation-format e4m3 --accept-loss"
+    built = cli(f"build model.onnx --data data.npz {flags} --multipliers 4 -o design")
     assert built.status == 0, built.err
     report = json.loads((tmp_path / "design" / "report.json").read_text())
     assert report["sim"]["mismatches"] == 0
     [stored] = (tmp_path / "design" / "model").glob("*.hwg")
     assert cli(f"verify {stored}").status == 0
-    assert "mxfp4-4" in cli(f"quantize model.onnx --data data.npz {flags} -o model.hwg").out
+    assert "mxfp4-4" in cli(f"quantize model.onnx --calibrate data.npz {flags} -o model.hwg").out
     assert cli("report design").status == 0
 
 
