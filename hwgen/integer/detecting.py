@@ -45,7 +45,7 @@ def _stacked(arrays: Sequence[np.ndarray]) -> np.ndarray:
     shape, dtype = np.max([array.shape for array in arrays], axis=0), arrays[0].dtype
     whole = np.full((len(arrays), *shape), np.nan if dtype.kind == "f" else -1).astype(dtype)
     for index, array in enumerate(arrays):
-        whole[(index, *map(slice, array.shape))] = array
+        whole[index, ...][tuple(slice(size) for size in array.shape)] = array
     return whole
 
 

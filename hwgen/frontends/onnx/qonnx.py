@@ -164,8 +164,8 @@ def _float_quant(call: Call) -> str:
         raise ValueError(f"it turns large values into NaN or infinity, {advice}")
     if rounding != "half_even":
         raise ValueError("hwgen rounds an activation to the nearest minifloat; use the mode ROUND")
-    codes = to_minifloat(call, call.activation(0), scale, number_format, step)
-    return from_minifloat(call, codes, scale)
+    rounded = to_minifloat(call, call.activation(0), scale, number_format, step)
+    return from_minifloat(call, rounded, scale)
 
 
 def _quant_per_element(

@@ -18,6 +18,7 @@ from tests.system.random_graphs.specimen import BUILT_IN_TARGETS, FORMATS, Setti
 # Other tests register operators of their own as they run, which is after this file is read.
 BUILT_IN = set(OPERATORS)
 SEED = 0
+DRAWS = 4000  # searched in order, until one fits
 
 
 def specimens(*indices):
@@ -25,7 +26,7 @@ def specimens(*indices):
 
 
 def first_that(fits):
-    return next(index for index in range(400) if fits(*specimens(index)))
+    return next(index for index in range(DRAWS) if fits(*specimens(index)))
 
 
 def kinds(specimen):
@@ -73,7 +74,7 @@ def test_dense_layers_that_share_an_array_pass(monkeypatch):
 
     built, build = [], RoundsSpec.build
     monkeypatch.setattr(RoundsSpec, "build", lambda spec: built.append(spec) or build(spec))
-    drawn = (hunt.draw(SEED, index) for index in range(400))
+    drawn = (hunt.draw(SEED, index) for index in range(DRAWS))
     for specimen in filter(fits, drawn):
         assert not failure([specimen], "icarus")
         if built:
