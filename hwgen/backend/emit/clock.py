@@ -74,7 +74,7 @@ def _retuned(
         if all(len(re.findall(old, text)) == 1 for old in changed):
             for old, new in changed.items():
                 files[name] = text = re.sub(old, new, text)
-        elif name.startswith("board/"):
+        elif name.startswith("board/") or name == LINK_FILE:
             _log.warning("The clock stays at %g MHz, since it was edited in %s", old_mhz, path)
             return None
     return files

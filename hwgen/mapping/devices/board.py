@@ -117,6 +117,7 @@ class Uart(_Table, frozen=True):
 
     baud: _Count | None = None
     most_baud: _Count | None = None
+    ftdi: bool = False
     connection: str = "a serial port"
 
 

@@ -9,7 +9,7 @@ _BAUD_RATES = (
     *(12_000_000, 8_000_000, 6_000_000, 4_000_000, 3_000_000, 2_000_000, 1_500_000, 1_000_000),
     *(921_600, 750_000, 500_000, 460_800, 230_400, 115_200, 57_600, 38_400, 19_200, 9_600),
 )
-_BAUD_TOLERANCE = 0.02
+_BAUD_TOLERANCE, _BRIDGE_TOLERANCE = 0.02, 0.01
 _USUAL_SPI_HERTZ = 20_000_000
 # From a rising edge at the host to the next bit's arrival there: the cycles in the link, and an
 # allowance for pins, wires and the host's setup time.
@@ -30,6 +30,13 @@ def with_link(board: Board, link: str | None, baud: int | None) -> Board:
             f"The serial bridge of {board.name} reaches {board.uart.most_baud:,} baud, and not "
             f"{baud:,}. Lower --baud."
         )
+    if baud and link == "uart" and board.uart.ftdi and board.uart.most_baud:
+        nearest = _ftdi_rate(board.uart.most_baud, baud)
+        if abs(nearest / baud - 1) > _BRIDGE_TOLERANCE:
+            raise InputError(
+                f"The serial bridge of {board.name} cannot make {baud:,} baud. "
+                f"Take --baud {nearest}."
+            )
     changed = table.model_copy(update={"baud": baud or table.baud})
     return board.model_copy(update={"link": link, link: changed})
 
@@ -68,6 +75,12 @@ def _rate(board: Board, mhz: float) -> int | None:
     most = board.uart.most_baud or 115_200
     rates = [fixed] if fixed else [rate for rate in (most, *_BAUD_RATES) if rate <= most]
     return next((rate for rate in rates if _makes_baud(mhz, rate)), None)
+
+
+def _ftdi_rate(most: int, baud: int) -> int:
+    """The nearest rate: the highest one over 1, over 1.5, or over 2 and more in eighths."""
+    divisors = (1, 1.5, max(2, round(8 * most / baud) / 8))
+    return min((round(most / divisor) for divisor in divisors), key=lambda rate: abs(rate - baud))
 
 
 def _makes_baud(mhz: float, baud: int) -> bool:

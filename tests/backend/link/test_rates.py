@@ -53,6 +53,8 @@ def test_the_default_rate_is_the_highest_that_bridge_and_clock_hold(board, link,
     [
         ({"baud": 9600}, "Add --board"),
         ({"board": "ulx3s-85f", "baud": 6_000_000}, "reaches 3,000,000 baud"),
+        ({"board": "ulx3s-85f", "baud": 2_400_000}, "bridge.*cannot make.*--baud 2000000"),
+        ({"board": "ulx3s-85f", "baud": 1_250_000}, "bridge.*cannot make.*--baud 1263158"),
         ({"board": "icebreaker", "baud": 4_000_000}, "cannot make 4,000,000.*--baud 3000000"),
         ({"board": "icebreaker", "link": "spi", "baud": 8_000_000}, "up to 6,000,000 bits"),
     ],

@@ -63,6 +63,13 @@ def test_edits_stay_and_are_still_seen_and_an_edited_clock_is_left_alone(tmp_pat
     assert contents(folder)["board/tiny_board.v"] == before
 
 
+def test_the_clock_stays_if_the_host_could_not_follow_it(tmp_path, caplog):
+    folder = emit_tiny(tmp_path, "icebreaker", 36, lowest_mhz=0)
+    link = folder / "link.json"
+    link.write_text(json.dumps(json.loads(link.read_text())))
+    assert reach(folder, 61) == 36 and "link.json" in caplog.text
+
+
 def test_only_a_built_in_board_without_a_clock_is_tuned_and_a_goal_sets_the_lowest(tmp_path):
     own = tmp_path / "ulx3s-85f.toml"
     own.write_text(board_text("ulx3s-85f"))
