@@ -145,7 +145,7 @@ def test_a_constant_can_be_the_larger_input():
 
 
 def test_what_has_no_hardware_is_refused_by_name():
-    with pytest.raises(InputError, match=r"'conv0'.*single 1-D or 2-D map"):
+    with pytest.raises(InputError, match=r"'conv0'.*1-D or 2-D maps"):
         compiled(sequence((1, 3, 5, 5, 1), conv(1, 2, 2, 2, 1)))
 
 

@@ -49,6 +49,7 @@ class _Splitter:
         self._groups: int = node.attributes["groups"]
         self._strides = pair(node.attributes["strides"], 1)
         self._kernel = pair(self._weights.shape[1:-1], 1)
+        self._maps = self._source.shape[0]
         self._sizes = map_shape(node, self._source.shape)
         self._wanted = map_shape(node, self._result.shape)
         if any(tensor.data is None for tensor in (self._weights, *self._bias)):
@@ -63,9 +64,9 @@ class _Splitter:
             lines.append(self._add("transpose", [self._joined(parts, 4)], perm=(0, 1, 3, 2, 4, 5)))
         whole = self._joined(lines, 2)
         sizes = (whole.shape[1] * whole.shape[2], whole.shape[3] * whole.shape[4], whole.shape[5])
-        result = self._reshaped(whole, (1, *sizes))
+        result = self._reshaped(whole, (self._maps, *sizes))
         # Even if it crops nothing, this keeps the interleaving from being left to the host.
-        spans = {"starts": (0,) * 4, "stops": (1, *self._wanted), "steps": (1,) * 4}
+        spans = {"starts": (0,) * 4, "stops": (self._maps, *self._wanted), "steps": (1,) * 4}
         result = self._add("slice", [result], **spans)
         self._editor.put(
             self._node_for("reshape", [result], self._result, shape=self._result.shape)
@@ -95,7 +96,7 @@ class _Splitter:
         return found
 
     def _convolved(self, rows: _Phases, columns: _Phases) -> Tensor:
-        """The axes are (1, rounds of rows, rounds of columns, rows, columns, channels)."""
+        """The axes are (maps, rounds of rows, rounds of columns, rows, columns, channels)."""
         counts, outputs = (len(rows.taps), len(columns.taps)), self._wanted[2]
         by_group = (self._groups, *counts, outputs // self._groups)
         group, row, column, within = np.indices(by_group).reshape(4, -1)
@@ -127,11 +128,11 @@ class _Splitter:
             -(-size // stride) for size, stride in zip(self._wanted, self._strides, strict=False)
         ]
         # No reshape parts the sums from their rounding, so the channels come split as they are.
-        sums = self._tensor((1, *rounds, *by_group))
+        sums = self._tensor((self._maps, *rounds, *by_group))
         inputs = [self._source, *(self._editor.tensors[name] for name in names)]
         self._editor.put(self._node_for("conv", inputs, sums, groups=self._groups, **window))
         ordered = self._add("transpose", [sums], perm=(0, 1, 2, 4, 5, 3, 6))
-        return self._reshaped(ordered, (1, *rounds, *counts, outputs))
+        return self._reshaped(ordered, (self._maps, *rounds, *counts, outputs))
 
     def _joined(self, parts: Sequence[Tensor], axis: int) -> Tensor:
         return self._add("concat", parts, axis=axis) if len(parts) > 1 else parts[0]

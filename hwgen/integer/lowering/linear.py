@@ -16,7 +16,7 @@ from hwgen.integer.lowering.context import (
     step_fields,
     sums_name,
 )
-from hwgen.integer.lowering.window import map_shape, pair, stacked_maps, window_fields
+from hwgen.integer.lowering.window import pair, sliding_window, tall_shape
 
 # Files store a bias's scale as the float32 nearest to input scale × weight scale.
 _SAME_SCALE = 1e-6
@@ -26,13 +26,9 @@ _SAME_SCALE = 1e-6
 def _conv(lowering: Lowering, node: Node) -> Operand:
     # Bipolar codes have none for zero, so a padded layer takes them as -1 and 1.
     padded = any((*node.attributes["pads_before"], *node.attributes["pads_after"]))
-    maps, *sizes = lowering.source_shape(node)
-    height, *rest = map_shape(node, (1, *sizes))
-    source = lowering.codes(node, (maps * height, *rest), bipolar=not padded)
+    source = lowering.codes(node, tall_shape(node, lowering.source_shape(node)), bipolar=not padded)
     kernel = pair(lowering.graph.tensors[node.inputs[1]].shape[1:-1], 1)
-    window = window_fields(node)
-    if maps > 1 and len(sizes) == 3:
-        source, window = stacked_maps(lowering, node, source)
+    source, window = sliding_window(lowering, node, source, int(source.zero_point))
     groups = node.attributes["groups"]
     return _weighted_sums(lowering, node, source, kernel, groups=groups, **window)
 
@@ -41,7 +37,7 @@ def _conv(lowering: Lowering, node: Node) -> Operand:
 def _dense(lowering: Lowering, node: Node) -> Operand:
     *rows, depth = lowering.source_shape(node)
     source = lowering.codes(node, (math.prod(rows), 1, depth), bipolar=True)
-    return _weighted_sums(lowering, node, source, (1, 1))
+    return _weighted_sums(lowering, node, source, (1, 1), fill=int(source.zero_point))
 
 
 def _weighted_sums(
@@ -60,7 +56,6 @@ def _weighted_sums(
         source.value,
         weights.reshape(len(weights), *kernel, -1),
         bias_codes - whole * totals,
-        fill=whole,
         format=grid.format,
         **window,
         **step_fields(node, sums_name(node)),

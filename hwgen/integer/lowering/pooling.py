@@ -16,7 +16,7 @@ from hwgen.integer.lowering.context import (
     step_fields,
     sums_name,
 )
-from hwgen.integer.lowering.window import map_shape, pair, window_fields
+from hwgen.integer.lowering.window import pair, sliding_window, tall_shape
 from hwgen.integer.primitives import Reduction
 from hwgen.integer.range import Range
 from hwgen.ops.pooling import window_counts
@@ -80,7 +80,7 @@ def _pool(lowering: Lowering, node: Node, reduction: Reduction) -> Operand:
     padded = any((*attributes["pads_before"], *attributes["pads_after"]))
     if tuple(attributes["kernel"]) == source_shape[1:-1] and not padded:
         return _reduce(lowering, node, reduction, range(1, len(source_shape) - 1))
-    source = lowering.codes(node, map_shape(node, source_shape), bipolar=reduction is Reduction.MAX)
+    source = lowering.codes(node, tall_shape(node, source_shape), bipolar=reduction is Reduction.MAX)
     if reduction is Reduction.MAX:
         fill = source.value.range.low
     else:
@@ -88,13 +88,13 @@ def _pool(lowering: Lowering, node: Node, reduction: Reduction) -> Operand:
     limits, count = source.value.range, math.prod(attributes["kernel"])
     pads_zero_point = reduction is Reduction.SUM and padded and attributes["count_padding"]
     sums = Range(limits.low * count, limits.high * count)
+    source, window = sliding_window(lowering, node, source, fill)
     pooled = lowering.builder.pool(
         source.value,
         reduction,
         kernel=pair(attributes["kernel"], 1),
-        fill=fill,
         loaded=lowering.if_loadable(sums) if pads_zero_point else None,
-        **window_fields(node),
+        **window,
         **step_fields(node, _result_name(node, reduction)),
     )
     return replace(source, value=pooled)

@@ -15,22 +15,32 @@ def pair(sizes: Shape, missing: int) -> Pair:
 
 
 def map_shape(node: Node, shape: Shape) -> Shape:
-    """A channels-last tensor's shape as (height, width, channels)."""
-    if shape[0] != 1 or len(shape) not in (3, 4):
+    """Of a channels-last tensor, the (height, width, channels) of each map along the first axis."""
+    if len(shape) not in (3, 4):
         raise refusal(
             node,
-            f"its input of shape {shape} is not a single 1-D or 2-D map",
+            f"its input of shape {shape} does not hold 1-D or 2-D maps",
             "Keep the batch axis apart, and use one or two spatial axes.",
         )
     return (*pair(shape[1:-1], 1), shape[-1])
 
 
-def stacked_maps(lowering: Lowering, node: Node, source: Operand) -> tuple[Operand, dict[str, Any]]:
-    """Several 2-D maps as a tall one, and the fields of a window that never spans two of them.
+def tall_shape(node: Node, shape: Shape) -> Shape:
+    """All of the tensor's maps, one below the other."""
+    height, *rest = map_shape(node, shape)
+    return (shape[0] * height, *rest)
 
-    Each map gets its own rows of zeros, and is one run of windows.
+
+def sliding_window(
+    lowering: Lowering, node: Node, source: Operand, fill: int
+) -> tuple[Operand, dict[str, Any]]:
+    """`source`, of the `tall_shape`, and the fields of a window that never spans two of its maps.
+
+    Among several 2-D maps, each gets its own rows of `fill`, and is one run of windows.
     """
-    window, view = window_fields(node), lowering.source_shape(node)
+    window, view = _window_fields(node) | {"fill": fill}, lowering.source_shape(node)
+    if view[0] == 1 or len(view) == 3:
+        return source, window
     (above, left), (below, right) = window["padding"], window["padding_after"]
     maps, height, width, channels = view
     height += above + below
@@ -41,7 +51,7 @@ def stacked_maps(lowering: Lowering, node: Node, source: Operand) -> tuple[Opera
             view=view,
             start=(0, -above, 0, 0),
             shape=(maps * height, width, channels),
-            fill=int(source.zero_point),
+            fill=fill,
             **step_fields(node, f"{node.name}.padded"),
         )
         source = replace(source, value=padded)
@@ -54,7 +64,7 @@ def stacked_maps(lowering: Lowering, node: Node, source: Operand) -> tuple[Opera
     }
 
 
-def window_fields(node: Node) -> dict[str, Any]:
+def _window_fields(node: Node) -> dict[str, Any]:
     return {
         "stride": pair(node.attributes["strides"], 1),
         "dilation": pair(node.attributes["dilations"], 1),

@@ -16,9 +16,12 @@ from hwgen.quant import Recipe, Widths, quantize
 from hwgen.quant.recipe import Bits
 from hwgen.support.errors import InputError
 from tests.exports.onnx_checks import checked, run_runtime
+from tests.models import OnnxModel
 from tests.system.operators.case import Case, Input
 from tests.system.operators.cases import CASES
 from tests.system.operators.checks import prepared, quantized, steps_apart, unrounded
+from tests.system.random_graphs import hunt
+from tests.system.random_graphs.specimen import Settings, Specimen
 
 
 def worst_steps(graph, feeds):
@@ -83,3 +86,20 @@ def test_the_advised_latency_holds_for_products_in_logic():
         map_program(program, replace(goal, latency=1e-7))
     cycles = int(re.findall(r"takes (\d+) cycles", str(refusal.value))[0])
     assert map_program(program, replace(goal, latency=cycles * 1e-8)).latency <= cycles
+
+
+@pytest.mark.parametrize("shape", [(1, 2, 5, 4), (1, 2, 6)])
+def test_pools_and_transposed_convolutions_over_several_maps(shape):
+    m, rank = OnnxModel({"x": shape}), len(shape) - 2
+    maps = m.op("Concat", "x", m.op("Neg", "x"), m.op("Abs", "x"), axis=0)
+    window = {"kernel_shape": [3] * rank, "strides": [2] * rank, "pads": [1] * 2 * rank}
+    results = [
+        m.op("MaxPool", maps, **window),
+        m.op("AveragePool", maps, **window),
+        m.op("AveragePool", maps, count_include_pad=1, **window),
+        m.op("ConvTranspose", maps, m.weights(2, 1, *[3] * rank), **window),
+    ]
+    proto, feeds = m.proto(*results), {"x": m.weights(6, *shape) - 1}
+    settings = Settings("int8", {}, None, {}, "ecp5", False, [None, None], {}, 0, None, False)
+    (outcome,) = hunt.check([Specimen(proto, proto, feeds, settings)], "icarus")
+    assert not outcome.refusal and not outcome.failure, outcome.refusal or outcome.report
