@@ -1,7 +1,8 @@
 """Damages model files at random. Each must end in a result or in a clear refusal, within the caps.
 
-    python -m benchmarks.mutations --files 10000 --seed 1 --table    writes docs/evidence.md
-    python -m benchmarks.mutations --files 10000 --seed 1 --only 77  one file of that run again
+    python -m benchmarks.mutations --seed 1 2 3 --table   writes docs/evidence.md
+    python -m benchmarks.mutations --seed 1 --only 77     one file of that run again
+    python -m benchmarks.mutations --seed 1 --resume      goes on with a run that was stopped
 
 Files that fail are kept in --work. The exit status is 1 if there are any. Linux only.
 """
@@ -27,9 +28,10 @@ from benchmarks.tables import MODELS, WORK, write_table
 from hwgen.api import commands as api
 from hwgen.api.pipelines import prepared_graph
 from hwgen.data import sample_shape
+from hwgen.graph.detection import detection_of
 from hwgen.support.errors import InputError
 from hwgen.support.progress import no_progress
-from tests.system.bad_input import seeds
+from tests.system.bad_input import keras_seeds, seeds, special_seeds
 from tests.system.bad_input.mutators import mutate
 
 MOST_SECONDS = 20
@@ -42,12 +44,18 @@ NO_CAUSE = ("Traceback", "Unable to allocate")
 # By name: the suffix, the seed models, and the share of all files. PyTorch comes last, because it
 # makes every later worker larger.
 FORMATS = {
-    "ONNX, float": (".onnx", seeds.onnx_float, 0.33),
-    "ONNX, Q/DQ and QOperator": (".onnx", seeds.onnx_quantized, 0.11),
-    "QONNX": (".onnx", seeds.qonnx, 0.07),
-    "TFLite": (".tflite", seeds.tflite, 0.27),
-    ".hwg": (".hwg", seeds.hwg, 0.215),
+    "ONNX, float": (".onnx", seeds.onnx_float, 0.24),
+    "ONNX, Q/DQ and QOperator": (".onnx", seeds.onnx_quantized, 0.09),
+    "QONNX": (".onnx", seeds.qonnx, 0.06),
+    "ONNX, minifloats and blocks": (".onnx", special_seeds.onnx_formats, 0.08),
+    "ONNX, recurrent and detectors": (".onnx", special_seeds.onnx_state_and_detectors, 0.05),
+    "TFLite": (".tflite", seeds.tflite, 0.2),
+    "TFLite, state and detectors": (".tflite", special_seeds.tflite_state_and_detectors, 0.06),
+    ".hwg": (".hwg", seeds.hwg, 0.15),
+    ".hwg, formats, state and detectors": (".hwg", special_seeds.hwg, 0.045),
     ".pt2": (".pt2", seeds.pt2, 0.005),
+    "Keras, .keras": (".keras", keras_seeds.archives, 0.01),
+    "Keras, .h5": (".h5", keras_seeds.hdf5, 0.01),
 }
 HEADER = (
     "Format",
@@ -80,7 +88,8 @@ def compile_file(path, emits, calibrates):
     ranges = {"calibrate": feeds} if calibrates else {"default_range": (-1, 1)}
     quantized = api.quantize(graph, config=ranges, accept_loss=True)
     for name, values in api.run(quantized, feeds).outputs.items():
-        assert not np.isnan(values).any(), f"the result {name!r} holds NaN"
+        # A detector's unused rows are NaN.
+        assert detection_of(graph) or not np.isnan(values).any(), f"the result {name!r} holds NaN"
     if emits:
         with tempfile.TemporaryDirectory() as folder:
             api.emit_rtl(quantized, folder)
@@ -159,8 +168,9 @@ class Worker:
         return {"outcome": "failure", "message": message, "seconds": 0, "peak": 0}
 
 
-def run_format(name, numbers, options):
-    (suffix, make, _), seed, work = FORMATS[name], options.seed, options.work
+def run_format(name, files, options):
+    """A record for each (seed, number) in `files`."""
+    (suffix, make, _), work = FORMATS[name], options.work
     models = make()
     public = MODELS / PUBLIC_MODELS.get(name, "none")
     if public.is_dir() and not options.no_public:
@@ -172,7 +182,7 @@ def run_format(name, numbers, options):
     warm.unlink()
     gc.freeze()
     worker = Worker()
-    for number in numbers:
+    for seed, number in files:
         random = Random(f"{seed} {number}")
         model = random.choice(sorted(models))
         mutation, content = mutate(models[model], suffix, random)
@@ -203,10 +213,22 @@ def row(name, records):
     ]
 
 
+def planned(options):
+    """By format, the (seed, number) of each file, under the file's name."""
+    files, shares = defaultdict(dict), [share for *_, share in FORMATS.values()]
+    for seed in options.seed:
+        for number, name in enumerate(Random(seed).choices(list(FORMATS), shares, k=options.files)):
+            suffix = FORMATS[name][0]
+            if number in (options.only or [number]) and suffix in (options.suffix or [suffix]):
+                files[name][f"{seed}-{number}{suffix}"] = seed, number
+    return {name: files[name] for name in FORMATS if name in files}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--files", type=int, default=10_000)
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--files", type=int, default=10_000, help="for each seed")
+    parser.add_argument("--seed", type=int, nargs="+", default=[0])
+    parser.add_argument("--resume", action="store_true", help="keep the last run's records")
     parser.add_argument("--suffix", nargs="+", help="leave out the files of other formats")
     parser.add_argument("--only", type=int, nargs="+", help="the numbers of the files to run")
     parser.add_argument("--no-public", action="store_true", help="use only generated models")
@@ -216,18 +238,17 @@ def main():
     options.work.mkdir(parents=True, exist_ok=True)
     logging.disable()
     warnings.simplefilter("ignore")
-    shares = [share for *_, share in FORMATS.values()]
-    numbers, found = defaultdict(list), {}
-    for number, name in enumerate(
-        Random(options.seed).choices(list(FORMATS), shares, k=options.files)
-    ):
-        if number in (options.only or [number]):
-            numbers[name].append(number)
-    for name, (suffix, *_) in FORMATS.items():
-        if numbers[name] and suffix in (options.suffix or [suffix]):
-            found[name] = list(run_format(name, numbers[name], options))
+    journal, files = options.work / "records.jsonl", planned(options)
+    with journal.open("a+" if options.resume else "w+", buffering=1) as lines:
+        lines.seek(0)
+        done = {record["file"]: record for record in map(json.loads, lines)}
+        for name, wanted in files.items():
+            if left := [place for file, place in wanted.items() if file not in done]:
+                for record in run_format(name, left, options):
+                    done[record["file"]] = record
+                    lines.write(json.dumps(record) + "\n")
+    found = {name: [done[file] for file in wanted] for name, wanted in files.items()}
     records = [record for part in found.values() for record in part]
-    (options.work / f"{options.seed}.json").write_text(json.dumps(records, indent=0))
     rows = [row(*entry) for entry in (*found.items(), ("All", records))]
     for line in (HEADER, *rows):
         print(*line, sep=" | ")

@@ -80,7 +80,9 @@ def _pool(lowering: Lowering, node: Node, reduction: Reduction) -> Operand:
     padded = any((*attributes["pads_before"], *attributes["pads_after"]))
     if tuple(attributes["kernel"]) == source_shape[1:-1] and not padded:
         return _reduce(lowering, node, reduction, range(1, len(source_shape) - 1))
-    source = lowering.codes(node, tall_shape(node, source_shape), bipolar=reduction is Reduction.MAX)
+    source = lowering.codes(
+        node, tall_shape(node, source_shape), bipolar=reduction is Reduction.MAX
+    )
     if reduction is Reduction.MAX:
         fill = source.value.range.low
     else:

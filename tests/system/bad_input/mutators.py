@@ -3,78 +3,33 @@
 Those that know a format keep the file readable, so that the damage reaches the compiler.
 """
 
-import copy
-import io
 import json
-import math
-import zipfile
 
 import flatbuffers
 import numpy as np
 import onnx
 import safetensors.numpy
 from ai_edge_litert import schema_py_generated as schema
+from flatbuffers import flexbuffers
 from onnx import helper, numpy_helper
 
 from hwgen.graph import container
-from hwgen.ops import OPERATORS
-
-SMALL = (-3, -2, -1, 0, 0, 1, 1, 2, 3, 4, 5, 7, 8, 16, 33)
-LARGE = (255, 1000, 2**16, 2**24, 2**31 - 1, 2**31 - 1, -(2**31), 2**40, 2**63 - 1, -(2**63))
-REALS = (0.0, -1.0, 0.5, 3.0, 1e-6, 1e6, 1e-30, 1e-45, 3e38, -3e38, math.nan, math.inf, -math.inf)
-WORDS = ("", "x", "SAME_UPPER", "linear", "reflect", "int8", "bool", "float16", "object", "*/\n$(")
-
-
-def whole(random, old=0, bits=64):
-    near = (old + 1, old - 1, old * 2, -old)
-    value = random.choice(random.choices((SMALL, near, LARGE), (4, 3, 3))[0])
-    return max(-(2 ** (bits - 1)), min(int(value), 2 ** (bits - 1) - 1))
-
-
-def other_list(random, values, change):
-    """`values` with an entry changed, dropped, repeated or moved, or with none."""
-    values = list(values)
-    if not values:
-        return [change(0)]
-    at, draw = random.randrange(len(values)), random.random()
-    if draw < 0.7:
-        values[at] = change(values[at])
-    elif draw < 0.8:
-        del values[at]
-    elif draw < 0.88:
-        values.insert(at, copy.deepcopy(values[at]))
-    elif draw < 0.96:
-        random.shuffle(values)
-    else:
-        values.clear()
-    return values
+from tests.system.bad_input.archives import change_archive, change_h5
+from tests.system.bad_input.damage import (
+    REALS,
+    WORDS,
+    change_json,
+    flip_bytes,
+    other_array,
+    other_list,
+    places,
+    truncate,
+    whole,
+)
 
 
-@np.errstate(all="ignore")
-def other_array(random, array):
-    draw = random.random()
-    if draw < 0.12 or not array.size:
-        return array.astype(random.choice(("f2", "f4", "f8", "i1", "u1", "i4", "i8", "u8", "?")))
-    if draw < 0.27:
-        shape = other_list(random, array.shape, lambda size: random.choice((0, 1, 2, size + 1)))
-        return np.resize(array, shape)
-    value = random.choice(REALS) if array.dtype.kind == "f" else whole(random)
-    changed = array.copy()
-    changed.flat[slice(None) if draw < 0.4 else random.randrange(array.size)] = np.array(
-        value
-    ).astype(array.dtype)
-    return changed
-
-
-def flip_bytes(content, random):
-    changed = bytearray(content)
-    for _ in range(random.choice((1, 1, 1, 2, 8))):
-        changed[random.randrange(len(changed))] ^= random.choice((1 << random.randrange(8), 255))
-    return bytes(changed)
-
-
-def truncate(content, random):
-    return content[: random.randrange(len(content))]
+def _other_entry(random, old):
+    return random.choice(WORDS).encode() if isinstance(old, bytes) else type(old)(whole(random))
 
 
 def _other_attribute(random, attribute):
@@ -82,7 +37,7 @@ def _other_attribute(random, attribute):
     if random.random() < 0.12:
         new = random.choice((1, 0.5, "x", [1, 2], [0.5], numpy_helper.from_array(np.ones(2))))
     elif isinstance(old, list):
-        new = other_list(random, old, lambda value: type(value)(whole(random)))
+        new = other_list(random, old, lambda value: _other_entry(random, value))
         if not new:
             return onnx.AttributeProto(name=attribute.name, type=attribute.type)
     elif isinstance(old, onnx.TensorProto):
@@ -177,12 +132,13 @@ def _or_empty(values):
 
 def change_tflite(content, random):
     model = schema.ModelT.InitFromPackedBuf(content, 0)
-    graph = model.subgraphs[0]
+    graph = random.choice((model.subgraphs[0], *model.subgraphs))
     tensor, operator = random.choice(graph.tensors), random.choice(graph.operators)
     stored = [t for t in graph.tensors if model.buffers[t.buffer].data is not None]
     grids = [t.quantization for t in graph.tensors if t.quantization]
     tables = [each.builtinOptions for each in graph.operators if each.builtinOptions]
     tables = [table for table in tables if vars(table)]
+    custom = [each for each in graph.operators if each.customOptions is not None]
 
     def number(old=0):
         return whole(random, old, 32)
@@ -192,12 +148,21 @@ def change_tflite(content, random):
 
     kinds = {"option": 5 * bool(tables), "values": 4 * bool(stored), "grid": 4 * bool(grids)}
     kinds |= {"shape": 3, "type": 2, "edge": 3, "buffer": 1, "operator": 2, "port": 0.7}
+    kinds |= {"custom": 8 * bool(custom), "variable": 0.3}
     match random.choices(list(kinds), list(kinds.values()))[0]:
+        case "custom":
+            settings = flexbuffers.Loads(bytes(custom[0].customOptions))
+            change_json(settings, random)
+            custom[0].customOptions = list(flexbuffers.Dumps(settings))
+        case "variable":
+            tensor.isVariable = not tensor.isVariable
         case "option":
             table = random.choice(tables)
             key, old = random.choice(list(vars(table).items()))
             if isinstance(old, bool | float):
                 setattr(table, key, not old if isinstance(old, bool) else random.choice(REALS))
+            elif isinstance(old, bytes):
+                setattr(table, key, random.choice(WORDS))
             elif isinstance(old, int):
                 is_byte = any(word in key.lower() for word in ("padding", "type", "fun", "format"))
                 setattr(
@@ -245,33 +210,6 @@ def change_tflite(content, random):
     return bytes(builder.Output())
 
 
-def _places(item):
-    """Every (container, key) in a JSON value."""
-    if isinstance(item, dict | list):
-        for key in item if isinstance(item, dict) else range(len(item)):
-            yield item, key
-            yield from _places(item[key])
-
-
-def change_json(document, random):
-    places = list(_places(document))
-    holder, key = random.choice(places)
-    old, draw = holder[key], random.random()
-    if draw < 0.08:
-        del holder[key]
-    elif draw < 0.2 or old is None or isinstance(old, dict):
-        holder[key] = random.choice((None, 1, 0.5, "x", [], [1], True, {}))
-    elif isinstance(old, list):
-        holder[key] = other_list(random, old, lambda _: whole(random))
-    elif isinstance(old, bool):
-        holder[key] = not old
-    elif isinstance(old, str):
-        texts = [place[at] for place, at in places if isinstance(place[at], str)]
-        holder[key] = random.choice(sorted(OPERATORS) if key == "operator" else [*texts, *WORDS])
-    else:
-        holder[key] = whole(random, old) if isinstance(old, int) else random.choice(REALS)
-
-
 def rewritten_hwg(content, change):
     """A .hwg file after `change(header, arrays)`, with a checksum that is right."""
     length = int.from_bytes(content[:8], "little")
@@ -290,33 +228,18 @@ def change_hwg(content, random):
             key = random.choice(sorted(arrays))
             arrays[key] = np.array(other_array(random, arrays[key]), order="C")
         else:
-            change_json(graph[part] if any(_places(graph.get(part))) else graph, random)
+            change_json(graph[part] if any(places(graph.get(part))) else graph, random)
 
     return rewritten_hwg(content, change)
-
-
-def change_pt2(content, random):
-    with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        entries = {name: archive.read(name) for name in archive.namelist()}
-    name = random.choice([*entries, *[name for name in entries if name.endswith(".json")] * 4])
-    if name.endswith(".json"):
-        document = json.loads(entries[name])
-        change_json(document, random)
-        entries[name] = json.dumps(document).encode()
-    elif entries[name]:
-        entries[name] = random.choice((flip_bytes, truncate))(entries[name], random)
-    file = io.BytesIO()
-    with zipfile.ZipFile(file, "w") as archive:
-        for name, data in entries.items():
-            archive.writestr(zipfile.ZipInfo(name), data)
-    return file.getvalue()
 
 
 STRUCTURED = {
     ".onnx": change_onnx,
     ".tflite": change_tflite,
     ".hwg": change_hwg,
-    ".pt2": change_pt2,
+    ".pt2": change_archive,
+    ".keras": change_archive,
+    ".h5": change_h5,
 }
 
 

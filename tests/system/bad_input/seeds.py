@@ -18,7 +18,7 @@ QONNX = "qonnx.custom_op.general"
 MICROSOFT = "com.microsoft"
 
 
-def _bytes(model, *outputs, domain=None):
+def onnx_bytes(model, *outputs, domain=None):
     proto = model.proto(*outputs)
     if domain:
         proto.opset_import.append(helper.make_opsetid(domain, 1))
@@ -60,10 +60,10 @@ def _folding():
 
 def onnx_float():
     built = {case.name: case.model() for case in CASES if not case.native}
-    seeds = {name: _bytes(model, *results) for name, (model, results) in built.items()}
+    seeds = {name: onnx_bytes(model, *results) for name, (model, results) in built.items()}
     # The whole networks have most of what can go wrong, so they are drawn more often.
     for copy in range(12):
-        seeds |= {f"classifier{copy}": _bytes(*_classifier()), f"folding{copy}": _folding()}
+        seeds |= {f"classifier{copy}": onnx_bytes(*_classifier()), f"folding{copy}": _folding()}
     return seeds
 
 
@@ -86,7 +86,7 @@ def onnx_quantized():
     x = rounded(model, model.op("AveragePool", x, kernel_shape=[2, 2], strides=[2, 2]), 0.1)
     weights = model.op("DequantizeLinear", codes(model, 12, 3), 0.01, np.int8(0))
     x = rounded(model, model.op("MatMul", model.op("Flatten", x), weights), 0.2)
-    seeds = {"qdq": _bytes(model, model.op("Softmax", x))}
+    seeds = {"qdq": onnx_bytes(model, model.op("Softmax", x))}
 
     model = OnnxModel({"x": (1, 2, 5, 4)})
     grid, fine = (0.05, np.int8(-2)), (0.01, np.int8(0))
@@ -97,7 +97,7 @@ def onnx_quantized():
     y = model.op("MaxPool", y, kernel_shape=[2, 2])
     y = model.op("QLinearAveragePool", y, *grid, *grid, kernel_shape=[2, 1], domain=MICROSOFT)
     y = model.op("QLinearMatMul", model.op("Flatten", y), *grid, codes(model, 12, 2), *fine, *grid)
-    seeds["operators"] = _bytes(model, model.op("DequantizeLinear", y, *grid), domain=MICROSOFT)
+    seeds["operators"] = onnx_bytes(model, model.op("DequantizeLinear", y, *grid), domain=MICROSOFT)
     return seeds
 
 
@@ -118,7 +118,7 @@ def qonnx():
         x = model.op("MatMul", x, quant(model.weights(12, 3), 0.25))
         if bits == 4:
             x = model.op("Trunc", x, 0.125, 0.0, 10.0, 6.0, rounding_mode="FLOOR", domain=QONNX)
-        seeds[f"{bits}-bit"] = _bytes(model, x, domain=QONNX)
+        seeds[f"{bits}-bit"] = onnx_bytes(model, x, domain=QONNX)
     return seeds
 
 

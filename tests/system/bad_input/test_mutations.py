@@ -22,7 +22,8 @@ def test_mutated_files_end_in_a_result_or_a_refusal(tmp_path):
         text=True,
     )
     assert run.returncode == 0, run.stdout + run.stderr
-    outcomes = Counter(each["outcome"] for each in json.loads((tmp_path / "0.json").read_text()))
+    records = map(json.loads, (tmp_path / "records.jsonl").read_text().splitlines())
+    outcomes = Counter(each["outcome"] for each in records)
     assert outcomes["result"] > 50 and outcomes["refusal"] > 50 and outcomes["emitted"]
 
 
