@@ -19,6 +19,7 @@ from hwgen.graph.limits import FILE_BYTES
 from hwgen.graph.state import user_inputs
 from hwgen.ops import node_macs, node_weights
 from hwgen.support.errors import InputError
+from hwgen.support.one_thread import one_thread
 from hwgen.support.registry import Registry
 
 if TYPE_CHECKING:
@@ -46,6 +47,7 @@ FRONTENDS.add(".hwg", load_hwg)
 _OWN_FORMATS = tuple(FRONTENDS)
 
 
+@one_thread()
 def load_model(
     source: "str | os.PathLike | torch.nn.Module",
     example_input: Any = None,

@@ -11,8 +11,10 @@ from hwgen.graph.state import sources_of, states_of
 from hwgen.ops.indices import check_indices, rows_per_value
 from hwgen.ops.operator import OPERATORS
 from hwgen.ops.saturation import saturated
+from hwgen.support.one_thread import one_thread
 
 
+@one_thread()
 def evaluate(
     graph: Graph,
     feeds: Mapping[str, np.ndarray],

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from hwgen.graph import Graph
 from hwgen.graph.collector import collector_paused
 from hwgen.passes.registry import Part
+from hwgen.support.one_thread import one_thread
 
 _logger = logging.getLogger(__name__)
 
@@ -33,6 +34,7 @@ STANDARD_PIPELINE = (
 )
 
 
+@one_thread()
 def run_passes(graph: Graph, names: Iterable[str]) -> Graph:
     for name in names:
         before = len(graph.nodes)

@@ -27,6 +27,7 @@ from hwgen.quant.repair.escalation import Remedy, free_remedies, wider_operands,
 from hwgen.quant.repair.widening import WIDE_BITS
 from hwgen.quant.state import with_state_values
 from hwgen.support.errors import CheckError, HwgenError, InputError
+from hwgen.support.one_thread import one_thread
 from hwgen.support.progress import Progress, no_progress
 
 _WORTH_A_CHANGE = 2 / 3
@@ -50,6 +51,7 @@ class _Attempt:
         return max(figures.loss for figures in self.outputs.values())
 
 
+@one_thread()
 def quantize_checked(
     graph: Graph,
     data: Dataset | None,

@@ -16,6 +16,7 @@ from hwgen.quant.repair.widening import with_reasons, with_wide_layers
 from hwgen.quant.state import with_state_values, with_wide_state
 from hwgen.quant.targets import load_target
 from hwgen.support.errors import InputError
+from hwgen.support.one_thread import one_thread
 from hwgen.support.progress import Progress, no_progress
 
 
@@ -24,6 +25,7 @@ def is_quantized(graph: Graph) -> bool:
     return any(t.data is None and t.quantization is not None for t in graph.tensors.values())
 
 
+@one_thread()
 def quantize(
     graph: Graph,
     calibration: Dataset | None,
@@ -52,6 +54,7 @@ def quantize(
     return verifier.with_widths(quantized, recipe.widths)
 
 
+@one_thread()
 def ranges(
     graph: Graph,
     calibration: Dataset | None,

@@ -8,10 +8,12 @@ from hwgen.quant.pruning.records import weighted_layers
 from hwgen.quant.pruning.request import Request, pruning_requests
 from hwgen.quant.pruning.weights import prune_weights
 from hwgen.support.errors import InputError
+from hwgen.support.one_thread import one_thread
 
 __all__ = ["Request", "prune_graph", "pruning_requests"]
 
 
+@one_thread()
 def prune_graph(graph: Graph, request: Request, data: Dataset | None = None) -> Graph:
     """`graph` after one pass. Only ranking activations needs `data`."""
     if not weighted_layers(graph):
