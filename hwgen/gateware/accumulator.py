@@ -20,6 +20,7 @@ class AccumulatorSpec:
 
     With `ranks` above 1, each input lane has that many of the `lanes`: its largest values in order.
     With `rounds`, each of these (sums, steps) holds in turn, and `steps` is the most.
+    If it is `directed`, `order` is high with the last step of each sum.
     """
 
     shape: Shape
@@ -30,6 +31,7 @@ class AccumulatorSpec:
     ranks: int = 1
     style: str = "auto"
     rounds: tuple[tuple[int, int], ...] = ()
+    directed: bool = False
 
     latency = 0
 
@@ -55,14 +57,17 @@ class Accumulator(FlowCore):
     def __init__(self, spec: AccumulatorSpec) -> None:
         self._spec = spec
         self._totals = ArrayLayout(spec.shape, spec.lanes)
-        super().__init__(ArrayLayout(spec.shape, spec.lanes // spec.ranks), self._totals)
+        source = ArrayLayout(spec.shape, spec.lanes // spec.ranks)
+        super().__init__(source, self._totals, int(spec.directed))
 
     def elaborate(self, platform: object) -> Module:
         m, spec = Module(), self._spec
-        steps = 1 if spec.rounds else spec.steps
+        steps = 1 if spec.rounds or spec.directed else spec.steps
         last_step, last_of_step = nested_loops(m, [steps, spec.interleave], self.i.start)
         if spec.rounds:
             *_, last_step = varying_loops(m, spec.rounds, self.i.start, "round")
+        elif spec.directed:
+            last_step = self.order
         m.d.comb += self.o.start.eq(self.i.start & last_step)
         valid = pulse_chain(m, self.i.start, LEAD, "valid")[-1]
 

@@ -34,9 +34,13 @@ class FlowCore(Component):
 
     i: Flow  # in: the operands
     o: Flow  # out: the results, `latency` cycles later
+    order: Signal  # in, if it is `directed`: with `i.start`, what it would else count by itself
 
-    def __init__(self, source: ShapeLike, result: ShapeLike, **roms: wiring.Signature) -> None:
+    def __init__(
+        self, source: ShapeLike, result: ShapeLike, order: int = 0, **roms: wiring.Signature
+    ) -> None:
         members = {name: Out(rom) for name, rom in roms.items()}
+        members |= {"order": In(order)} if order else {}
         super().__init__({"i": In(flow_of(source)), "o": Out(flow_of(result)), **members})
 
 

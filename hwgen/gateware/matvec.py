@@ -40,6 +40,8 @@ class MatVecSpec:
     every so many outputs have their own register for each value. With `near_weights`, the weights
     have a register too. With `slice_bits`, they are in several memories of that width, each between
     its own address and data registers.
+
+    The words are used in turn, unless it is `directed`: then a beat's `order` names its word.
     """
 
     array: MultiplyArray
@@ -51,6 +53,7 @@ class MatVecSpec:
     sharing: int = 0
     near_weights: bool = False
     slice_bits: int = 0
+    directed: bool = False
 
     pace = 1
 
@@ -133,7 +136,8 @@ class MatVec(FlowCore):
             width = spec.scale_count * spec.array.scale_bits
             roms[SCALE_PORT] = RomPort(words=spec.scale_words, shape=width)
         values = ArrayLayout(spec.array.source, spec.values)
-        super().__init__(values, ArrayLayout(signed(spec.sum_bits), spec.sums), **roms)
+        order = spec.directed * max(1, (spec.words - 1).bit_length())
+        super().__init__(values, ArrayLayout(signed(spec.sum_bits), spec.sums), order, **roms)
 
     def elaborate(self, platform: object) -> Module:
         m, spec = Module(), self._spec
@@ -165,13 +169,17 @@ class MatVec(FlowCore):
         ports = {name: getattr(self, name) for name in spec.memories}
         if not spec.slice_bits:
             (port,) = ports.values()
-            asking = start[spec.travel - spec.near_weights]
-            m.d.comb += port.addr.eq(wrapping_counter(m, spec.words, asking, "word"))
+            m.d.comb += port.addr.eq(self._address(m, start, spec.travel - spec.near_weights))
             return register(m, port.data, "weights_near") if spec.near_weights else port.data
-        address = wrapping_counter(m, spec.words, start[0], "word")
+        address = self._address(m, start, 0)
         for name, port in ports.items():
             m.d.comb += port.addr.eq(own_register(m, address, f"{name}_address"))
         return Cat(register(m, port.data, f"{name}_near") for name, port in ports.items())
+
+    def _address(self, m: Module, start: list[Value], lag: int) -> Value:
+        if self._spec.directed:
+            return delayed(m, self.order, lag, "word")
+        return wrapping_counter(m, self._spec.words, start[lag], "word")
 
     def _scales(self, m: Module, start: list[Value], order: ScaleOrder) -> list[Value]:
         """The scale of each weight of the word."""

@@ -10,7 +10,7 @@ from hwgen.gateware.adder_tree import Term, adder_tree, plus, tree_levels
 from hwgen.gateware.comparisons import at_least
 from hwgen.gateware.component import FlowCore
 from hwgen.gateware.products import Product
-from hwgen.gateware.registers import named, pulse_chain, register
+from hwgen.gateware.registers import delayed, named, pulse_chain, register
 from hwgen.gateware.rom import Field, Rom, RomPort, read_in_order, unpack_word, word_layout
 from hwgen.gateware.streams import LEAD, limits, shape_for
 
@@ -25,13 +25,15 @@ class RescaleSpec:
     exactly is lowered to that parity, which turns rounding half up into half to even.
 
     The multiplier is applied in `passes` pieces of `pass_bits`, lowest first; `multiplier` is the
-    stored form of all of them. Each of the `words` sets of constants serves `repeats` beats.
+    stored form of all of them. Each of the `words` sets of constants serves `repeats` beats,
+    or if it is `directed`, the beats that come with its number as their `order`.
     """
 
     source: Shape
     lanes: int
     words: int = 1
     repeats: int = 1
+    directed: bool = False
     invert: Field = Field(0, 0)  # noqa: RUF009 (it is frozen)
     bias: Field
     biased_bits: int
@@ -97,14 +99,15 @@ class Rescale(FlowCore):
             if (word := word_layout(fields, spec.lanes)).size
         }
         source, result = ArrayLayout(spec.source, spec.lanes), ArrayLayout(spec.result, spec.lanes)
-        super().__init__(source, result, **roms)
+        order = spec.directed * max(1, (spec.words - 1).bit_length())
+        super().__init__(source, result, order, **roms)
 
     def elaborate(self, platform: object) -> Module:
         m, spec = Module(), self._spec
         start = pulse_chain(m, self.i.start, spec.latency, "start")
         m.d.comb += self.o.start.eq(start[-1])
-        biases = self._constants(m, "biases", spec.bias_fields, start[0])
-        scales = self._constants(m, "scales", spec.scale_fields, start[1])
+        biases = self._constants(m, "biases", spec.bias_fields, start, 0)
+        scales = self._constants(m, "scales", spec.scale_fields, start, 1)
 
         results = []
         for lane, value in enumerate(self.i.payload):
@@ -120,11 +123,14 @@ class Rescale(FlowCore):
         return m
 
     def _constants(
-        self, m: Module, port: str, fields: dict[str, Field], start: Value
+        self, m: Module, port: str, fields: dict[str, Field], start: list[Value], lag: int
     ) -> list[list[Value]]:
         if port not in self.signature.members:
             return unpack_word(None, fields, self._spec.lanes)
-        read_in_order(m, getattr(self, port), start, self._spec.words, self._spec.repeats)
+        if self._spec.directed:
+            m.d.comb += getattr(self, port).addr.eq(delayed(m, self.order, lag, f"{port}_word"))
+        else:
+            read_in_order(m, getattr(self, port), start[lag], self._spec.words, self._spec.repeats)
         return unpack_word(getattr(self, port).data, fields, self._spec.lanes)
 
     def _multiply(

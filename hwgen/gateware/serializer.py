@@ -15,7 +15,8 @@ from hwgen.gateware.streams import LEAD
 class SerializerSpec:
     """Each input gives `beats` beats of `width` bits, `pace` cycles apart.
 
-    The last of every `folds` inputs gives only `last_beats`.
+    The last of every `folds` inputs gives only `last_beats`. If it is `directed`, an input gives
+    one beat more than its `order`.
     """
 
     width: int
@@ -23,6 +24,7 @@ class SerializerSpec:
     pace: int = 1
     folds: int = 1
     last_beats: int = 1
+    directed: bool = False
 
     latency = 1
 
@@ -38,7 +40,8 @@ class Serializer(FlowCore):
 
     def __init__(self, spec: SerializerSpec) -> None:
         self._spec = spec
-        super().__init__(ArrayLayout(spec.width, spec.beats), spec.width)
+        order = spec.directed * (spec.beats - 1).bit_length()
+        super().__init__(ArrayLayout(spec.width, spec.beats), spec.width, order)
 
     def elaborate(self, platform: object) -> Module:
         m, spec = Module(), self._spec
@@ -57,7 +60,8 @@ class Serializer(FlowCore):
         m.d.comb += due.eq(busy & waited)
         m.d.sync += self.o.start.eq(self.i.start | due)
         with m.If(self.i.start):
-            m.d.sync += remaining.eq(Mux(last_fold, spec.last_beats - 1, spec.beats - 1))
+            counted = Mux(last_fold, spec.last_beats - 1, spec.beats - 1)
+            m.d.sync += remaining.eq(self.order if spec.directed else counted)
         with m.Elif(due):
             m.d.sync += remaining.eq(remaining - 1)
 
