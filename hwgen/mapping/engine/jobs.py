@@ -22,8 +22,8 @@ from hwgen.integer.primitives import (
 from hwgen.integer.program import Program, Value
 from hwgen.integer.range import Range
 from hwgen.integer.terms import Operation
-from hwgen.integer.windows import reads_padding
 from hwgen.mapping.engine.vector.tracing import traced
+from hwgen.mapping.places import window_has_padding
 
 _MOST_WEIGHT_BITS, _MOST_SUM_BITS, _MOST_MULTIPLIER_BITS = 16, 48, 36
 _FIRST_ROUNDING_BITS = 31
@@ -151,7 +151,7 @@ def wide_job_of(program: Program, step: Conv, stored: Value, bits: int) -> Job |
 
 def _windowed(job: Job, step: Windowed, offset: int, bits: int) -> Job | None:
     source, result = job.inputs[0].shape, job.output.shape
-    fill = step.fill - offset if reads_padding(step, source, result) else 0
+    fill = step.fill - offset if window_has_padding(step, source, result) else 0
     if step.run != (1, 1) or Range(fill, fill).signed_bits > bits:
         return None
     sizes = (source[0], source[1]), (result[0], result[1])

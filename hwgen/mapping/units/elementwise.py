@@ -11,7 +11,6 @@ from hwgen.gateware.formula_sources import Constants, Input, Lookup, Number
 from hwgen.gateware.join import JoinSpec
 from hwgen.gateware.rom import Field, pack_words
 from hwgen.gateware.streams import Core
-from hwgen.integer.broadcasting import aligned
 from hwgen.integer.program import Program
 from hwgen.integer.terms import Operation, Term
 from hwgen.mapping.constants import ConstantTable
@@ -19,6 +18,7 @@ from hwgen.mapping.devices.technology import Technology
 from hwgen.mapping.formula_operators import choose_operator, low_zeros, number_of, serial_pace
 from hwgen.mapping.layout import Layout
 from hwgen.mapping.microcode import assemble
+from hwgen.mapping.places import with_rank
 from hwgen.mapping.plan import Choice, Plan, RomPlan, Unit, shape_of, useful_factors
 from hwgen.support.wording import counted
 
@@ -150,7 +150,8 @@ class ElementwiseUnit(Unit):
             index = term.parameter
             return Input(shape, head.widths[index] // shape.width, sum(head.widths[:index]))
 
-        array = term.array.reshape(aligned(term.array.shape, self.output.shape)[: len(self._shape)])
+        sizes = with_rank(term.array.shape, len(self.output.shape))
+        array = term.array.reshape(sizes[: len(self._shape)])
         table = ConstantTable(self._shape, array)
         words, repeats = table.order(lanes)
         own_lanes = lanes if array.shape[-1] > 1 else 1

@@ -13,8 +13,8 @@ from hwgen.gateware.window import WindowSpec, ring_depth
 from hwgen.integer.primitives import Pair, Windowed
 from hwgen.integer.program import Value
 from hwgen.integer.range import Range
-from hwgen.integer.windows import window_range
 from hwgen.mapping.layout import Layout, ceil_div
+from hwgen.mapping.places import range_in_window
 from hwgen.mapping.plan import Choice, divisors, shape_of, useful_factors
 
 _ROW, _RUN_ROW, _COLUMN, _RUN_COLUMN, _BLOCK, _FOLD, _KERNEL_ROW, _KERNEL_COLUMN, _BEAT = range(9)
@@ -85,7 +85,7 @@ def kernel_steps(kernel: Pair, taps: Pair) -> int:
 
 
 def seen_range(step: Windowed, source: Value, result: Value) -> Range:
-    return window_range(step, source.shape, result.shape, source.range)
+    return range_in_window(step, source.shape, result.shape, source.range)
 
 
 def sliding_head(

@@ -1,12 +1,9 @@
 """Which steps a circuit can hold, for whole tensors or for one pixel."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
-from hwgen.graph import Shape
-from hwgen.integer.broadcasting import aligned
 from hwgen.integer.primitives import (
     Concat,
     Cue,
@@ -27,14 +24,10 @@ from hwgen.integer.primitives import (
 )
 from hwgen.integer.program import Program
 from hwgen.integer.terms import Operation
-from hwgen.integer.walks import gather
-from hwgen.integer.windows import positions
+from hwgen.mapping.places import OUTSIDE, reads_own_pixel, source_places, with_rank
 
 _MOST_ENTRIES = 1 << 12
 """A larger table belongs in a memory."""
-
-OUTSIDE = -1
-"""The place of a value that is padding."""
 
 
 def can_unroll(
@@ -55,14 +48,14 @@ def can_unroll(
         case Concat():
             return step.axis == len(shape) - 1
         case Rearrange():
-            places = source_places(step, sources[0]).reshape(-1, shape[-1])
+            places = source_places(step).reshape(-1, shape[-1])
             pixels, channels = np.divmod(places, sources[0][-1])
             own = (pixels == np.arange(len(places))[:, None]) & (channels == channels[0])
             alike = np.where(places[0] == OUTSIDE, places == OUTSIDE, own).all()
             return len(places) == math.prod(sources[0][:-1]) and bool(alike)
         case Reduce() | TopK():
             return sources[0][1] == 1
-    return all(aligned(source, shape)[:-1] == shape[:-1] for source in sources) and all(
+    return all(with_rank(source, len(shape))[:-1] == shape[:-1] for source in sources) and all(
         (array == array[(slice(1),) * max(array.ndim - kept, 0)]).all()
         for array, kept in broadcast_constants(step)
     )
@@ -89,15 +82,3 @@ def broadcast_constants(step: Primitive) -> list[tuple[np.ndarray, int]]:
         case Elementwise():
             return [(t.array, 1) for t in step.terms if t.operation is Operation.CONSTANT]
     return []
-
-
-def reads_own_pixel(step: Windowed, source: Shape, shape: Shape) -> bool:
-    return all(
-        np.array_equal(positions(step, shape, axis), np.arange(source[axis])[:, None])
-        for axis in (0, 1)
-    )
-
-
-def source_places(step: Rearrange, source: Shape) -> np.ndarray:
-    """For each element of the output, its place in the flat input."""
-    return gather(replace(step, fill=OUTSIDE), np.arange(math.prod(source))[None]).ravel()

@@ -6,14 +6,12 @@ last axis of every value.
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import singledispatchmethod
 from typing import Any
 
 import numpy as np
 
 from hwgen.graph import Shape
-from hwgen.integer.broadcasting import aligned
 from hwgen.integer.primitives import (
     Concat,
     Conv,
@@ -34,16 +32,17 @@ from hwgen.integer.primitives import (
 from hwgen.integer.program import Program
 from hwgen.integer.range import Range
 from hwgen.integer.terms import Operation
-from hwgen.integer.windows import taps, window_range
+from hwgen.mapping.places import (
+    range_in_window,
+    reads_own_pixel,
+    source_places,
+    window_places,
+    with_rank,
+)
 from hwgen.mapping.unrolled import pointwise
 from hwgen.mapping.unrolled.builder import Builder
 from hwgen.mapping.unrolled.circuit import Bus, Circuit, Wire
-from hwgen.mapping.unrolled.eligibility import (
-    OUTSIDE,
-    broadcast_constants,
-    reads_own_pixel,
-    source_places,
-)
+from hwgen.mapping.unrolled.eligibility import broadcast_constants
 from hwgen.mapping.unrolled.linear import Linear, Sums
 from hwgen.mapping.unrolled.truth_tables import fuse_neurons, next_in_neuron
 
@@ -125,17 +124,16 @@ class _Unroller:
         source, result = (self.program.values[name] for name in (step.inputs[0], step.output))
         channels = source.shape[-1]
         if not self.per_pixel:
-            places = np.arange(source.size).reshape(1, *source.shape)
-            read = np.stack(list(taps(replace(step, fill=OUTSIDE), places, result.shape)), axis=3)
-            return self._picked(source.name, read, step.fill).reshape(-1, *read.shape[3:])
+            places = window_places(step, source.shape, result.shape)
+            return self._picked(source.name, places, step.fill)
         if reads_own_pixel(step, source.shape, result.shape):
             return self._read(source.name).reshape(1, 1, channels)
-        bounds = window_range(step, source.shape, result.shape, source.range)
+        bounds = range_in_window(step, source.shape, result.shape, source.range)
         return self._input(source.name, (1, math.prod(step.kernel), channels), bounds)
 
     def _shape(self, name: str) -> Shape:
         shape = self.program.values[name].shape
-        return aligned(shape[-1:], shape) if self.per_pixel else shape
+        return with_rank(shape[-1:], len(shape)) if self.per_pixel else shape
 
     def _input(self, name: str, shape: Shape, bounds: Range) -> np.ndarray:
         wires = tuple(self.builder.input(bounds) for _ in range(math.prod(shape)))
@@ -252,8 +250,7 @@ class _Unroller:
 
     @_build.register
     def _rearrange(self, step: Rearrange, shape: Shape) -> np.ndarray:
-        places = source_places(step, self.program.values[step.inputs[0]].shape)
-        return self._picked(step.inputs[0], places[: math.prod(shape)], step.fill)
+        return self._picked(step.inputs[0], source_places(step)[: math.prod(shape)], step.fill)
 
     @_build.register
     def _concat(self, step: Concat, shape: Shape) -> np.ndarray:

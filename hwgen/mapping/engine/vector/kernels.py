@@ -10,7 +10,6 @@ from operator import add
 import numpy as np
 
 from hwgen.graph import Shape
-from hwgen.integer.broadcasting import aligned
 from hwgen.integer.formula import Expression, clip, less, maximum, select
 from hwgen.integer.primitives import (
     Conv,
@@ -38,6 +37,7 @@ from hwgen.mapping.engine.vector.code import Code
 from hwgen.mapping.engine.vector.indices import Cell, Index, Variable
 from hwgen.mapping.engine.vector.rescaling import rescaling
 from hwgen.mapping.engine.vector.tensors import Tensor
+from hwgen.mapping.places import with_rank
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Reader:
 
     def place(self, sizes: Shape, shape: Shape, index: Index) -> Index:
         """Where `index` in `shape` falls in an array of `sizes` that is broadcast to it."""
-        sizes, place = aligned(sizes, shape), Index()
+        sizes, place = with_rank(sizes, len(shape)), Index()
         if math.prod(sizes) == math.prod(shape):
             return index
         for axis, size in enumerate(sizes):

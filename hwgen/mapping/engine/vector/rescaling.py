@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hwgen.gateware.engine.spec import POINT
 from hwgen.graph.rounding import Rounding
 from hwgen.integer.formula import Expression, clip, less, maximum, minimum, shift_right, trace
 from hwgen.integer.primitives import Rescale
 from hwgen.integer.range import Range
-from hwgen.integer.rounding import FIRST_ROUNDING_BITS
 from hwgen.integer.terms import Term
 
 _MOST_BITS = 61
@@ -53,7 +53,7 @@ def _split(step: Rescale, operand_bits: int) -> tuple[int, np.ndarray, np.ndarra
 
     If none do, it drops none, and the formula is refused as too wide.
     """
-    for dropped in range(FIRST_ROUNDING_BITS):
+    for dropped in range(POINT):
         # The bit that decides the rounding must stay.
         lacking = np.maximum(dropped + bool(dropped) - step.shift, 0)
         multiplier = np.asarray(step.multiplier.astype(object) << lacking, object)
@@ -65,7 +65,7 @@ def _split(step: Rescale, operand_bits: int) -> tuple[int, np.ndarray, np.ndarra
 
 def _spare_bits(step: Rescale) -> int:
     """The zeros that end every multiplier, as far as the shift would drop them again."""
-    bits = int(np.bitwise_or.reduce(step.multiplier.ravel())) | 1 << FIRST_ROUNDING_BITS
+    bits = int(np.bitwise_or.reduce(step.multiplier.ravel())) | 1 << POINT
     return min((bits & -bits).bit_length() - 1, int(step.shift.min()))
 
 
@@ -80,6 +80,6 @@ def _shifted(product: Expression, shift: Expression, done: int, rounding: Roundi
     """Of a product that lacks its lowest `done` bits already."""
     if rounding is not Rounding.TWICE:
         return shift_right(product, shift - done, rounding)
-    first = minimum(shift, FIRST_ROUNDING_BITS) - done
-    rest = maximum(shift - FIRST_ROUNDING_BITS, 0)
+    first = minimum(shift, POINT) - done
+    rest = maximum(shift - POINT, 0)
     return shift_right(shift_right(product, first, Rounding.HALF_UP), rest, Rounding.HALF_AWAY)

@@ -23,7 +23,6 @@ from hwgen.integer.primitives import (
     Reshape,
 )
 from hwgen.integer.program import Value
-from hwgen.integer.walks import leaves_view
 from hwgen.mapping.engine.products import Product
 from hwgen.mapping.engine.vector.code import Code
 from hwgen.mapping.engine.vector.embedding import TablePart, table_parts
@@ -31,6 +30,7 @@ from hwgen.mapping.engine.vector.indices import Index
 from hwgen.mapping.engine.vector.kernels import Reader, element
 from hwgen.mapping.engine.vector.listing import MOST_WAITING, Listing
 from hwgen.mapping.engine.vector.tensors import Constants, Tensor
+from hwgen.mapping.places import move_has_padding
 from hwgen.support.errors import InputError
 
 
@@ -159,7 +159,7 @@ class Routine:
                     moves.append(Move(name, (outer, run), Path(0, (run, 1)), put))
                     start += run
                 return moves
-            case Rearrange() if not leaves_view(step):
+            case Rearrange() if not move_has_padding(step):
                 counts, apart = tuple(walk.count for walk in step.walks), _strides(step.view)
                 strides = tuple(walk.step * apart[walk.axis] for walk in step.walks)
                 taken = Path(int(np.dot(step.start, apart)), strides)
