@@ -1,6 +1,7 @@
 """The base of hwgen's components, which lets the emitted Verilog say how each one was made."""
 
 from collections.abc import Iterable
+from dataclasses import fields
 from typing import Any, Self
 
 from amaranth import Signal
@@ -19,7 +20,9 @@ class Component(wiring.Component):
     def __new__(cls, *spec: Any, **parameters: Any) -> Self:
         """A component takes either one dataclass or keywords."""
         component: Self = super().__new__(cls, src_loc_at=1)
-        component.parameters = dict(vars(spec[0])) if spec else parameters
+        if spec:
+            parameters = {f.name: getattr(spec[0], f.name) for f in fields(spec[0]) if f.repr}
+        component.parameters = parameters
         component._stated_latency = getattr(spec[0], "latency", None) if spec else None
         return component
 

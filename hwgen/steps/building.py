@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from hwgen.backend import simulation, synthesis
+from hwgen.backend import synthesis
 from hwgen.backend.emit.board import goal_on_board
 from hwgen.backend.emit.folder import Folder
 from hwgen.backend.emit.writer import check_unedited
@@ -62,6 +62,8 @@ def emit_folder(
 
 
 def simulate_folder(directory: Path, settings: Options, progress: Progress) -> Simulation:
+    from hwgen.backend import simulation  # cocotb is slow to import
+
     keywords = step_keywords(settings, SimOptions)
     keywords.pop("force", None)
     return simulation.simulate(directory, progress=progress, **keywords)

@@ -23,6 +23,7 @@ class _Module:
 
     elaborated: Elaborated
     parts: dict[str, "_Module"]
+    heading: list[str]
     owners: dict[str, None] = field(default_factory=dict)
     name: str = ""
 
@@ -60,7 +61,9 @@ def component_files(
         progress("Writing Verilog", done, len(owners) + 1)
         if name not in tops:
             elaborated = elaborate(blueprint.build())
-            tops[name] = _Module(elaborated, _parts(elaborated, distinct), name=name)
+            tops[name] = _Module(
+                elaborated, _parts(elaborated, distinct), heading(elaborated), name=name
+            )
             gc.collect(0)  # Amaranth's cycles, without another walk through all that is kept
         _note_owner(tops[name], owner)
 
@@ -79,9 +82,9 @@ def component_files(
 def _parts(elaborated: Elaborated, distinct: dict[Hashable, _Module]) -> dict[str, _Module]:
     parts = {}
     for instance, part in elaborated.parts.items():
-        inner = _parts(part, distinct)
-        key = part.rtlil, *heading(part), *inner.values()
-        parts[instance] = distinct.setdefault(key, _Module(part, inner))
+        module = _Module(part, _parts(part, distinct), heading(part))
+        key = part.netlist.identity(), *module.heading, *module.parts.values()
+        parts[instance] = distinct.setdefault(key, module)
     return parts
 
 
@@ -100,7 +103,7 @@ def _file(module: _Module, external: Mapping[str, str], roles: Mapping[str, str]
     uses = [f"{comment(roles[owner])}." for owner in module.owners if owner in roles]
     if len(uses) > 1:
         uses = textwrap.wrap(f"Shared by {', '.join(f'u_{owner}' for owner in module.owners)}.", 97)
-    lines = [f"Module {module.name}", *uses, "", *heading(module.elaborated)]
+    lines = [f"Module {module.name}", *uses, "", *module.heading]
     modules = {**external, **{instance: part.name for instance, part in module.parts.items()}}
     head = "".join(f"// {line}".rstrip() + "\n" for line in lines)
     return (head + module_text(module.elaborated, module.name, modules)).encode()

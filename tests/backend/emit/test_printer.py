@@ -5,9 +5,22 @@ import random
 import re
 import subprocess
 
+import numpy as np
 import pytest
-from amaranth import Cat, ClockDomain, Const, Module, Mux, ResetInserter, Shape, Signal, Value
+from amaranth import (
+    Array,
+    Cat,
+    ClockDomain,
+    Const,
+    Module,
+    Mux,
+    ResetInserter,
+    Shape,
+    Signal,
+    Value,
+)
 from amaranth.back import rtlil
+from amaranth.hdl import DriverConflict
 from amaranth.lib import data, wiring
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
@@ -17,6 +30,7 @@ from hwgen.backend.emit.names import ModuleNames
 from hwgen.backend.toolchain import tool_environment
 from hwgen.gateware.blueprint import Blueprint
 from hwgen.gateware.component import Component
+from hwgen.mapping.serial import SerialMatrix
 from hwgen.support.progress import no_progress
 
 BINARY = [
@@ -109,6 +123,33 @@ class Store(Component):
         return m
 
 
+class Targets(Component):
+    """Every kind of target of an assignment, and a signal that two domains share."""
+
+    def __init__(self):
+        outputs = {
+            "lanes": Out(7),
+            "pair": Out(Shape(3, True)).array(2),
+            "mixed": Out(8, init=0xA5),
+        }
+        super().__init__({"at": In(2), "word": In(Shape(3, True)), "picked": Out(5), **outputs})
+
+    def elaborate(self, platform):
+        m = Module()
+        m.d.sync += self.lanes.word_select(self.at, 3).eq(self.word)
+        with m.Switch(self.at):
+            with m.Case():
+                m.d.sync += self.lanes.eq(1)
+            with m.Case(2):
+                m.d.sync += self.lanes[1:].bit_select(self.word[:2], 4)[1:].eq(-self.word)
+            with m.Default():
+                m.d.sync += Cat(self.mixed[1:3], self.mixed[6:]).as_signed().eq(self.word)
+        m.d.comb += Array(self.pair)[self.at[0]].eq(self.at)
+        m.d.comb += self.mixed[3:5].eq(self.at)
+        m.d.comb += self.picked.eq(Array([self.word, self.at, 9, self.lanes])[self.at])
+        return m
+
+
 class Nest(Component):
     """Parts, one of them under a modifier, behind ports with layouts and arrays of ports."""
 
@@ -168,7 +209,7 @@ def prove(folder, blueprints, edit=lambda text: text):
     return run(folder, "yosys", "-q", "-p", "; ".join(script))
 
 
-CASES = [Blueprint(Nest), *(Blueprint(Scramble, seed=seed) for seed in range(8))]
+CASES = [Blueprint(Nest), *(Blueprint(Scramble, seed=n) for n in range(8)), Blueprint(Targets)]
 
 
 def test_the_verilog_means_what_the_rtlil_means(tmp_path):
@@ -199,6 +240,12 @@ def test_ports_keep_their_names_and_show_their_layouts():
     assert "wire [3:0] i__1_word = i__1[3:0];" in text and ".word(i__1_word)" in text
 
 
+def test_a_heading_leaves_out_what_does_not_identify_the_hardware():
+    spec = SerialMatrix(np.array([[3], [5]]), Shape(4)).array(np.array([[0, 1]]), 2, 8)
+    text = printed(Blueprint(spec.build))
+    assert "SHA-256" in text and " at 0x" not in text
+
+
 def test_a_signal_that_bypasses_a_signature_is_refused():
     class Leaky(Component):
         def __init__(self):
@@ -222,3 +269,25 @@ def test_a_signal_that_bypasses_a_signature_is_refused():
 
     with pytest.raises(TypeError, match="Outer uses count"):
         printed(Blueprint(Outer))
+
+
+@pytest.mark.parametrize(
+    ("statements", "error"),
+    [
+        (lambda i, o: [i.eq(0), o.eq(i)], DriverConflict),
+        (lambda i, o: o.eq(Cat(o[1], o[0])), ValueError),
+        (lambda i, o: o.eq(i // 3), NotImplementedError),
+    ],
+)
+def test_a_faulty_component_gives_no_verilog(statements, error):
+    class Faulty(Component):
+        def __init__(self):
+            super().__init__({"i": In(2), "o": Out(2)})
+
+        def elaborate(self, platform):
+            m = Module()
+            m.d.comb += statements(self.i, self.o)
+            return m
+
+    with pytest.raises(error):
+        printed(Blueprint(Faulty))

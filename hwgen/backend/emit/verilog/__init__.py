@@ -1,5 +1,9 @@
 """Amaranth components as Verilog that people can read.
 
-`elaboration` has Amaranth write each component as RTLIL, Yosys's netlist format. `rtlil` reads that
-into a `netlist`, `simplify` and `naming` tidy it, and `printer` writes it under its `heading`.
+`elaboration` takes a component apart. `statements` reads each part into a `netlist`, with the help
+of `values` and `choices`. `simplify` and `naming` tidy that, and `printer` writes it under its
+`heading`.
+
+Amaranth's own netlist takes several times as long to build, and would only be converted again. So
+the first three modules use classes and fields that Amaranth 0.5 does not document.
 """

@@ -1,8 +1,10 @@
 """One module as nodes that drive numbered nets. Names are only labels on those nets."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import groupby
+from typing import Any
 
 Bits = tuple[int, ...]
 """Nets, lowest bit first. The nets 0 and 1 are the constants."""
@@ -16,7 +18,7 @@ SOURCES = ("input", "result", "register", "read")
 """What is not an expression: ports, the outputs of instances, registers and clocked reads."""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Node:
     """`kind` is a Verilog operator, "neg", "all", "any", "parity", "word", or a kind listed above.
 
@@ -35,7 +37,7 @@ class Node:
     of: str = ""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Label:
     name: str
     bits: Bits
@@ -43,14 +45,27 @@ class Label:
     attributes: dict[str, str] = field(default_factory=dict)
 
 
+@dataclass(frozen=True, eq=False)
+class Port:
+    """`name` joins the path in the signature with `__`, as Amaranth does."""
+
+    name: str
+    is_input: bool
+    signal: Any
+    shape: Any
+
+
 @dataclass(eq=False)
 class Memory:
-    """Each of the `writes` is a clock, an address, the data, and an enable for each bit."""
+    """Each of the `writes` is a clock, an address, the data, and an enable for each bit.
+
+    `contents` has the words at power-up, and is empty if they are all zero.
+    """
 
     width: int
     depth: int
     attributes: dict[str, str]
-    contents: Bits = ()
+    contents: tuple[int, ...] = ()
     writes: list[list[Bits]] = field(default_factory=list)
 
 
@@ -100,22 +115,49 @@ class Netlist:
                     used = clock, address, part, (enable,)
                     yield from ((f"{name}_write", bits) for bits in used)
 
+    def connections(self) -> list[list[Bits]]:
+        """The lists of what instances and the write ports of memories are connected to."""
+        writes = [write for memory in self.memories.values() for write in memory.writes]
+        return [instance.connections for instance in self.instances] + writes
+
     def replace(self, nets: dict[int, int]) -> None:
         """Makes all that reads a key of `nets` read its value."""
-        for net, source in nets.items():
-            while source in nets:
-                source = nets[net] = nets[source]
-        lists = [node.inputs for node in self.nodes] + [i.connections for i in self.instances]
-        lists += [write for memory in self.memories.values() for write in memory.writes]
-        for values in lists:
-            values[:] = [tuple(map(nets.get, bits, bits)) for bits in values]
-        self.high = set(map(nets.get, self.high, self.high))
+        source = without_chains(nets).get
+        for values in [node.inputs for node in self.nodes] + self.connections():
+            values[:] = [tuple(map(source, bits, bits)) for bits in values]
         for label in self.labels:
-            label.bits = tuple(map(nets.get, label.bits, label.bits))
+            label.bits = tuple(map(source, label.bits, label.bits))
+
+    def identity(self) -> Hashable:
+        """Equal for netlists that give the same Verilog."""
+        return (
+            *[(n.kind, *n.inputs, n.output, n.signed, n.matches, n.of) for n in self.nodes],
+            *[(n.name, n.bits, n.signed, *n.attributes.items()) for n in self.labels],
+            *[(n.name, n.module, *n.ports, *n.connections) for n in self.instances],
+            *[
+                (name, m.width, m.depth, *m.attributes.items(), m.contents, *map(tuple, m.writes))
+                for name, m in self.memories.items()
+            ],
+            frozenset(self.high),
+        )
 
 
+def replaced(bits: Bits, nets: Mapping[int, int]) -> Bits:
+    return tuple(map(nets.get, bits, bits))
+
+
+def without_chains(nets: dict[int, int]) -> dict[int, int]:
+    """`nets`, but with values that are no keys. Each round halves the length of every chain."""
+    for _ in range(len(nets).bit_length() + 1):
+        if nets.keys().isdisjoint(nets.values()):
+            return nets
+        nets = dict(zip(nets, map(nets.get, nets.values(), nets.values()), strict=True))
+    raise ValueError("A wire drives itself.")
+
+
+@lru_cache(maxsize=1 << 12)
 def constant(value: int, width: int) -> Bits:
-    return tuple(value >> place & 1 for place in range(width))
+    return tuple([value >> place & 1 for place in range(width)])
 
 
 def value_of(bits: Bits, signed: bool = False) -> int | None:

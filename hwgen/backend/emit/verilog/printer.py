@@ -11,8 +11,7 @@ from hwgen.backend.emit.verilog.elaboration import Elaborated
 from hwgen.backend.emit.verilog.expressions import Expressions, literal
 from hwgen.backend.emit.verilog.heading import port_notes
 from hwgen.backend.emit.verilog.naming import Names, legal
-from hwgen.backend.emit.verilog.netlist import SOURCES, Bits, Label, Memory, Node, runs, value_of
-from hwgen.backend.emit.verilog.rtlil import read
+from hwgen.backend.emit.verilog.netlist import SOURCES, Bits, Label, Memory, Node, runs
 from hwgen.backend.emit.verilog.simplify import simplify
 
 _COLUMNS = 100
@@ -71,7 +70,7 @@ def _marks(attributes: Mapping[str, str]) -> str:
 
 class _Printer:
     def __init__(self, elaborated: Elaborated) -> None:
-        self._elaborated, self._netlist = elaborated, read(elaborated)
+        self._elaborated, self._netlist = elaborated, elaborated.netlist
         simplify(self._netlist)
         self._names = Names(self._netlist)
         self._signals, self._text = self._names.signals, Expressions(self._names)
@@ -180,7 +179,7 @@ class _Printer:
         # No bitstream fills a single-port RAM, and the design uses no word of it before writing it.
         unfilled = "huge" in str(memory.attributes.get("ram_style"))
         is_large = memory.depth * width > _MOST_CLEARED_BITS
-        unfilled |= is_large and bool(memory.writes) and not any(memory.contents)
+        unfilled |= is_large and bool(memory.writes) and not memory.contents
         yield from ["`ifndef SYNTHESIS"] * unfilled
         yield f"  initial begin : {self._names.claim(f'{name}_at_power_up')}"
         yield f"    integer {n};"
@@ -188,8 +187,8 @@ class _Printer:
             high = min(low + _LOOP_WORDS, memory.depth)
             loop = f"for ({n} = {low}; {n} < {high}; {n} = {n} + 1)"
             yield f"    {loop} {name}[{n}] = {literal(0, width)};"
-        for word in range(memory.depth):
-            if value := value_of(memory.contents[word * width : (word + 1) * width]):
+        for word, value in enumerate(memory.contents):
+            if value:
                 yield f"    {name}[{word}] = {literal(value, width)};"
         yield "  end"
         yield from ["`endif"] * unfilled
