@@ -1,6 +1,7 @@
 """Layers with random constants, on grids that keep most results away from the limits."""
 
 import numpy as np
+from ai_edge_litert import schema_py_generated as schema
 
 from tests.frontends.tflite.writer import NONE, SAME, Writer
 
@@ -82,6 +83,22 @@ class Net(Writer):
         options = {"fusedActivationFunction": activation, "keepNumDims": keep_axes}
         shape, table = (*rows, channels), "FullyConnectedOptions"
         return self.op("FULLY_CONNECTED", inputs, shape, self.grid(), table, **options)
+
+    def lstm(self, x, units):
+        (_, steps, inputs), grid, is_float = self.shapes[x], self.grid(1), self.dtype == "float32"
+        hidden = self.tensor((1, units), self.dtype, grid)
+        cell = self.tensor((1, units), *(["float32"] if is_float else ["int16", (2.0**-11, 0)]))
+        for index in hidden, cell:
+            self.graph.tensors[index].isVariable = True
+        ahead = [self.parameters(x, (units, inputs), 0, per_channel=False) for _ in range(4)]
+        behind = [
+            self.parameters(hidden, (units, units), 0, per_channel=False)[0] for _ in range(4)
+        ]
+        weights, biases = zip(*ahead, strict=True)
+        operands = [x, *weights, *behind, -1, -1, -1, *biases, -1, -1, hidden, cell, -1, -1, -1, -1]
+        options = {"fusedActivationFunction": schema.ActivationFunctionType.TANH, "cellClip": 0.7}
+        kind, table = "UNIDIRECTIONAL_SEQUENCE_LSTM", "UnidirectionalSequenceLSTMOptions"
+        return self.op(kind, operands, (1, steps, units), grid, table, **options)
 
     def pool(self, kind, x, kernel, stride, padding=SAME, activation=NONE, grid=None):
         shape, options = self._window(x, kernel, stride, padding)

@@ -24,6 +24,7 @@ class Writer:
         self.model.version, self.model.subgraphs = 3, [self.graph]
         self.model.buffers, self.model.operatorCodes = [schema.BufferT()], []
         self.dtypes, self.grids, self.shapes = [], [], []
+        self.setup = None
 
     def tensor(self, shape, dtype, grid=None, *, axis=0, name=None):
         tensor = schema.TensorT()
@@ -72,6 +73,31 @@ class Writer:
         self.model.operatorCodes.append(code)
         self.graph.operators.append(operator)
         return operator.outputs[0]
+
+    def variable(self, name, codes):
+        """The handle of an int8 variable, which the model's setup starts at `codes`."""
+        if self.setup is None:
+            self.setup = setup = Writer()
+            setup.model.buffers = self.model.buffers
+            setup.model.operatorCodes, setup.graph.outputs = self.model.operatorCodes, []
+            self.model.subgraphs.append(setup.graph)
+            self._without_result("CALL_ONCE", [], options="CallOnceOptions", initSubgraphIndex=1)
+            self.graph.operators.insert(0, self.graph.operators.pop())
+        first, handle = (
+            each.op(
+                "VAR_HANDLE", [], (), None, "VarHandleOptions", dtype="resource", sharedName=name
+            )
+            for each in (self.setup, self)
+        )
+        self.setup.assign(first, self.setup.constant(codes, "int8"))
+        return handle
+
+    def assign(self, handle, value):
+        self._without_result("ASSIGN_VARIABLE", [handle, value])
+
+    def _without_result(self, kind, inputs, **options):
+        self.op(kind, inputs, (), dtype="int32", **options)
+        self.graph.operators[-1].outputs = []
 
     def finish(self, *outputs):
         """The bytes of the file."""

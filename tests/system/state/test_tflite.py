@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from ai_edge_litert import schema_py_generated as schema
 
 import hwgen
 from hwgen.integer.primitives import History, Recall
@@ -10,58 +9,29 @@ from tests.frontends.tflite.checks import check_exact, micro, program_of, random
 from tests.frontends.tflite.layers import Net
 
 
-def _without_result(net, kind, inputs, **options):
-    net.op(kind, inputs, (), dtype="int32", **options)
-    net.graph.operators[-1].outputs = []
-
-
-def _handle(net, name):
-    return net.op("VAR_HANDLE", [], (), None, "VarHandleOptions", dtype="resource", sharedName=name)
-
-
 def with_variables(starts=True):
     """A delay line of two rows, and a running sum that starts at different values."""
-    net, setup = Net(), Net()
-    setup.model.buffers, setup.model.operatorCodes = net.model.buffers, net.model.operatorCodes
-    net.model.subgraphs.append(setup.graph)
+    net = Net()
     x = net.source(1, 1, 1, 3)
     grid, total_grid = net.grids[x], net.grid(12)
-    if starts:
-        _without_result(net, "CALL_ONCE", [], options="CallOnceOptions", initSubgraphIndex=1)
-    for name, codes in (("line", np.full((1, 2, 1, 3), 7)), ("total", [[[[-30, 50]]]])):
-        _without_result(
-            setup, "ASSIGN_VARIABLE", [_handle(setup, name), setup.constant(codes, "int8")]
-        )
-    setup.graph.outputs = []
-
-    line, total = _handle(net, "line"), _handle(net, "total")
+    line = net.variable("line", np.full((1, 2, 1, 3), 7))
+    total = net.variable("total", [[[[-30, 50]]]])
+    if not starts:
+        del net.graph.operators[0]
     past = net.op("READ_VARIABLE", [line], (1, 2, 1, 3), grid, dtype="int8")
     window = net.op("CONCATENATION", [past, x], (1, 3, 1, 3), grid, "ConcatenationOptions", axis=1)
     limits = [net.constant(values) for values in ([0, 1, 0, 0], [1, 2, 1, 3])]
-    _without_result(
-        net, "ASSIGN_VARIABLE", [line, net.op("SLICE", [window, *limits], (1, 2, 1, 3), grid)]
-    )
+    net.assign(line, net.op("SLICE", [window, *limits], (1, 2, 1, 3), grid))
     before = net.op("READ_VARIABLE", [total], (1, 1, 1, 2), total_grid, dtype="int8")
     step = net.conv(window, 2, (3, 1), padding=1)
     after = net.op("SUB", [step, before], (1, 1, 1, 2), total_grid, "SubOptions")
-    _without_result(net, "ASSIGN_VARIABLE", [total, after])
+    net.assign(total, after)
     return net, net.op("READ_VARIABLE", [total], (1, 1, 1, 2), total_grid, dtype="int8")
 
 
 def fused_lstm(dtype, steps, units=3, inputs=2):
     net = Net(dtype)
-    x, grid, is_float = net.source(1, steps, inputs), net.grid(1), dtype == "float32"
-    hidden = net.tensor((1, units), dtype, grid)
-    cell = net.tensor((1, units), *(["float32"] if is_float else ["int16", (2.0**-11, 0)]))
-    for index in hidden, cell:
-        net.graph.tensors[index].isVariable = True
-    ahead = [net.parameters(x, (units, inputs), 0, per_channel=False) for _ in range(4)]
-    behind = [net.parameters(hidden, (units, units), 0, per_channel=False)[0] for _ in range(4)]
-    weights, biases = zip(*ahead, strict=True)
-    operands = [x, *weights, *behind, -1, -1, -1, *biases, -1, -1, hidden, cell, -1, -1, -1, -1]
-    options = {"fusedActivationFunction": schema.ActivationFunctionType.TANH, "cellClip": 0.7}
-    kind, table = "UNIDIRECTIONAL_SEQUENCE_LSTM", "UnidirectionalSequenceLSTMOptions"
-    return net, net.op(kind, operands, (1, steps, units), grid, table, **options)
+    return net, net.lstm(net.source(1, steps, inputs), units)
 
 
 def test_variables_keep_every_bit():
