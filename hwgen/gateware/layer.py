@@ -13,14 +13,15 @@ from hwgen.gateware.join import JoinSpec
 from hwgen.gateware.loops import nested_loops
 from hwgen.gateware.merge import MergeSpec
 from hwgen.gateware.registers import pulse_chain
-from hwgen.gateware.rom import RomPort
+from hwgen.gateware.rom import roms_of
 from hwgen.gateware.rounds import Rounds, RoundsSpec
+from hwgen.gateware.separable import Separable, SeparableSpec
 from hwgen.gateware.state import StateHead
 from hwgen.gateware.streams import LEAD, Core
 from hwgen.gateware.window import WindowSpec
 from hwgen.gateware.window_pair import WindowPairSpec
 
-Head = WindowSpec | WindowPairSpec | JoinSpec | MergeSpec | StateHead | RoundsSpec
+Head = WindowSpec | WindowPairSpec | JoinSpec | MergeSpec | StateHead | RoundsSpec | SeparableSpec
 
 ROOM_LAG = 1
 """Cycles that freed room takes back to the head. The queue needs as many more beats.
@@ -35,7 +36,8 @@ class Yield:
     """Which of the head's firings lead to output beats.
 
     Firings go as (folds, steps, interleave). Each one in the last step gives `beats`, or
-    `last_beats` in the last fold. A head of rounds says by itself which firings yield.
+    `last_beats` in the last fold. A head that serves several layers says by itself which firings
+    yield.
     """
 
     folds: int = 1
@@ -49,6 +51,8 @@ def windows_of(head: Head) -> tuple[WindowSpec, ...]:
     """The window on each input, if the head stores its inputs."""
     if isinstance(head, WindowPairSpec):
         return head.windows
+    if isinstance(head, SeparableSpec):
+        return (head.window,)
     return (head,) if isinstance(head, WindowSpec) else ()
 
 
@@ -89,10 +93,8 @@ class Layer(Component):
         self._exposed = {
             name: part
             for part in self._chain
-            for name, member in part.signature.members.items()
-            if name == "clear_state"
-            or name[1:].isdigit()
-            or (member.is_signature and isinstance(member.signature, RomPort))
+            for name in part.signature.members
+            if name == "clear_state" or name[1:].isdigit() or name in roms_of(part)
         }
         members = {name: part.signature.members[name] for name, part in self._exposed.items()}
         super().__init__({**members, "o0": Out(stream.Signature(result))})
@@ -116,10 +118,11 @@ class Layer(Component):
 
         m.submodules.queue = queue = self._queue
         folds = 1 if yields.last_beats == yields.beats else yields.folds
-        last_fold, last_step, _ = nested_loops(
-            m, [folds, yields.steps, yields.interleave], head.fire
-        )
+        counted = head.fire & head.yielding if isinstance(head, Separable) else head.fire
+        last_fold, last_step, _ = nested_loops(m, [folds, yields.steps, yields.interleave], counted)
         leaving: Value = tail.o.start
+        if isinstance(head, Separable):
+            last_step = head.yielding
         if isinstance(head, Rounds):
             m.d.comb += [head.back.start.eq(tail.o.start), head.back.payload.eq(tail.o.payload)]
             last_step, leaving = head.yielding, head.leaving

@@ -29,6 +29,12 @@ class RomPort(wiring.Signature):
         super().__init__({"addr": Out(max(1, (words - 1).bit_length())), "data": In(shape)})
 
 
+def roms_of(part: wiring.Component) -> list[str]:
+    """The names of its `RomPort`s."""
+    members = part.signature.members.items()
+    return [name for name, m in members if m.is_signature and isinstance(m.signature, RomPort)]
+
+
 def word_counter(m: Module, start: Value, words: int, repeats: int, name: str = "word") -> Value:
     """The word for each beat of a flow: the next one after every `repeats` beats, in a circle."""
     (last_repeat,) = nested_loops(m, [repeats], start, f"{name}_repeat")

@@ -280,11 +280,15 @@ class _Mapper:
 
     @cached_property
     def _allocators(self) -> list[Allocator]:
-        """With a stage for each layer, and if that can pay, with dense layers that share one."""
+        """With a stage for each layer, and if that can pay, with layers that share one."""
         program, goal, apart = self._program, self._goal, self._allocator.units
         units = with_shared_arrays(program, apart, self._carriers, goal.foldings)
         steps = [step for unit in units if unit not in apart for step in unit.steps]
-        shared = sum(step.weights.size for step in steps if isinstance(step, Conv))
+        shared = sum(
+            step.weights[0].size * program.values[step.output].size
+            for step in steps
+            if isinstance(step, Conv)
+        )
         if goal.unroll or shared <= _LEAST_SHARED * program.macs:
             return [self._allocator]
         return [self._allocator, Allocator(program, units, self._carriers, goal)]

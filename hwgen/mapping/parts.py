@@ -14,6 +14,7 @@ from hwgen.gateware.layer import ROOM_LAG, Layer, layer_latency, windows_of
 from hwgen.gateware.merge import MergeSpec
 from hwgen.gateware.rounds import RoundsSpec
 from hwgen.gateware.scan import demand
+from hwgen.gateware.separable import SeparableSpec
 from hwgen.gateware.state import StateHead
 from hwgen.gateware.unrolled import CircuitSpec, Pipeline
 from hwgen.gateware.width_converter import WidthConverter
@@ -52,10 +53,16 @@ def layer_behaviour(plan: Plan, inputs: Sequence[str], output: str) -> Behaviour
             Intake(stream, needs.first_use, ARRIVAL_TO_READ, kept=needs.kept)
             for stream, needs in zip(inputs, demands, strict=True)
         ]
+    elif isinstance(head, SeparableSpec):
+        assert plan.timetable is not None
+        needs, reads = demand(head.window.scan), plan.timetable.reads
+        ends = reads.reshape(len(needs.kept), -1)[:, -1]
+        uses = reads[needs.first_use]
+        intakes = [Intake(inputs[0], uses, ARRIVAL_TO_READ, kept=needs.kept, block_ends=ends)]
     elif isinstance(head, MergeSpec):
         turn = np.resize(np.repeat(np.arange(len(inputs)), head.turns), plan.firings)
-        uses = [np.flatnonzero(turn == index) for index in range(len(inputs))]
-        intakes = [Intake(s, use, taken_by=use) for s, use in zip(inputs, uses, strict=True)]
+        turns = [np.flatnonzero(turn == index) for index in range(len(inputs))]
+        intakes = [Intake(s, use, taken_by=use) for s, use in zip(inputs, turns, strict=True)]
     elif isinstance(head, RoundsSpec):
         folds, steps = head.layers[-1]
         return Behaviour(
@@ -69,7 +76,7 @@ def layer_behaviour(plan: Plan, inputs: Sequence[str], output: str) -> Behaviour
     else:
         intakes = list(map(_direct, inputs, plan.inputs, head.repeats))
 
-    sums = np.arange(plan.firings // yields.steps)
+    sums = np.arange(len(plan.timetable.yields) if plan.timetable else plan.firings // yields.steps)
     group, place = np.divmod(sums, yields.interleave)
     yielding = ((group + 1) * yields.steps - 1) * yields.interleave + place
     beats = np.where(group % yields.folds == yields.folds - 1, yields.last_beats, yields.beats)
@@ -79,7 +86,7 @@ def layer_behaviour(plan: Plan, inputs: Sequence[str], output: str) -> Behaviour
         pace=plan.pace,
         intakes=tuple(intakes),
         outputs=(output,),
-        cause=np.repeat(yielding, beats),
+        cause=np.repeat(plan.timetable.yields if plan.timetable else yielding, beats),
         delay=layer_latency(head, plan.cores) + within * plan.spacing,
         burst=yields.beats,
     )

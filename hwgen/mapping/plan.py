@@ -6,9 +6,11 @@ from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import Any
 
+import numpy as np
 from amaranth import Shape
 
 from hwgen.gateware.layer import Head, Yield, windows_of
+from hwgen.gateware.separable import SeparableSpec
 from hwgen.gateware.streams import Core
 from hwgen.gateware.window import WindowSpec, ring_depth
 from hwgen.gateware.window_pair import WindowPairSpec
@@ -83,6 +85,15 @@ class RomPlan:
         return style, area + filling + Area(0, held + self.words.bit_length())
 
 
+@dataclass(frozen=True, eq=False)
+class Timetable:
+    """Of a head that does more than read its window: the firings of those reads, and those that
+    yield beats."""
+
+    reads: np.ndarray
+    yields: np.ndarray
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Plan:
     """The parameters of a `Layer`, except that buffer depths are guesses until it is timed.
@@ -107,6 +118,7 @@ class Plan:
     pace: int = 1
     yields: Yield = Yield()  # noqa: RUF009 (it is frozen)
     spacing: int = 1
+    timetable: Timetable | None = None
     multipliers: int = 0
     macs: int = 0
     technology: Technology = ECP5
@@ -152,6 +164,8 @@ class Plan:
             depth = ring_depth(needed)
             style, _ = self.technology.ram(depth, window.lanes * window.source.width)
             windows.append(replace(window, depth=depth, style=style))
+        if isinstance(self.head, SeparableSpec):
+            return replace(self, head=replace(self.head, window=windows[0]))
         if len(windows) > 1:
             return replace(self, head=WindowPairSpec(tuple(windows)))
         return replace(self, head=windows[0]) if windows else self
@@ -186,6 +200,12 @@ class Unit(ABC):
     def mixed_plans(self, choice: Choice, technology: Technology) -> list[Plan]:
         """Ways with some products in DSP blocks and some in logic, for when blocks run out."""
         return []
+
+    def take_turns(self, layers: Sequence["Unit"]) -> None:
+        """Be named for `layers`, whose steps these are."""
+        self.layers = tuple(layer.layer for layer in layers)
+        self.layer = f"{self.layers[0]} to {self.layers[-1]}"
+        self.sources = tuple(dict.fromkeys([*self.layers, *self.sources]))
 
     def output_layout(self, lanes: int) -> Layout:
         """The output in beats of `lanes`, with its last axis as the rows."""

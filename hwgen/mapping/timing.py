@@ -28,7 +28,8 @@ class Intake:
     """Beat b is first needed by firing `first_use[b]`, which is `wait` cycles after it arrives.
 
     It is taken from the stream by firing `taken_by[b]`; without that, at once, into a ring. The
-    ring keeps beats from `kept[q]` on during the q-th of as many equal blocks of firings.
+    ring keeps beats from `kept[q]` on during the q-th of as many equal blocks of firings. If they
+    are not equal, `block_ends` has the last firing of each.
     """
 
     stream: str
@@ -36,6 +37,7 @@ class Intake:
     wait: int = 0
     taken_by: np.ndarray | None = None
     kept: np.ndarray | None = None
+    block_ends: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -162,7 +164,9 @@ class Schedule:
     def ring_depth(self, stage: Behaviour, intake: Intake) -> int:
         assert intake.kept is not None
         blocks, beats = len(intake.kept), len(intake.first_use)
-        block_ends = np.arange(1, blocks + 1) * (stage.firings // blocks) - 1
+        block_ends = intake.block_ends
+        if block_ends is None:
+            block_ends = np.arange(1, blocks + 1) * (stage.firings // blocks) - 1
         freed = self._fired(stage, block_ends) + READ_TO_ROOM
         frames, block = np.divmod(self.count(freed, self._offered[intake.stream]), blocks)
         return int((np.arange(1, beats + 1) - intake.kept[block] - frames * beats).max())

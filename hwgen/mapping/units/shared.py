@@ -6,8 +6,6 @@ most two busy. One wide array does their work sooner than an array for each.
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
-from typing import Any
 
 import numpy as np
 from amaranth import signed
@@ -17,16 +15,14 @@ from hwgen.gateware.arrays import MultiplyArray
 from hwgen.gateware.rom import Field, pack_words
 from hwgen.gateware.rounds import RoundsSpec
 from hwgen.gateware.serializer import SerializerSpec
-from hwgen.graph.rounding import Rounding
-from hwgen.integer.primitives import Conv, Rescale
 from hwgen.integer.program import Program
-from hwgen.integer.range import Range
 from hwgen.mapping.arrays import Operands, cheapest_array, mixed_arrays
 from hwgen.mapping.devices.technology import Technology
 from hwgen.mapping.layout import Layout, ceil_div
 from hwgen.mapping.plan import Choice, Plan, Unit, shape_of, useful_factors
-from hwgen.mapping.rescaling import Rescaler
 from hwgen.mapping.units.conv import ConvUnit
+from hwgen.mapping.units.joint_rescale import JointRescale, conv_of, may_end_chain, rescale_form
+from hwgen.mapping.units.separable import SeparableUnit, separable_link, separable_part
 from hwgen.mapping.units.weights import matvec_of, weight_roms
 from hwgen.support.wording import counted
 
@@ -43,16 +39,11 @@ class SharedUnit(Unit):
 
     def __init__(self, program: Program, layers: Sequence[Unit]) -> None:
         super().__init__(program, [step for layer in layers for step in layer.steps])
-        self.layers = tuple(layer.layer for layer in layers)
-        self.layer = f"{self.layers[0]} to {self.layers[-1]}"
-        self.sources = tuple(dict.fromkeys([*self.layers, *self.sources]))
-        self._ranges = [layer.inputs[0].range for layer in layers]
-        self._convs = [step for step in self.steps if isinstance(step, Conv)]
-        self._rescales = [step for step in self.steps if isinstance(step, Rescale)]
+        self.take_turns(layers)
+        self._convs, self._finish = list(map(conv_of, layers)), JointRescale(layers)
         self._matrices = [conv.weights[:, 0, 0].astype(np.int64) for conv in self._convs]
-        self._results = Range(self._rescales[-1].low, self._rescales[-1].high)
-        self._moves = [self._results.low - rescale.low for rescale in self._rescales]
-        values = self._results.including(self._ranges[0].low).including(self._ranges[0].high)
+        given = self.inputs[0].range
+        values = self._finish.results.including(given.low).including(given.high)
         weights = np.unique(np.concatenate([[0], *map(np.unique, self._matrices)]))
         self._operands = Operands.of_weights(shape_of(values), weights)
 
@@ -81,18 +72,18 @@ class SharedUnit(Unit):
         loops, missing = self._loops(inputs, outputs), self._missing(array)
         words = sum(folds * steps for folds, steps in loops)
         matvec = matvec_of(
-            array, technology, words=words, sum_bits=self._rescaler.sum_bits(missing)
+            array, technology, words=words, sum_bits=self._finish.rescaler.sum_bits(missing)
         )
         shape, steps = signed(matvec.sum_bits), max(steps for _, steps in loops)
         sums = AccumulatorSpec(shape=shape, lanes=outputs, steps=steps, rounds=loops)
-        finish = self._rescaler.build(shape, outputs, 1, missing, technology)
+        finish = self._finish.rescaler.build(shape, outputs, 1, missing, technology)
         cores = matvec, sums, SerializerSpec(width=outputs * shape.width), finish.core
         head = RoundsSpec(
             layers=loops,
             inputs=inputs,
             outputs=outputs,
             source=shape_of(source.range),
-            result=shape_of(self._results),
+            result=shape_of(self._finish.results),
             operand=self._operands.source,
             pipeline=sum(core.latency for core in cores),
         )
@@ -135,7 +126,7 @@ class SharedUnit(Unit):
 
     def _missing(self, array: MultiplyArray) -> np.ndarray:
         blocks = self._blocks(array.inputs, array.outputs)
-        layers = zip(self._convs, self._matrices, blocks, [0, *self._moves], strict=False)
+        layers = zip(self._convs, self._matrices, blocks, [0, *self._finish.moves], strict=False)
         return np.concatenate(
             [
                 conv.bias
@@ -145,67 +136,38 @@ class SharedUnit(Unit):
             ]
         )
 
-    @cached_property
-    def _rescaler(self) -> Rescaler:
-        sizes = [len(matrix) for matrix in self._matrices]
-
-        def joined(constants: Sequence[Any]) -> Any:
-            each = zip(constants, sizes, strict=True)
-            return np.concatenate([np.broadcast_to(c, (1, 1, n)).ravel() for c, n in each])
-
-        steps = self._rescales
-        step = replace(
-            steps[-1],
-            offset=joined([step.offset for step in steps]),
-            multiplier=joined([step.multiplier for step in steps]),
-            shift=joined([step.shift for step in steps]),
-            zero_point=joined([s.zero_point + n for s, n in zip(steps, self._moves, strict=True)]),
-        )
-        layers = zip(self._convs, self._ranges, strict=True)
-        bounds = (conv.channel_bounds(seen.low, seen.high) for conv, seen in layers)
-        low, high = map(joined, zip(*bounds, strict=True))
-        output = replace(self.output, shape=(1, 1, sum(sizes)), range=self._results)
-        return Rescaler(step, output, low, high, rows=sizes)
-
 
 def with_shared_arrays(
     program: Program, units: Sequence[Unit], carriers: Mapping[str, str], pinned: Collection[str]
 ) -> list[Unit]:
-    """`units`, with one in place of each chain of dense layers whose rescales are alike."""
+    """`units`, with one in place of each chain of layers that can take turns."""
     reads = [carriers[value.name] for unit in units for value in unit.inputs]
     reads += [carriers[name] for name in (*(p.value for p in program.outputs), *program.fed_back)]
-    chains: dict[str, list[Unit]] = {}
-    for unit in units:
-        if _form(unit) and not any(name in pinned for name in (unit.layer, *unit.sources)):
-            source = carriers[unit.inputs[0].name]
-            follows = source in chains and _form(chains[source][-1]) == _form(unit)
-            before = chains.pop(source) if follows and reads.count(source) == 1 else []
-            chains[unit.output.name] = [*before, unit]
-
+    free = [u for u in units if not any(name in pinned for name in (u.layer, *u.sources))]
     found = list(units)
-    for chain in chains.values():
-        # The rescaler's results must be as wide as the stream that they leave on.
-        while chain and shape_of(chain[-1].output.range) != shape_of(_clamp(chain[-1])):
-            chain.pop()
-        if len(chain) >= _FEWEST_LAYERS:
-            found[found.index(chain[-1])] = SharedUnit(program, chain)
+    for links, usable_part, joined in (
+        (_dense_link, _dense_part, SharedUnit),
+        (separable_link, separable_part, SeparableUnit),
+    ):
+        chains: dict[str, list[Unit]] = {}
+        for unit in filter(rescale_form, free):
+            source = carriers[unit.inputs[0].name]
+            if source in chains and reads.count(source) == 1 and links(chains[source], unit):
+                chains[unit.output.name] = [*chains.pop(source), unit]
+            elif links([], unit):
+                chains[unit.output.name] = [unit]
+        for chain in filter(None, map(usable_part, chains.values())):
+            found[found.index(chain[-1])] = joined(program, chain)
             found = [unit for unit in found if unit not in chain]
     return found
 
 
-def _clamp(unit: Unit) -> Range:
-    rescale = unit.steps[1]
-    assert isinstance(rescale, Rescale)
-    return Range(rescale.low, rescale.high)
+def _dense_link(chain: Sequence[Unit], unit: Unit) -> bool:
+    is_dense = isinstance(unit, ConvUnit) and unit.one_vector
+    return is_dense and (not chain or rescale_form(chain[-1]) == rescale_form(unit))
 
 
-def _form(unit: Unit) -> tuple[Rounding, int, int] | None:
-    """What dense layers must have in common to share a rescaler. None for any other unit."""
-    if not (isinstance(unit, ConvUnit) and unit.one_vector):
-        return None
-    if isinstance(conv := unit.steps[0], Conv) and conv.format:  # each has a decoder of its own
-        return None
-    if not isinstance(rescale := unit.steps[1], Rescale) or rescale.loaded:
-        return None
-    parity = (rescale.zero_point - rescale.low) % 2 * (rescale.rounding is Rounding.HALF_EVEN)
-    return rescale.rounding, rescale.high - rescale.low, parity
+def _dense_part(chain: Sequence[Unit]) -> Sequence[Unit]:
+    while chain and not may_end_chain(chain[-1]):
+        chain = chain[:-1]
+    return chain if len(chain) >= _FEWEST_LAYERS else ()
