@@ -23,7 +23,10 @@ class Probe:
         self._operands = {
             name: operand
             for name, operand in operands.items()
-            if name in graph.tensors and graph.tensors[name].quantization and not operand.pending
+            if name in graph.tensors
+            and (grid := graph.tensors[name].quantization)
+            and not operand.pending
+            and not (grid.format and name in graph.inputs)  # its port is finer than its format
         }
         self.visible = {*graph.inputs, *self._operands, *graph.outputs}
 
