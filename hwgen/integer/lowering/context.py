@@ -129,6 +129,13 @@ RUNTIME_KERNELS: Registry[Callable[[Lowering, Node], Operand | None]] = Registry
 """Per operator, the rounded result as TFLite computes it, or None if `LOWERINGS` is to decide."""
 
 
+def code_type(tensor: Tensor) -> str:
+    """The type by which TFLite picks a kernel. A tensor that is also dequantized says `float32`."""
+    if "float" not in tensor.dtype or (grid := tensor.quantization) is None:
+        return tensor.dtype
+    return np.min_scalar_type(grid.low or grid.high).name
+
+
 def extend_chain(lowering: Lowering, node: Node) -> Operand:
     """The rule for a link of an elementwise chain, which waits for the next rounding."""
     source = lowering.operands[node.inputs[0]]

@@ -151,6 +151,10 @@ def round_as_float(lowering: Lowering, operand: Operand, node: Node) -> Operand:
 
 def _codes(lowering: Lowering, stairs: _Staircase, node: Node, fields: dict[str, Any]) -> Value:
     builder, operand, value = lowering.builder, stairs.operand, stairs.operand.value
+    # In float32, a code times its scale over its scale can be just less, which a floor would show.
+    grid = stairs.grid
+    if _stays(operand, grid) and grid.low <= value.range.low and value.range.high <= grid.high:
+        return value
     entries = stairs.entries(_MOST_ENUMERATED)
     if entries is not None and (entries == value.range.low + np.arange(len(entries))).all():
         return value

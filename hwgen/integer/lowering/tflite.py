@@ -19,6 +19,7 @@ from hwgen.integer.lowering.context import (
     RUNTIME_KERNELS,
     Lowering,
     Operand,
+    code_type,
     refit,
     refusal,
     step_fields,
@@ -147,9 +148,9 @@ def _weighted(lowering: Lowering, node: Node) -> Operand | None:
     if (result := _Result.of(lowering, node)) is None:
         return None
     source, _, *bias = lowering.inputs(node)
-    if source.dtype == "uint8" and traits(node).mixes_last_axis:
+    if code_type(source) == "uint8" and traits(node).mixes_last_axis:
         return result.scaled_in_double(LOWERINGS[node.operator](lowering, node))
-    if source.dtype != "int16" or (bias and bias[0].dtype == "int32"):
+    if code_type(source) != "int16" or (bias and bias[0].dtype == "int32"):
         return None
     # Sums of 64 bits take a multiplier of 16, and are rounded once.
     sums = LOWERINGS[node.operator](lowering, node)
@@ -231,7 +232,10 @@ def _squared_difference(lowering: Lowering, node: Node) -> Operand | None:
     if _Result.of(lowering, node) is None:
         return None
     tensors = lowering.inputs(node)
-    bits, scales = 0 if tensors[0].dtype == "int16" else 7, [float(_grid(t).scale) for t in tensors]
+    bits, scales = (
+        0 if code_type(tensors[0]) == "int16" else 7,
+        [float(_grid(t).scale) for t in tensors],
+    )
     common = 2 * max(scales)
 
     def square(first: formula.Operand, second: formula.Operand) -> formula.Operand:
@@ -252,7 +256,7 @@ def _extreme(lowering: Lowering, node: Node) -> Operand | None:
 def _quotient(lowering: Lowering, node: Node) -> Operand | None:
     """The dividend, shifted up to 32 bits, times a reciprocal from three steps of Newton's."""
     tensors, result = lowering.inputs(node), _Result.of(lowering, node)
-    if result is None or tensors[0].dtype == "int16":
+    if result is None or code_type(tensors[0]) == "int16":
         return None
     if lowering.loadable:
         raise not_loadable(node)

@@ -8,7 +8,7 @@ import numpy as np
 from hwgen.graph import Node, Quantization, Tensor
 from hwgen.graph.rounding import Rounding
 from hwgen.integer import formula
-from hwgen.integer.lowering.context import Lowering, Operand, refit, step_fields
+from hwgen.integer.lowering.context import Lowering, Operand, code_type, refit, step_fields
 from hwgen.integer.lowering.curves.bends import Factor, two_lines
 from hwgen.integer.lowering.curves.fixed_point import inverse_root, round_away
 from hwgen.integer.lowering.curves.interpolation import in_float32
@@ -64,7 +64,7 @@ def tflite_function(lowering: Lowering, node: Node) -> Operand | None:
         return None
     source, result = graph.tensors[node.inputs[0]], graph.tensors[node.outputs[0]]
     grid = result.quantization
-    if source.quantization is None or grid is None or source.dtype != result.dtype:
+    if source.quantization is None or grid is None or code_type(source) != code_type(result):
         return None
     kernel = _Kernel(lowering, node, lowering.operands[source.name], result, grid)
     value = FUNCTIONS[node.operator](kernel) if grid.high - grid.low < 1 << 16 else None
@@ -81,7 +81,9 @@ def _scaled(values: np.ndarray, factor: Factor) -> np.ndarray:
 
 @FUNCTIONS.register("leaky_relu")
 def _leaky_relu(kernel: _Kernel) -> Value:
-    source, result = kernel.scales if kernel.result.dtype == "uint8" else map(float, kernel.scales)
+    source, result = (
+        kernel.scales if code_type(kernel.result) == "uint8" else map(float, kernel.scales)
+    )
     alpha = kernel.node.attributes["alpha"]  # LiteRT multiplies in float32
     return kernel.bent(_factor(source * alpha / result), _factor(source / result))
 
@@ -107,7 +109,7 @@ def _prelu(kernel: _Kernel) -> Value | None:
 
 @FUNCTIONS.register("elu")
 def _elu(kernel: _Kernel) -> Value | None:
-    if kernel.result.dtype != "int8":
+    if code_type(kernel.result) != "int8":
         return None
     source, result = kernel.scales
     real = kernel.centred.astype(np.float32) * source
@@ -118,7 +120,7 @@ def _elu(kernel: _Kernel) -> Value | None:
 @FUNCTIONS.register("rsqrt")
 def _rsqrt(kernel: _Kernel) -> Value | None:
     """The runtimes stop at a negative value. Here it saturates, as zero does."""
-    if kernel.result.dtype != "int8":
+    if code_type(kernel.result) != "int8":
         return None
     (source, result), centred = map(float, kernel.scales), kernel.centred
     multiplier, shift = _factor(1 / (np.sqrt(source) * result))
