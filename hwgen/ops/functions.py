@@ -72,7 +72,7 @@ def _row(
 
 
 def _sigmoid(x: np.ndarray) -> np.ndarray:
-    return np.exp(-np.logaddexp(0, -x))
+    return 1 / (1 + np.exp(-x))
 
 
 def _erf(x: np.ndarray) -> np.ndarray:

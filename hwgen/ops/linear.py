@@ -1,5 +1,6 @@
 """Operators with weights: `conv` and `dense`."""
 
+import itertools
 import math
 from collections.abc import Iterator
 
@@ -8,7 +9,9 @@ import numpy as np
 from hwgen.graph import Shape
 from hwgen.ops.operator import OPERATORS, Arrays, Attributes, Operator, Shapes, Traits
 from hwgen.ops.signature import MOMENTS, SLIDES, takes
-from hwgen.ops.window import window_positions, window_taps
+from hwgen.ops.window import window_positions, window_taps, windows
+
+_CACHED_VALUES, _LEAST_WINDOWS = 1 << 16, 256
 
 
 def check_channels(shapes: Shapes, groups: int) -> None:
@@ -41,6 +44,8 @@ def _conv_shape(shapes: Shapes, attributes: Attributes) -> Shape:
 def _conv(inputs: Arrays, attributes: Attributes) -> np.ndarray:
     values, weights, groups = inputs[0], inputs[1][0], attributes["groups"]
     shape = (len(values), *_conv_shape([values.shape[1:], weights.shape], attributes))
+    if groups == 1:
+        return _full_conv(inputs, attributes, shape)
     per_group = len(weights) // groups
     sums = np.zeros((math.prod(shape[:-1]), groups, per_group), np.result_type(values, weights))
     for tap, met in window_taps(values, weights.shape[1:-1], attributes, 0):
@@ -51,6 +56,27 @@ def _conv(inputs: Arrays, attributes: Attributes) -> np.ndarray:
         else:
             sums += (rows.swapaxes(0, 1) @ matrices.swapaxes(1, 2)).swapaxes(0, 1)
     return _with_bias(sums.reshape(shape), inputs)
+
+
+def _full_conv(inputs: Arrays, attributes: Attributes, shape: Shape) -> np.ndarray:
+    """One matrix product for as many windows as stay in the processor's cache."""
+    values, weights = inputs[0], inputs[1][0]
+    sums = np.empty(shape, np.result_type(*inputs))
+    matrix = weights.reshape(len(weights), -1).T.astype(sums.dtype, order="C")
+    met = windows(values, weights.shape[1:-1], attributes, 0)
+    met, maps = (x.reshape(-1, *x.shape[2:]) for x in (met, sums))
+    wanted = max(_CACHED_VALUES // len(matrix), _LEAST_WINDOWS)
+    rows = max(1, wanted // math.prod(shape[3:-1]))
+    count = max(1, rows // shape[2])
+    # NumPy is slow to repeat a short vector.
+    biases = [np.tile(bias[0], (*shape[3:-1], 1)) for bias in inputs[2:]]
+    for first, top in itertools.product(range(0, len(maps), count), range(0, shape[2], rows)):
+        part = np.s_[first : first + count, top : top + rows]
+        result = maps[part]
+        np.matmul(met[part].reshape(-1, len(matrix)), matrix, out=result.reshape(-1, len(weights)))
+        for bias in biases:
+            result += bias
+    return sums
 
 
 def _conv_taps(values: np.ndarray, weights: Shape, attributes: Attributes) -> Iterator[np.ndarray]:

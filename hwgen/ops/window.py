@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from hwgen.graph import Shape
 from hwgen.graph.limits import WINDOW_READS, check_window
@@ -41,8 +42,7 @@ def window_taps(
 ) -> Iterator[tuple[Shape, np.ndarray]]:
     """Each kernel position, with the input that it meets in every window."""
     positions = window_positions(values.shape[1:], kernel, attributes)
-    pads = zip(attributes["pads_before"], attributes["pads_after"], strict=True)
-    padded = np.pad(values, [(0, 0), (0, 0), *pads, (0, 0)], constant_values=fill)
+    padded = _padded(values, attributes, fill)
     for tap in np.ndindex(*kernel):
         index = [
             slice(offset * dilation, offset * dilation + (count - 1) * stride + 1, stride)
@@ -51,6 +51,23 @@ def window_taps(
             )
         ]
         yield tap, padded[:, :, *index]
+
+
+def windows(values: np.ndarray, kernel: Shape, attributes: Attributes, fill: float) -> np.ndarray:
+    """A view of the shape (samples, batch, *positions, *kernel, channels)."""
+    strides, dilations = attributes["strides"], attributes["dilations"]
+    spans = [(taps - 1) * dilation + 1 for taps, dilation in zip(kernel, dilations, strict=True)]
+    axes = tuple(range(2, 2 + len(kernel)))
+    view = sliding_window_view(_padded(values, attributes, fill), spans, axes)
+    steps = [slice(None, None, step) for step in (*strides, *dilations)]
+    return np.moveaxis(view, values.ndim - 1, -1)[:, :, *steps]
+
+
+def _padded(values: np.ndarray, attributes: Attributes, fill: float) -> np.ndarray:
+    pads = list(zip(attributes["pads_before"], attributes["pads_after"], strict=True))
+    if not any(map(any, pads)):
+        return values
+    return np.pad(values, [(0, 0), (0, 0), *pads, (0, 0)], constant_values=fill)
 
 
 def same_padding(

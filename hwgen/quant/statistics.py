@@ -5,6 +5,8 @@ from collections.abc import Hashable
 
 import numpy as np
 
+from hwgen.quant.sweep import cached_pieces
+
 _BINS = 4096
 _AVERAGED_SAMPLES = 100
 
@@ -45,12 +47,16 @@ class Statistics:
             self.mean_high += weight * (high - self.mean_high)
         if largest := max(-self.low, self.high):
             self._widen(math.frexp(largest)[1])
-            bins = np.floor(np.ldexp(rows, _BINS.bit_length() - 2 - self._exponent))
-            self.counts += np.bincount(bins.astype(np.intp).ravel() + _BINS // 2, minlength=_BINS)
-            self.counts[_BINS // 2] -= np.count_nonzero(rows == 0)
+            per_bin = np.ldexp(1.0, _BINS.bit_length() - 2 - self._exponent)
+            for piece in cached_pieces(rows):
+                bins = piece * per_bin
+                bins = np.floor(bins, out=bins).astype(np.intp)
+                bins += _BINS // 2
+                self.counts += np.bincount(bins, minlength=_BINS)
+                self.counts[_BINS // 2] -= np.count_nonzero(piece == 0)
 
     def _widen(self, exponent: int) -> None:
         """Bins merge in pairs, so no value ever moves to a wrong one."""
-        for _ in range(min(exponent - self._exponent, _BINS.bit_length())):
+        for _ in range(min(exponent - self._exponent, _BINS.bit_length()) * self.counts.any()):
             self.counts = np.pad(self.counts.reshape(-1, 2).sum(axis=1), _BINS // 4)
         self._exponent = max(exponent, self._exponent)

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -13,13 +13,19 @@ from hwgen.ops.evaluate import evaluate, on_grid
 from hwgen.ops.links import is_link
 from hwgen.ops.saturation import saturated, saturating_tensors
 
-_LARGEST_ARRAY = 1 << 24
+_LARGEST_ARRAY, _CACHED = 1 << 24, 1 << 15
 
 
 def samples_that_fit(graph: Graph, elements: int = _LARGEST_ARRAY) -> int:
     """The samples at which no tensor exceeds `elements`: by default some tens of megabytes."""
     largest = max(math.prod(t.shape) for t in graph.tensors.values() if t.data is None)
     return max(1, elements // max(1, largest))
+
+
+def cached_pieces(values: np.ndarray) -> Iterator[np.ndarray]:
+    """Flat pieces that stay in the processor's cache, on which several steps are much quicker."""
+    flat = values.reshape(-1)
+    return (flat[start : start + _CACHED] for start in range(0, len(flat), _CACHED))
 
 
 def spread(data: Dataset, most: int) -> Mapping[str, np.ndarray]:
@@ -68,4 +74,10 @@ class Sweep:
         if name in self._finite:
             is_rounded = self.tensors[name].quantization is not None
             values = np.where(np.isnan(values), 0, values) if is_rounded else saturated(values)
-        self._values[name] = on_grid(self.tensors[name], values).astype(np.float32, copy=False)
+        tensor = self.tensors[name]
+        if (grid := tensor.quantization) is None or grid.axis is not None or grid.format:
+            self._values[name] = on_grid(tensor, values).astype(np.float32, copy=False)
+            return
+        self._values[name] = rounded = np.empty(values.shape, np.float32)
+        for piece, result in zip(cached_pieces(values), cached_pieces(rounded), strict=True):
+            result[:] = on_grid(tensor, piece)

@@ -69,7 +69,8 @@ def repair_layers(
             _round_weights(node, parameters, rounded, wanted, grids, centred=corrects)
         result = rounded.compute(node)
         if corrects:
-            result = result + _correct_bias(node, rounded, wanted - result.reshape(wanted.shape))
+            errors = _column_means(wanted) - _column_means(result.reshape(wanted.shape))
+            result += _correct_bias(node, rounded, errors)
         rounded.store(node, result)
     return replace(quantized, tensors=rounded.tensors)
 
@@ -147,11 +148,16 @@ def _input_rows(node: Node, sweep: Sweep, count: int) -> tuple[np.ndarray, np.nd
     return np.ascontiguousarray(grouped.swapaxes(0, 1)), picked
 
 
+def _column_means(rows: np.ndarray) -> np.ndarray:
+    joined = rows.reshape(-1, math.gcd(len(rows), 64) * rows.shape[1])  # short rows are slow
+    return joined.sum(axis=0, dtype=np.float64).reshape(-1, rows.shape[1]).sum(axis=0) / len(rows)
+
+
 def _correct_bias(node: Node, sweep: Sweep, errors: np.ndarray) -> np.ndarray:
     """Add each channel's mean error to its bias, and return what was added."""
     bias = sweep.tensors[node.inputs[2]]
     assert bias.quantization is not None
-    corrected = bias.real_data + errors.mean(axis=0, dtype=np.float64)
+    corrected = bias.real_data + errors
     _put(sweep, bias.name, bias.quantization.quantize(corrected, 1), bias.quantization)
     return (sweep.tensors[bias.name].real_data - bias.real_data).astype(np.float32)
 
