@@ -16,13 +16,17 @@ class Coordinate:
     strides: tuple[int, ...]
     starts: tuple[int, ...]
 
-    def travel(self, counts: tuple[int, ...]) -> np.ndarray:
-        """The sum for every index of the outer loops that `counts` gives, one axis for each."""
+    def travel(self, counts: tuple[int, ...], rounds: np.ndarray | None = None) -> np.ndarray:
+        """The sum for every index of the outer loops that `counts` gives, one axis for each.
+
+        With `rounds`, the outermost loop takes only those indices.
+        """
         total = np.zeros((1,) * len(counts), np.int64)
         for level, count in enumerate(counts):
             if self.strides[level]:
                 axis = (-1,) + (1,) * (len(counts) - 1 - level)
-                total = total + (np.arange(count) * self.strides[level]).reshape(axis)
+                indices = np.arange(count) if level or rounds is None else rounds
+                total = total + (indices * self.strides[level]).reshape(axis)
         return total
 
     def extent(self, counts: tuple[int, ...]) -> tuple[int, int]:
@@ -87,11 +91,7 @@ class Demand:
 def demand(scan: Scan) -> Demand:
     newest, oldest = _addresses(scan)
     frontier = np.maximum.accumulate(newest.ravel())
-    found = np.searchsorted(frontier, np.arange(scan.beats))
-    indices = np.unravel_index(np.minimum(found, len(frontier) - 1), newest.shape)
-    first_use = np.where(
-        found < len(frontier), np.ravel_multi_index(indices, scan.counts), scan.reads
-    )
+    first_use = first_uses(scan, np.arange(scan.beats))
     leap = max(int(np.diff(frontier).max(initial=1)), int(frontier[0] + scan.beats - frontier[-1]))
 
     # A loop that only repeats reads has one index here; nothing can be released inside it.
@@ -110,10 +110,38 @@ def demand(scan: Scan) -> Demand:
     return Demand(first_use, loops, kept, leap)
 
 
-def _addresses(scan: Scan) -> tuple[np.ndarray, np.ndarray]:
+def first_uses(scan: Scan, beats: np.ndarray) -> np.ndarray:
+    """`Demand.first_use` of some beats. Of the outermost loop's rounds, only a few are followed."""
+    (count, *inner), stride = scan.counts, scan.address.strides[0]
+    rounds = np.arange(count)
+    # Rounds in which the loop moves no tap into padding differ only by its address.
+    plain = rounds > 0
+    for bound in (bound for bound in scan.bounds if bound.strides[0]):
+        low, high = bound.extent((1, *inner))
+        moved = rounds * bound.strides[0]
+        plain &= moved + low + min(bound.starts) >= 0
+        plain &= moved + high + max(bound.starts) < bound.limit
+    like = np.where(plain, plain.argmax(), rounds)
+    followed = np.flatnonzero(like == rounds)
+    row, shift = followed.searchsorted(like), (rounds - like) * stride
+    newest = _addresses(scan, followed)[0]
+    newest = np.broadcast_to(newest, (len(followed), *newest.shape[1:]))
+    frontier = np.maximum.accumulate(newest.reshape(len(followed), -1), axis=1)
+    reach = np.where(frontier[row, -1] < 0, -1, frontier[row, -1] + shift)
+    found = np.maximum.accumulate(reach).searchsorted(beats)
+    own = np.minimum(found, count - 1)
+    # With the rounds set far apart, one search serves them all.
+    apart = np.arange(len(followed)) * (int(frontier.max()) + 2)
+    wanted = np.maximum(beats - shift[own], 0) + apart[row[own]]
+    places = (frontier + apart[:, None]).ravel().searchsorted(wanted) % frontier.shape[1]
+    indices = np.unravel_index(places, (1, *newest.shape[1:]))[1:]
+    return np.where(found < count, np.ravel_multi_index((own, *indices), scan.counts), scan.reads)
+
+
+def _addresses(scan: Scan, rounds: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
     """The newest and the oldest beat of each read, over its taps that are not padding."""
-    address = scan.address.travel(scan.counts)
-    travels = [bound.travel(scan.counts) for bound in scan.bounds]
+    address = scan.address.travel(scan.counts, rounds)
+    travels = [bound.travel(scan.counts, rounds) for bound in scan.bounds]
     shape = np.broadcast_shapes(address.shape, *(travel.shape for travel in travels))
     newest, oldest = np.full(shape, -1), np.full(shape, _UNREAD)
     for tap, start in enumerate(scan.address.starts):

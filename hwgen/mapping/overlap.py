@@ -7,14 +7,17 @@ hold whatever its neighbours are. It leaves out converters, and is only a guide 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
 from hwgen.gateware.layer import layer_latency
+from hwgen.gateware.scan import Scan, first_uses
+from hwgen.gateware.window import ARRIVAL_TO_READ, WindowSpec
 from hwgen.integer.primitives import Recall
 from hwgen.integer.program import Port, Program
 from hwgen.mapping.layout import Layout, ceil_div
-from hwgen.mapping.parts import layer_behaviour
+from hwgen.mapping.parts import layer_behaviour, yielded
 from hwgen.mapping.plan import Plan, Unit
 from hwgen.mapping.ports import PortStyle
 
@@ -185,6 +188,7 @@ class Overlap:
                 )
 
 
+@lru_cache(maxsize=1024)
 def _beats(layout: Layout) -> np.ndarray:
     """The beat of each timed value. The first and the last value are among them."""
     values = np.linspace(0, layout.size - 1, min(layout.size, _MOST_POINTS)).astype(np.int64)
@@ -193,14 +197,29 @@ def _beats(layout: Layout) -> np.ndarray:
 
 
 def _paces(plan: Plan) -> Iterator[_Pace]:
-    behaviour = layer_behaviour(plan, [""] * len(plan.inputs), "")
+    if isinstance(plan.head, WindowSpec):  # following all its reads would take far longer
+        cause, delay = yielded(plan)
+        intakes = [(_timed_uses(plan.head.scan, plan.inputs[0]), ARRIVAL_TO_READ)]
+    else:
+        behaviour = layer_behaviour(plan, [""] * len(plan.inputs), "")
+        cause, delay = behaviour.cause, behaviour.delay
+        pairs = zip(plan.inputs, behaviour.intakes, strict=True)
+        intakes = [(intake.first_use[_beats(layout)], intake.wait) for layout, intake in pairs]
     results = _beats(plan.output)
-    causes = behaviour.cause[results]
-    draining = np.broadcast_to(behaviour.delay, behaviour.cause.shape)[results]
-    offers = causes * plan.pace + draining - draining[0]
-    for layout, intake in zip(plan.inputs, behaviour.intakes, strict=True):
-        beats = _beats(layout)
-        yield _Pace(beats, beats, np.searchsorted(beats, beats, "right"))
-        uses = intake.first_use[beats]
+    causes = cause[results]
+    offers = causes * plan.pace + (delay[results] - delay[0] if isinstance(delay, np.ndarray) else 0)
+    for layout, (uses, wait) in zip(plan.inputs, intakes, strict=True):
+        yield _arrival(layout)
         needs = np.maximum(np.searchsorted(uses, causes, "right"), 1)
-        yield _Pace(uses * plan.pace - intake.wait, offers, needs)
+        yield _Pace(uses * plan.pace - wait, offers, needs)
+
+
+@lru_cache(maxsize=1024)
+def _timed_uses(scan: Scan, layout: Layout) -> np.ndarray:
+    return first_uses(scan, _beats(layout))
+
+
+@lru_cache(maxsize=1024)
+def _arrival(layout: Layout) -> _Pace:
+    beats = _beats(layout)
+    return _Pace(beats, beats, np.searchsorted(beats, beats, "right"))

@@ -10,7 +10,7 @@ from hwgen.gateware.axis import AxisInput, AxisOutput, Framing
 from hwgen.gateware.blueprint import Blueprint
 from hwgen.gateware.fifo import FIFO_LATENCY, Fifo, fifo_words
 from hwgen.gateware.fork import Fork
-from hwgen.gateware.layer import ROOM_LAG, Layer, layer_latency, windows_of
+from hwgen.gateware.layer import ROOM_LAG, Layer, Yield, layer_latency, windows_of
 from hwgen.gateware.merge import MergeSpec
 from hwgen.gateware.rounds import RoundsSpec
 from hwgen.gateware.scan import demand
@@ -29,7 +29,7 @@ from hwgen.mapping.layout import Layout
 from hwgen.mapping.plan import Plan, shape_of
 from hwgen.mapping.ports import lane_bits
 from hwgen.mapping.recurrence import state_behaviour
-from hwgen.mapping.timing import Behaviour, Depths, Intake
+from hwgen.mapping.timing import Behaviour, Depths, Intake, counting
 from hwgen.support.wording import counted
 
 
@@ -76,20 +76,40 @@ def layer_behaviour(plan: Plan, inputs: Sequence[str], output: str) -> Behaviour
     else:
         intakes = list(map(_direct, inputs, plan.inputs, head.repeats))
 
-    sums = np.arange(len(plan.timetable.yields) if plan.timetable else plan.firings // yields.steps)
-    group, place = np.divmod(sums, yields.interleave)
-    yielding = ((group + 1) * yields.steps - 1) * yields.interleave + place
-    beats = np.where(group % yields.folds == yields.folds - 1, yields.last_beats, yields.beats)
-    within = np.arange(beats.sum()) - np.repeat(np.cumsum(beats) - beats, beats)
+    cause, draining = yielded(plan)
     return Behaviour(
         firings=plan.firings,
         pace=plan.pace,
         intakes=tuple(intakes),
         outputs=(output,),
-        cause=np.repeat(plan.timetable.yields if plan.timetable else yielding, beats),
-        delay=layer_latency(head, plan.cores) + within * plan.spacing,
+        cause=cause,
+        delay=layer_latency(head, plan.cores) + draining,
         burst=yields.beats,
     )
+
+
+def yielded(plan: Plan) -> tuple[np.ndarray, np.ndarray | int]:
+    """The firing that causes each beat, and the cycles after that firing's first beat."""
+    if not plan.timetable:
+        return _yielded(plan.yields, plan.firings // plan.yields.steps, plan.spacing)
+    listed = plan.timetable.yields
+    sums, draining = _yielded(replace(plan.yields, steps=1), len(listed), plan.spacing)
+    return listed[sums], draining
+
+
+@lru_cache(maxsize=64)
+def _yielded(yields: Yield, sums: int, spacing: int) -> tuple[np.ndarray, np.ndarray | int]:
+    if yields.beats == yields.last_beats == yields.interleave == 1:
+        return counting(sums, yields.steps, yields.steps - 1), 0
+    period = yields.folds * yields.interleave
+    period = sums if sums % period else period
+    group, place = np.divmod(np.arange(period), yields.interleave)
+    yielding = ((group + 1) * yields.steps - 1) * yields.interleave + place
+    beats = np.where(group % yields.folds == yields.folds - 1, yields.last_beats, yields.beats)
+    within = np.arange(beats.sum()) - np.repeat(np.cumsum(beats) - beats, beats)
+    starts = np.arange(sums // period) * period * yields.steps
+    cause = np.add.outer(starts, np.repeat(yielding, beats)).ravel()
+    return cause, np.tile(within * spacing, len(starts))
 
 
 @lru_cache(maxsize=256)
@@ -123,8 +143,8 @@ def pipeline_part(kind: str, plan: Plan, inputs: tuple[Stream, ...], output: str
 @lru_cache(maxsize=256)
 def converter_part(source: Stream, conversion: Conversion, output: str) -> Part:
     result, moves = conversion.result, conversion.row_moves
-    takes = np.flatnonzero(np.tile([move.takes for move in moves], result.rows))
-    gives = np.flatnonzero(np.tile([move.gives is not None for move in moves], result.rows))
+    takes = _in_each_row(tuple(bool(move.takes) for move in moves), result.rows)
+    gives = _in_each_row(tuple(move.gives is not None for move in moves), result.rows)
     behaviour = Behaviour(
         firings=conversion.cycles,
         intakes=(Intake(source.name, takes, taken_by=takes),),
@@ -138,6 +158,13 @@ def converter_part(source: Stream, conversion: Conversion, output: str) -> Part:
     )
     summary = f"{conversion.source} -> {counted(result.lanes, 'lane')}"
     return Part("converter", behaviour, lambda *_: (blueprint, converter_area(*sizes), summary))
+
+
+@lru_cache(maxsize=64)
+def _in_each_row(marks: tuple[bool, ...], rows: int) -> np.ndarray:
+    if all(marks):
+        return counting(len(marks) * rows, 1, 0)
+    return np.add.outer(np.arange(rows) * len(marks), np.flatnonzero(marks)).ravel()
 
 
 def fifo_part(source: Stream, output: str) -> Part:
@@ -199,13 +226,13 @@ def _frame(stream: Stream, framing: Framing) -> dict[str, int | str]:
 
 
 def _direct(stream: str, layout: Layout, repeats: int = 1) -> Intake:
-    first_use = np.arange(layout.beats) * repeats
-    return Intake(stream, first_use, taken_by=first_use + repeats - 1)
+    first_use = counting(layout.beats, repeats, 0)
+    return Intake(stream, first_use, taken_by=counting(layout.beats, repeats, repeats - 1))
 
 
 def _passing(source: Stream, *outputs: str) -> Behaviour:
     beats, intake = source.layout.beats, _direct(source.name, source.layout)
-    return Behaviour(firings=beats, intakes=(intake,), outputs=outputs, cause=np.arange(beats))
+    return Behaviour(firings=beats, intakes=(intake,), outputs=outputs, cause=intake.first_use)
 
 
 def _queue(width: int, beats: int, technology: Technology) -> dict[str, int | str]:
