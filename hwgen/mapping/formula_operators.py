@@ -1,6 +1,7 @@
 """The pipelined operator for each term of a formula."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from amaranth import Shape
@@ -106,6 +107,18 @@ def _cheapest_multiplier(
 ) -> Multiplier | SerialMultiplier:
     source = Shape(a.range.bits - zeros[0], a.range.signed)
     factor = Shape(b.range.bits - zeros[1], b.range.signed)
+    return _cheapest_of_shapes(source, factor, number_of(b), zeros, pace, technology)
+
+
+@lru_cache(maxsize=4096)
+def _cheapest_of_shapes(
+    source: Shape,
+    factor: Shape,
+    number: int | None,
+    zeros: tuple[int, int],
+    pace: int,
+    technology: Technology,
+) -> Multiplier | SerialMultiplier:
     candidates: list[Multiplier | SerialMultiplier] = [
         Multiplier(RowProduct(source, factor), zeros)
     ]
@@ -113,7 +126,7 @@ def _cheapest_multiplier(
         candidates.append(serial)
     if technology.dsp_bits:
         candidates.append(Multiplier(BlockProduct(source, factor, technology.dsp_bits), zeros))
-    if (number := number_of(b)) is not None:
+    if number is not None:
         constants = np.array([number >> zeros[1]], object)
         digits = DigitProduct.fitted(source, constants)
         candidates.append(Multiplier(digits, zeros, int(digits.excess(constants)[0])))

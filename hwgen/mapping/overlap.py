@@ -207,7 +207,9 @@ def _paces(plan: Plan) -> Iterator[_Pace]:
         intakes = [(intake.first_use[_beats(layout)], intake.wait) for layout, intake in pairs]
     results = _beats(plan.output)
     causes = cause[results]
-    offers = causes * plan.pace + (delay[results] - delay[0] if isinstance(delay, np.ndarray) else 0)
+    offers = causes * plan.pace + (
+        delay[results] - delay[0] if isinstance(delay, np.ndarray) else 0
+    )
     for layout, (uses, wait) in zip(plan.inputs, intakes, strict=True):
         yield _arrival(layout)
         needs = np.maximum(np.searchsorted(uses, causes, "right"), 1)

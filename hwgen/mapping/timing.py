@@ -183,7 +183,9 @@ class Schedule:
         for stage in reversed(self._stages):
             slack = np.full(len(stage.cause) + 1, _NEVER)
             if stage.outputs:
-                np.subtract(reduce(np.minimum, map(due.pop, stage.outputs)), stage.delay, slack[:-1])
+                np.subtract(
+                    reduce(np.minimum, map(due.pop, stage.outputs)), stage.delay, slack[:-1]
+                )
             else:
                 slack[:-1] = self._fired(stage, stage.cause)
             slack[:-1] -= _paced(stage, stage.cause)

@@ -27,6 +27,7 @@ from hwgen.gateware.registers import delayed, named, pulse_chain, register
 from hwgen.gateware.rom import RomPort
 
 
+@lru_cache(maxsize=256)
 def overhead(spec: EngineSpec, action: Action) -> int:
     """The cycles from taking one instruction to taking the next, besides its steps and pauses."""
     sending = 3 if spec.narrow else 5 + spec.word_delay

@@ -200,7 +200,9 @@ def _settings(limits: Limits, oscillator: float) -> Iterator[Setting]:
             for divider in limits.dividers:
                 multiplier = feedback * divider if limits.divider_in_loop else feedback
                 vco = oscillator * multiplier / reference
-                if not within(vco, limits.vco):
+                if vco > limits.vco[1]:  # and so with every later divider
+                    break
+                if vco < limits.vco[0]:
                     continue
                 mhz = round(vco / divider, 6)
                 if within(mhz, limits.output):

@@ -1,7 +1,7 @@
 """What an FPGA family offers, and what its resources are worth against each other."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache, reduce
 from operator import or_
 
@@ -81,6 +81,10 @@ class Technology:
     prices: Prices = Prices()
     fabric: Fabric = FABRICS["ecp5"]
 
+    def __hash__(self) -> int:
+        """Of what differs within a search, since every plan is looked up by it."""
+        return hash((self.prices.dsp, self.prices.bram, self.prices.flip_flop))
+
     @property
     def bram_bits(self) -> int:
         return max(words * bits for words, bits in self.bram_shapes)
@@ -94,7 +98,7 @@ class Technology:
         """With the cells that only start or end a carry chain, or feed a flip-flop."""
         per_lut, per_flip_flop = self.packing
         cells = per_lut * area.logic_cells + per_flip_flop * area.flip_flops
-        return replace(area, logic_cells=cells)
+        return Area(cells, area.flip_flops, area.dsp, area.bram)
 
     def product(self, a_bits: int, b_bits: int) -> Area:
         """One `*` whose operands fit a DSP block."""
@@ -102,6 +106,7 @@ class Technology:
             return Area(2.5 * a_bits * b_bits)
         return Area(dsp=0.5 if max(a_bits, b_bits) <= self.half_dsp_bits else 1)
 
+    @lru_cache(maxsize=1 << 14)  # noqa: B019 (there are few technologies)
     def rom(self, words: int, width: int) -> tuple[str, Area]:
         """The cheapest style for a ROM with an output register, and its area."""
         return self._cheapest(**self._rom_styles(words, width))
@@ -122,6 +127,7 @@ class Technology:
         style, area = self.rom(len(words), width)
         return area + self._rom_styles(len(words), varying)[style] * -1
 
+    @lru_cache(maxsize=1 << 14)  # noqa: B019
     def ram(self, words: int, width: int, style: str = "auto") -> tuple[str, Area]:
         """That `style`, or the cheapest, for a memory with a write port and a registered read."""
         styles = {

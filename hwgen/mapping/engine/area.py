@@ -56,11 +56,8 @@ def engine_area(
     spec: EngineSpec, technology: Technology, rom_words: int, store: Area | None = None
 ) -> Area:
     """With what gives it the image: a ROM, a board's `store`, or else an AXI4 port."""
-    area = _activations(spec, technology) + _datapath(replace(spec, activation_words=1), technology)
-    walk, instruction = spec.walk.size, spec.instruction.size
-    area += Area(1.6 * walk, walk / 2) + _registers(instruction * (2 - spec.narrow), technology)
-    area += Area(spec.row.size + spec.word.size + 30, spec.row.size + 20) * spec.weighs
-    area += _mover(spec, technology) + _vector(spec, technology)
+    addressed = replace(spec, activation_words=1 << spec.address_bits)
+    area = _activations(spec, technology) + _without_activations(addressed, technology)
     if rom_words:
         source = technology.rom(rom_words, WORD_BITS)[1]
         source += queue_area(WORD_BITS, ROM_QUEUE_WORDS, technology)
@@ -69,6 +66,15 @@ def engine_area(
     return replace(area, logic_cells=area.logic_cells * technology.packing[0]) + technology.packed(
         source
     )
+
+
+@lru_cache(maxsize=4096)
+def _without_activations(spec: EngineSpec, technology: Technology) -> Area:
+    area = _datapath(replace(spec, activation_words=1), technology)
+    walk, instruction = spec.walk.size, spec.instruction.size
+    area += Area(1.6 * walk, walk / 2) + _registers(instruction * (2 - spec.narrow), technology)
+    area += Area(spec.row.size + spec.word.size + 30, spec.row.size + 20) * spec.weighs
+    return area + _mover(spec, technology) + _vector(spec, technology)
 
 
 def _mover(spec: EngineSpec, technology: Technology) -> Area:

@@ -3,8 +3,10 @@
 A band is made when a reader first needs it, and its rows die with their last reader.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -65,67 +67,100 @@ class Bands:
     def __init__(
         self, tasks: Sequence[Task], heights: Mapping[Task, int], eager: Collection[Task] = ()
     ) -> None:
-        self.tasks, self._eager = tasks, eager
-        self.order = list(self._in_order(self._cut(heights)))
-        self.born = {task: np.zeros(task.rows, np.int64) for task in tasks}
-        self.dies = {task: np.zeros(task.rows, np.int64) for task in tasks}
-        for time, (task, rows) in enumerate(self.order):
-            self.born[task][rows.start : rows.stop] = time
-            self.dies[task][rows.start : rows.stop] = time
-            for read in task.reads:
-                used = read.rows(rows)
-                self.dies[read.source][used.start : used.stop] = time
-        for task in tasks:
-            if task.kept:
-                self.born[task][:], self.dies[task][:] = 0, len(self.order) - 1
+        self.tasks = tasks
+        self._number = {task: n for n, task in enumerate(tasks)}
+        is_eager = [task in eager for task in tasks]
+        self._order = self._in_order(self._cut(heights, eager), is_eager)
+        self._firsts = np.cumsum([0, *(task.rows for task in tasks)])
+        self._born, self._dies = self._lives()
+
+    @cached_property
+    def order(self) -> list[Band]:
+        return [Band(self.tasks[n], range(first, end)) for n, first, end in self._order]
+
+    @cached_property
+    def born(self) -> dict[Task, np.ndarray]:
+        return dict(zip(self.tasks, np.split(self._born, self._firsts[1:-1]), strict=True))
+
+    @cached_property
+    def dies(self) -> dict[Task, np.ndarray]:
+        return dict(zip(self.tasks, np.split(self._dies, self._firsts[1:-1]), strict=True))
 
     @property
     def peak_words(self) -> float:
         """The most that live at one time. Gaps between them take more."""
-        sizes = np.repeat([t.row_words for t in self.tasks], [t.rows for t in self.tasks])
+        sizes = np.repeat([task.row_words for task in self.tasks], np.diff(self._firsts))
         gained, lost = (
-            np.bincount(np.concatenate(list(times.values())), sizes, len(self.order))
-            for times in (self.born, self.dies)
+            np.bincount(times, sizes, len(self._order)) for times in (self._born, self._dies)
         )
         return float((np.cumsum(gained - lost) + lost).max())
 
-    def _cut(self, heights: Mapping[Task, int]) -> dict[Task, list[range]]:
-        """Last band first. A first band is short, so that the others end where readers' do."""
+    def _lives(self) -> tuple[np.ndarray, np.ndarray]:
+        """`born` and `dies` of the rows of all tasks, one task after the other."""
+        flat = np.fromiter(chain.from_iterable(self._order), np.int64, 3 * len(self._order))
+        numbers, firsts, ends = flat.reshape(-1, 3).T
+        times = numbers.argsort(kind="stable")
+        born = np.repeat(times, (ends - firsts)[times])
+        dies, rows = born.copy(), np.diff(self._firsts)
+        for place in range(max(len(task.reads) for task in self.tasks)):
+            # A task with fewer reads gets one of no rows.
+            reads = [(*task.reads[place:], Read(task, 0, 0, 0))[0] for task in self.tasks]
+            table = np.array([(self._number[source], *rest) for source, *rest in reads])
+            source, stride, padding, extent = table[numbers].T
+            low = np.maximum(firsts * stride - padding, 0)
+            counts = (np.minimum((ends - 1) * stride - padding + extent, rows[source]) - low).clip(
+                0
+            )
+            starts = self._firsts[source] + low - (counts.cumsum() - counts)
+            used = np.repeat(starts, counts) + np.arange(counts.sum())
+            np.maximum.at(dies, used, np.repeat(np.arange(len(counts)), counts))
+        kept = np.repeat([task.kept for task in self.tasks], rows)
+        born[kept], dies[kept] = 0, len(self._order) - 1
+        return born, dies
+
+    def _cut(self, heights: Mapping[Task, int], eager: Collection[Task]) -> list[list[int]]:
+        """Where each task's bands end, the last first. A first band is short, so that the others
+        end where readers' do."""
         leads: dict[Task, int] = {}
-        bands = {}
+        cuts = []
         for task in reversed(self.tasks):
             height = heights.get(task, task.rows)
-            lead = height if task in self._eager else leads.get(task, height)
+            lead = height if task in eager else leads.get(task, height)
             lead = ceil_div(lead, task.granule) * task.granule
-            ends = [*range(lead % height or height, task.rows, height)] * (height < task.rows)
-            bands[task] = list(map(range, [0, *ends], [*ends, task.rows]))[::-1]
+            ends = range(lead % height or height, task.rows * (height < task.rows), height)
+            cuts.append([task.rows, *reversed(ends)])
             for read in task.reads if ends else ():
                 leads[read.source] = max(leads.get(read.source, 0), read.reach(lead))
-        return bands
+        return cuts[::-1]
 
-    def _in_order(self, left: dict[Task, list[range]]) -> Iterator[Band]:
+    def _in_order(self, left: list[list[int]], eager: list[bool]) -> list[tuple[int, int, int]]:
+        """Each band's task and rows. Sizing tries hundreds of orders, so tasks are numbers here."""
+        number, rows = self._number, [task.rows for task in self.tasks]
         depth: dict[Task, int] = {}
+        needs = []
         for task in self.tasks:
-            depth[task] = 1 + max((depth[read.source] for read in task.reads), default=0)
-        # The longest branch first: a short one's result would only wait for it.
-        reads = {t: sorted(t.reads, key=lambda read: -depth[read.source]) for t in self.tasks}
+            depth[task] = 1 + max([depth[read.source] for read in task.reads], default=0)
+            # The longest branch first: a short one's result would only wait for it.
+            reads = sorted(task.reads, key=lambda read: -depth[read.source])
+            whole = [(number[earlier], 0, earlier.rows) for earlier in task.after]
+            needs.append(whole + [(number[r.source], r.stride, r.reach(0)) for r in reads])
         needed = {read.source for task in self.tasks for read in task.reads}
-
-        def lacks(task: Task, end: int) -> bool:
-            return bool(left[task]) and left[task][-1].start < end
-
-        wanted = [(task, task.rows) for task in reversed(self.tasks) if task not in needed]
+        wanted = [(number[task], task.rows) for task in reversed(self.tasks) if task not in needed]
+        done, order = [0] * len(rows), []
         while wanted:
-            task, end = wanted[-1]
-            if not lacks(task, task.rows if task in self._eager else end):
+            task_number, end = wanted[-1]
+            if done[task_number] >= end:
                 wanted.pop()
                 continue
-            rows = left[task][-1]
-            needs = [(earlier, earlier.rows) for earlier in task.after]
-            for read in reads[task]:  # rows that nothing reads are made too
-                is_last = rows.stop == task.rows
-                needs.append((read.source, read.source.rows if is_last else read.reach(rows.stop)))
-            if need := next((need for need in needs if lacks(*need)), None):
-                wanted.append(need)
+            stop = left[task_number][-1]
+            for source, stride, offset in needs[task_number]:
+                reach = stop * stride + offset
+                if reach > rows[source] or stop == rows[task_number]:
+                    reach = rows[source]  # rows that nothing reads are made too
+                if done[source] < reach:
+                    wanted.append((source, rows[source] if eager[source] else reach))
+                    break
             else:
-                yield Band(task, left[task].pop())
+                order.append((task_number, done[task_number], stop))
+                done[task_number] = left[task_number].pop()
+        return order

@@ -1,11 +1,12 @@
 """Moves of whole words, which the array does many times faster than the vector unit."""
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from hwgen.gateware.engine.spec import Action, Rule
+from hwgen.graph import Shape
 from hwgen.integer.program import Value
 from hwgen.integer.range import Range
 from hwgen.mapping.engine.jobs import Job, Window
@@ -26,25 +27,32 @@ class WordCopy(NamedTuple):
     step: int
 
 
+@lru_cache(maxsize=256)
 def word_copies(
     move: Move, source: Tensor, result: Tensor, pitches: tuple[int, int], lanes: int
 ) -> list[WordCopy] | None:
     """None unless every value keeps its lane, and no word is shared with an earlier move."""
 
-    def entries(path: Path, tensor: Tensor, pitch: int) -> np.ndarray:
-        position, channel = np.divmod(path.indices(move.counts), tensor.row)
-        return np.ravel((position * pitch + channel * tensor.limbs)[:, None] + range(tensor.limbs))
+    def entries(path: Path, counts: Shape, tensor: Tensor, pitch: int) -> np.ndarray:
+        indices = path.indices(counts)
+        position = indices // tensor.row
+        firsts = indices * tensor.limbs + position * (pitch - tensor.row * tensor.limbs)
+        return np.ravel(firsts[:, None] + range(tensor.limbs)) if tensor.limbs > 1 else firsts
 
     if not source.is_coded_as(result):
         return None
-    taken, put = entries(move.taken, source, pitches[0]), entries(move.put, result, pitches[1])
-    starts = put % lanes == 0
-    follows = (np.diff(taken) == 1) & (np.diff(put) == 1)
-    if not starts[0] or not (starts[1:] | follows).all() or ((taken - put) % lanes).any():
-        return None
-    ends = put[:-1][starts[1:]] + 1
-    if ((ends % lanes != 0) & (ends % pitches[1] != result.stored.shape[-1])).any():
-        return None
+    # What is wrong with a move mostly shows in the first turns of its outermost loop.
+    for counts in (*(min(count, 2) for count in move.counts[:1]), *move.counts[1:]), move.counts:
+        taken = entries(move.taken, counts, source, pitches[0])
+        put = entries(move.put, counts, result, pitches[1])
+        in_word = lanes - 1  # lanes are a power of two
+        starts = put & in_word == 0
+        follows = (np.diff(taken) == 1) & (np.diff(put) == 1)
+        if not starts[0] or not (starts[1:] | follows).all() or ((taken - put) & in_word).any():
+            return None
+        ends = put[:-1][starts[1:]] + 1
+        if (ends[ends & in_word != 0] % pitches[1] != result.stored.shape[-1]).any():
+            return None
     sources, targets = taken[starts] // lanes, put[starts] // lanes
     # The words come in runs of one length: up to the first place where either step changes.
     steps = np.diff([sources, targets])
@@ -67,10 +75,10 @@ def word_copies(
 
 def _loops(words: np.ndarray) -> tuple[int, int] | None:
     """The strides along both axes, if they are even."""
-    strides = [np.unique(np.diff(words, axis=axis)) for axis in (0, 1)]
-    if any(len(each) > 1 for each in strides):
+    down, across = (np.diff(words, axis=axis).ravel() for axis in (0, 1))
+    if (down != down[:1]).any() or (across != across[:1]).any():
         return None
-    return int(strides[0].sum()), int(strides[1].sum())
+    return int(down[:1].sum()), int(across[:1].sum())
 
 
 @cache
