@@ -1,10 +1,15 @@
 """Measures models with state, and writes the figures in docs/evidence.md.
 
-With --route, it also places and routes the GRU and the voice detector, which takes many minutes.
+    python benchmarks/state.py               everything but the routes
+    python benchmarks/state.py gru --route   only this, placed and routed: about 15 minutes
+
+Each part's rows are kept under build/benchmarks/, and the table is written once all are there.
 """
 
 import argparse
+import json
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -34,21 +39,19 @@ def emitted(name: str, module: nn.Module, shape: tuple[int, ...], **options) -> 
 
 def clock(name: str, design: dict, route: bool) -> tuple[float, str]:
     if route:
-        return hwgen.synthesize(WORK / name)["fmax_mhz"], "routed"
+        routed = hwgen.synthesize(WORK / name)
+        return routed["fmax_mhz"], f"routed, {routed['packed_cells']:,} logic cells"
     return design["clock_mhz"], "not routed"
 
 
 def gru(route: bool) -> Iterator[Row]:
     module = LastStep(nn.GRU(8, 16, batch_first=True))
-    narrow = {"target": "fixed", "activation_bits": 8}
-    for label, options in ("default target", {}), ("`--target fixed --activation-bits 8`", narrow):
-        report = emitted("gru", module, (STEPS, 8), board=BOARD, fastest=True, **options)
-        cycles = report["design"]["interval_cycles"] / STEPS
-        mhz, state = clock("gru", report["design"], route and bool(options))
-        sqnr = report["quantization"]["sqnr_db"]
-        time = f"{cycles:g} cycles, {cycles / mhz:.2f} µs at {mhz:.0f} MHz ({state})"
-        figure = f"{time}; SQNR {sqnr:.0f} dB"
-        yield f"GRU, 8 inputs and 16 units, `--fastest`, {label}", "a step", figure
+    report = emitted("gru", module, (STEPS, 8), board=BOARD, fastest=True)
+    cycles = report["design"]["interval_cycles"] / STEPS
+    mhz, state = clock("gru", report["design"], route)
+    time = f"{cycles:g} cycles, {cycles / mhz:.2f} µs at {mhz:.0f} MHz ({state})"
+    figure = f"{time}; SQNR {report['quantization']['sqnr_db']:.0f} dB"
+    yield "GRU, 8 inputs and 16 units, `--fastest`", "a step", figure
 
 
 def lstm() -> Iterator[Row]:
@@ -71,8 +74,8 @@ def causal() -> Iterator[Row]:
     yield "Four dilated convolutions, `--streaming`", "products, over one step's", f"{ratio:.2f}"
 
 
-def voice(route: bool) -> Iterator[Row]:
-    folder = MODELS / "silero_vad_float"
+def voice(route: bool, models: Path) -> Iterator[Row]:
+    folder = models / "silero_vad_float"
     options = {"feed_back": "stateN=state", "calibrate": folder / "calibration.npz"}
     graph = hwgen.quantize(folder / "model.onnx", **options)
     (scores,) = hwgen.run(graph, folder / "data.npz").outputs.values()
@@ -85,12 +88,22 @@ def voice(route: bool) -> Iterator[Row]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("parts", nargs="*", metavar="PART", help="gru, lstm, causal or voice")
+    parser.add_argument("--models", type=Path, default=MODELS, help="the public models' folder")
     parser.add_argument("--route", action="store_true")
-    route = parser.parse_args().route
-    torch.manual_seed(0)
-    rows = [*gru(route), *lstm(), *causal(), *voice(route)]
-    write_table("evidence.md", "state", ["Model", "Figure", "Value"], rows)
+    arguments = parser.parse_args()
+    route, models = arguments.route, arguments.models
+    parts = {"gru": gru(route), "lstm": lstm(), "causal": causal(), "voice": voice(route, models)}
+    kept = {part: WORK / f"state-{part}.json" for part in parts}
+    for part in arguments.parts or parts:
+        torch.manual_seed(0)
+        rows = list(parts[part])
+        print(*rows, sep="\n")
+        kept[part].write_text(json.dumps(rows))
+    if all(path.exists() for path in kept.values()):
+        rows = [row for path in kept.values() for row in json.loads(path.read_text())]
+        write_table("evidence.md", "state", ["Model", "Figure", "Value"], rows)
 
 
 if __name__ == "__main__":

@@ -3,8 +3,10 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from hwgen.graph import Graph, Quantization, Shape
+from hwgen.graph.loops import loop_through
 from hwgen.integer.primitives import Cue, History, Primitive, Recall
 from hwgen.integer.range import Range
 
@@ -73,6 +75,13 @@ class Program:
     def fed_back(self) -> list[str]:
         """The values that return to a `Recall`, which comes before them."""
         return [step.feedback for step in self.steps if isinstance(step, Recall)]
+
+    @cached_property
+    def looped(self) -> set[str]:
+        """The values on the way from a `Recall` back to it."""
+        recalls = {step.output: (step.feedback,) for step in self.steps if isinstance(step, Recall)}
+        sources = {step.output: step.inputs for step in self.steps} | recalls
+        return {name for read in recalls for name in loop_through(read, sources)}
 
     def readers(self) -> dict[str, list[Primitive | None]]:
         """The steps that read each value, with None for each output port and way back."""

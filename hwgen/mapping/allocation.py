@@ -6,7 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cache, lru_cache, partial
+from functools import cache, cached_property, lru_cache, partial
 
 from hwgen.integer.program import Port, Program
 from hwgen.mapping.conversion import conversions
@@ -60,6 +60,14 @@ class Allocator:
             self._readers[makers.get(carriers[port.value])].append((None, index))
         self._entries = {port.value: port for port in program.inputs}
 
+    @cached_property
+    def looping(self) -> list[Unit]:
+        """The layers in the loops of the model's states."""
+        return [unit for unit in self.units if unit.output.name in self._program.looped]
+
+    def choices(self, unit: Unit) -> Sequence[Choice]:
+        return self._choices[unit]
+
     def fastest(self, unit: Unit) -> int:
         return min(choice.cycles for choice in self._choices[unit])
 
@@ -71,7 +79,7 @@ class Allocator:
         return sorted(cycles for cycles in found | {least} if cycles >= least)
 
     def least_multipliers(self, interval: int) -> int:
-        return sum(self._smallest(unit, interval).multipliers for unit in self.units)
+        return sum(self.smallest(unit, interval).multipliers for unit in self.units)
 
     def best_interval(self, multipliers: int) -> int | None:
         intervals = self.intervals()
@@ -97,7 +105,7 @@ class Allocator:
         return chosen
 
     def leanest(self, interval: int) -> Chosen:
-        return {unit: self._smallest(unit, interval) for unit in self.units}
+        return {unit: self.smallest(unit, interval) for unit in self.units}
 
     def rough_area(self, interval: int) -> Area:
         return sum(
@@ -190,7 +198,7 @@ class Allocator:
                 found += itertools.islice(filter(fits, kind), _PROMISING)
         return min(found, key=price)
 
-    def _smallest(self, unit: Unit, interval: int) -> Choice:
+    def smallest(self, unit: Unit, interval: int) -> Choice:
         return next(choice for choice in self._choices[unit] if choice.cycles <= interval)
 
     def _links(

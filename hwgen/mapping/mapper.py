@@ -166,7 +166,7 @@ class _Mapper:
                 f"Give --multipliers {self._fewest} or more."
             )
         best = self._balanced(interval, budget)
-        for chosen in loop_balances(self._program, self._allocator, interval, budget):
+        for chosen in loop_balances(self._allocator, interval, budget):
             other = fit(self._allocator, chosen, self._limits)
             if other.fits and other.netlist.interval < _WORTH_MORE_LOGIC * best.netlist.interval:
                 best = other

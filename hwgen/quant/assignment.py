@@ -14,6 +14,7 @@ from hwgen.ops.plain import plain_tensors
 from hwgen.quant import reasons
 from hwgen.quant.calibrators import DEFAULT_PERCENTILE, Limits, Request, choose_range
 from hwgen.quant.format_grids import check_sums, format_obstacle
+from hwgen.quant.loop_scales import FACTOR_REASON, FAMILY_REASON, related_grids, tight_loops
 from hwgen.quant.parameters import activation_grid, fixed_grid, quantize_weights, whole_grid
 from hwgen.quant.placement import STAND_IN_BITS, STAND_IN_HEADROOM, stays_float
 from hwgen.quant.recipe import Bits, Recipe, Widths
@@ -55,6 +56,7 @@ def assign(graph: Graph, ranges: Ranges, recipe: Recipe) -> Graph:
     tensors = dict(graph.tensors)
     why: dict[str, tuple[str, ...]] = {}
     sized = ChannelScales.of(graph).limits
+    grids: dict[Group, Quantization] = {}
     for group in dict.fromkeys(solution.groups.values()):
         bits = _bits(solution, group, target, recipe.widths)
         limits = {
@@ -63,16 +65,20 @@ def assign(graph: Graph, ranges: Ranges, recipe: Recipe) -> Graph:
             else _limits(graph, group, ranges[name], target, bits, recipe)
             for name in group.observed
         }
-        grid = _grid(graph, group, limits, target, bits)
-        for name in group.members:
-            tensors[name] = replace(tensors[name], quantization=grid)
+        grids[group] = _grid(graph, group, limits, target, bits)
         why |= reasons.for_group(group, limits, target, bits, solution.conflicts, sized)
+    loops = tight_loops(graph, target)
+    related = related_grids(graph, loops, solution.groups, grids)
+    why |= {name: (*why[name], FAMILY_REASON) for group in related for name in group.members}
+    for group, grid in (grids | related).items():
+        tensors |= {name: replace(tensors[name], quantization=grid) for name in group.members}
     names = NameManager(tensors)
     nodes = []
     for node in graph.nodes:
         if traits(node).weighted:
             bits = recipe.widths.of(node)
-            coded = _integer_weights(node, graph, tensors[node.inputs[0]], target, bits)
+            result = tensors[node.outputs[0]].quantization if node.outputs[0] in loops else None
+            coded = _integer_weights(node, graph, tensors[node.inputs[0]], target, bits, result)
             # The codes depend on this layer's input scale, so layers cannot share them.
             coded = [
                 replace(t, name=names.claim(t.name)) if len(graph.consumers[t.name]) > 1 else t
@@ -80,6 +86,7 @@ def assign(graph: Graph, ranges: Ranges, recipe: Recipe) -> Graph:
             ]
             tensors |= {tensor.name: tensor for tensor in coded}
             why |= reasons.for_weights(node, graph, coded, target, bits)
+            why[coded[0].name] += (FACTOR_REASON,) * bool(result and not bits.weights)
             node = replace(node, inputs=(node.inputs[0], *(tensor.name for tensor in coded)))
         nodes.append(node)
     used = {*graph.inputs, *graph.outputs, *(n for x in nodes for n in x.inputs + x.outputs)}
@@ -255,8 +262,14 @@ def _grid(
 
 
 def _integer_weights(
-    node: Node, graph: Graph, source: Tensor, target: Target, bits: Bits
+    node: Node,
+    graph: Graph,
+    source: Tensor,
+    target: Target,
+    bits: Bits,
+    result: Quantization | None,
 ) -> list[Tensor]:
+    """With the grid of the `result`, the rescale to it gets short factors."""
     weights, *bias = (graph.tensors[name] for name in node.inputs[1:])
     if source.quantization is None or any(tensor.data is None for tensor in (weights, *bias)):
         raise InputError(
@@ -270,6 +283,7 @@ def _integer_weights(
         target,
         bits,
         per_channel=target.per_channel(node),
+        unit=float(result.scale) / float(source.quantization.scale) if result else None,
     )
     check_sums(node, coded[0], source.quantization)
     return coded

@@ -15,6 +15,7 @@ from hwgen.support.errors import InputError
 _LEAST_BIAS_LIMIT = 1 << 20
 # Narrower weights gain more from finer steps than they lose by clipping the largest.
 _UNCLIPPED_BITS = 8
+_SHORT_BITS = 4
 _CLIPPINGS = np.linspace(1, 0.2, 17)
 
 
@@ -90,10 +91,12 @@ def quantize_weights(
     *,
     per_channel: bool = True,
     part: float | None = None,
+    unit: float | None = None,
 ) -> list[Tensor]:
     """A layer's weights and, if it has one, its bias, for inputs on the grid `source`.
 
     The codes span `part` of the weights' range. By default that is the part of least error.
+    With a `unit`, each scale is that times a number of few significant bits.
     """
     rule, codes = target.weights, target.weights.codes(bits.weight_bits)
     rows = weights.real_data.reshape(weights.shape[0] if per_channel else 1, -1).astype(np.float64)
@@ -116,7 +119,7 @@ def quantize_weights(
         legal, real = partial(_legal, rule=rule, target=target), rows.reshape(weights.shape)
         grid = format_grid(weight_scales(real, least, number_format, legal, part), number_format)
     elif bits.weight_fraction_bits is None:
-        grid = _weight_grid(rows, least, codes, target, part)
+        grid = _weight_grid(rows, least, codes, target, part, unit)
     else:
         step = 2.0**-bits.weight_fraction_bits * (2 if codes.bits == 1 else 1)
         if step < least.max():
@@ -142,7 +145,12 @@ def _coded_bias(
 
 
 def _weight_grid(
-    rows: np.ndarray, least: np.ndarray, codes: CodeType, target: Target, given: float | None
+    rows: np.ndarray,
+    least: np.ndarray,
+    codes: CodeType,
+    target: Target,
+    given: float | None,
+    unit: float | None,
 ) -> Quantization:
     """A scale of at least `least` for each row."""
     rule = target.weights
@@ -160,8 +168,13 @@ def _weight_grid(
         # A channel of zeros can have any scale, and that of another keeps the rescaler narrow.
         # But one bit has no code for zero, so there it must be tiny.
         spare = (scale.max() or 1 / codes.high) * (2.0**-12 if codes.bits == 1 else 1)
-        scale = _legal(np.where(scale > 0, scale, spare), rule, target)
-        return _row_grid(low * part, scale, codes, rule)
+        scale = np.where(scale > 0, scale, spare)
+        if unit:
+            fraction, exponent = np.frexp(scale / unit)
+            scale = unit * np.ldexp(
+                np.ceil(np.ldexp(fraction, _SHORT_BITS)), exponent - _SHORT_BITS
+            )
+        return _row_grid(low * part, _legal(scale, rule, target), codes, rule)
 
     def error(part: np.ndarray) -> np.ndarray:
         grid = clipped(part)

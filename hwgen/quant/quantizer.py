@@ -41,7 +41,7 @@ def quantize(
     if is_quantized(graph):
         return complete(graph, calibration, recipe, progress)
     _check_constants(graph)
-    recipe = with_wide_state(graph, recipe)
+    graph, recipe = with_wide_state(graph, recipe)
     graph = repair_float(graph, calibration, recipe)
     seen = ranges(graph, calibration, recipe, progress)
     sensitive = to_widen(graph, seen, calibration, recipe, progress)

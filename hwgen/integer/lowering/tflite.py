@@ -28,7 +28,7 @@ from hwgen.integer.lowering.context import (
 from hwgen.integer.lowering.curves.fixed_point import ONE, product, reciprocal
 from hwgen.integer.lowering.loadable import not_loadable
 from hwgen.integer.lowering.multipliers import fixed_point
-from hwgen.integer.lowering.pairs import broadcast_to
+from hwgen.integer.lowering.pairs import broadcast_to, result_grid
 from hwgen.integer.lowering.quotients import magnitude, sign_times
 from hwgen.integer.lowering.staircase import rounded
 from hwgen.integer.range import Range
@@ -193,9 +193,13 @@ def _sum(lowering: Lowering, node: Node) -> Operand | None:
         return None
     bits = 20 if all(grid.high - grid.low < 256 for grid in grids) else 15
     common = 2 * max(float(grid.scale) for grid in grids)
+    finest, result = min(float(grid.scale) for grid in grids), result_grid(lowering, node)
     if lowering.shifts_only and not lowering.loadable:
         # The finer input's own grid holds both exactly.
-        bits = min(round(math.log2(common / min(float(grid.scale) for grid in grids))), bits)
+        bits = min(round(math.log2(common / finest)), bits)
+    elif result and not lowering.loadable and _powers_apart(common, finest, float(result.scale)):
+        # With one more bit, the first of the two roundings to a coarser grid drops nothing.
+        bits = min(round(math.log2(common / finest)) + (float(result.scale) > finest), bits)
 
     def combine(first: formula.Operand, second: formula.Operand) -> formula.Operand:
         first = _refined(lowering, first, float(grids[0].scale) / common, bits)
@@ -205,6 +209,10 @@ def _sum(lowering: Lowering, node: Node) -> Operand | None:
         return second - first if node.attributes.get("swapped") else first - second
 
     return _combined(lowering, node, combine, common / 2**bits)
+
+
+def _powers_apart(*scales: float) -> bool:
+    return len({math.frexp(scale)[0] for scale in scales}) == 1
 
 
 def _refined(
@@ -218,8 +226,8 @@ def _refined(
         return formula.shift_right(
             high, formula.loaded(shift - 31, Range(0, 31)), Rounding.HALF_AWAY
         )
-    if ratio == 1 / 2 and bits:
-        return centred << (bits - 1)
+    if _powers_apart(ratio, 1) and ratio * 2**bits >= 1:
+        return centred << round(math.log2(ratio) + bits)
     if lowering.shifts_only:
         return formula.shift_right(centred, round(-math.log2(ratio)) - bits, Rounding.HALF_UP)
     high = formula.shift_right(centred * multiplier, min(shift, 31) - bits, Rounding.HALF_UP)

@@ -39,7 +39,7 @@ from hwgen.mapping.units.weights import Extent, Weights, matvec_of, weight_roms
 from hwgen.mapping.winograd import tile_sizes
 from hwgen.support.errors import InputError
 
-_INPUTS_FIRST = "inputs first"
+INPUTS_FIRST = "inputs first"
 """Each input goes into all sums as it arrives, so a dense layer overlaps the one before it."""
 
 _SERIAL = "in serial adders"
@@ -69,6 +69,10 @@ class ConvUnit(AccumulatingUnit):
         self._pixels = sums.shape[0] * sums.shape[1]
         self.one_vector = source.size == inputs and sums.size == outputs and rows * columns == 1
         self.one_vector &= not any(conv.padding)
+        # In a loop, the next step can then begin before the last results are back.
+        is_dense = source.shape == (self._pixels, 1, inputs) and rows * columns == 1
+        is_dense &= conv.stride == conv.run == (1, 1) and not any(conv.padding)
+        self._may_turn = self.one_vector or (is_dense and conv.output in program.looped)
         self._wanted = Folding()
         self._weights = Weights(conv.weights, self._size)
         self._coded = CodedWeights.of(conv, self._size)
@@ -169,9 +173,9 @@ class ConvUnit(AccumulatingUnit):
                 multipliers = pixels * math.prod(fold.sizes)
                 found.append(Choice(cycles, multipliers, multipliers, (fold, pixels)))
                 # In that order a block's weights lie apart, and each would need its own scale.
-                may_turn = self.one_vector and not (self._coded and self._coded.code.scale_bits)
+                may_turn = self._may_turn and not (self._coded and self._coded.code.scale_bits)
                 if may_turn and min(folds, steps) > 1 and fold.outputs <= _MOST_BURST_LANES:
-                    found.append(replace(found[-1], order=_INPUTS_FIRST))
+                    found.append(replace(found[-1], order=INPUTS_FIRST))
         values = self._conv, self.inputs[0], self.output
         waiting = [choice for choice in found if choice.cycles == height * width > 1]
         found += [wide for c in waiting for wide in wider_beats(c, *values, self._sweep(c))]
@@ -243,7 +247,7 @@ class ConvUnit(AccumulatingUnit):
             scales=self._coded.order(fold) if self._coded else None,
         )
         stored = self._coded.elements if self._coded else self._weights
-        fill = partial(stored.words, fold, array, inputs_first=choice.order == _INPUTS_FIRST)
+        fill = partial(stored.words, fold, array, inputs_first=choice.order == INPUTS_FIRST)
         roms = [replace(rom, loaded=bool(self._conv.loaded)) for rom in weight_roms(matvec, fill)]
         roms += self._coded.roms(fold, matvec) if self._coded else []
         plan = self._around(choice, matvec, roms, missing, technology)
@@ -261,7 +265,7 @@ class ConvUnit(AccumulatingUnit):
         (fold, pixels), conv = choice.folding, self._conv
         (_, folds, steps), sweep = self._passes(fold), self._sweep(choice)
         head, layout, firings = self._head(sweep)
-        interleave = folds if choice.order == _INPUTS_FIRST else 1
+        interleave = folds if choice.order == INPUTS_FIRST else 1
         if interleave > 1:
             head = JoinSpec(widths=(layout.lanes * self._seen.bits,), repeats=(folds,))
 
