@@ -35,9 +35,14 @@ def test_a_small_gru_goes_round_in_one_unrolled_circuit(tmp_path):
     assert design.interval <= 8 * 24
 
 
-def test_a_step_begins_before_the_last_results_are_back(tmp_path, monkeypatch):
+def test_a_step_begins_before_the_last_results_are_back(tmp_path):
     graph = quantized_cell(tmp_path, "RNN", 4, 8, 48)
     design = check(graph, tmp_path / "rtl", multipliers=14)
     assert 4 * 48 * (8 + 48) / (14 * design["interval_cycles"]) > 0.85
+
+
+def test_a_budget_gives_the_loop_more_than_the_layers_that_run_ahead(tmp_path, monkeypatch):
+    program, goal = lower(quantized_cell(tmp_path, "RNN", 4, 8, 48)), Goal(multipliers=28)
+    shared = map_program(program, goal)
     monkeypatch.setattr("hwgen.mapping.mapper.loop_balances", lambda *arguments: ())
-    assert design["interval_cycles"] < map_program(lower(graph), Goal(multipliers=14)).interval
+    assert shared.multipliers <= 28 and shared.interval < map_program(program, goal).interval
