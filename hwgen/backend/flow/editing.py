@@ -42,9 +42,12 @@ class Editor:
         return (self.cells[name]["connections"].get(port) or [default])[0]
 
     def new_net(self) -> int:
-        net = next(self._numbers)
-        self._module["netnames"][f"$net{net}"] = {"hide_name": 1, "bits": [net], "attributes": {}}
+        self.annotate(net := next(self._numbers), {})
         return net
+
+    def annotate(self, net: int, attributes: Mapping[str, str]) -> None:
+        wire = {"hide_name": 1, "bits": [net], "attributes": dict(attributes)}
+        self._module["netnames"][f"$net{net}"] = wire
 
     def add(
         self,

@@ -99,6 +99,11 @@ def does_not_fit(target: Target, causes: list[str]) -> TooLarge:
     return TooLarge("\n".join([f"The design does not fit {target.title}.", *causes, advice]))
 
 
+def congested(target: Target, wires: int) -> TooLarge:
+    cause = f"It cannot be routed: {wires:,} wires stay wanted by several signals."
+    return does_not_fit(target, [cause])
+
+
 def nearly_met(figures: Figures) -> bool:
     """Whether another placement may cure what failed, as it may a hold violation."""
     return not figures["timing_met"] and figures.get("fmax_mhz", 0) > 0.9 * figures["clock_mhz"]

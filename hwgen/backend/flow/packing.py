@@ -19,8 +19,9 @@ Place = tuple[int, int]
 _WIDE_CELLS = ("CCU2C", "TRELLIS_DPR16X4")
 _DOT = "<dot>"  # nextpnr takes quadratic time if many names have the same text after a dot
 _CONSTANTS = {"$PACKER_GND_NET": "0", "$PACKER_VCC_NET": "1"}
+_NEEDS_WIRE = re.compile(r"MULT18X18D\.(CE|RST|SOURCE|SIGNED)|TRELLIS_FF\.DI")
 # The last column and row of logic, by thousands of LUTs. The first of each is number 2.
-_LAST_TILES = {"12": (70, 48), "25": (70, 48), "45": (88, 69), "85": (124, 93)}
+_LAST_TILES = {"25": (70, 48), "45": (88, 69), "85": (124, 93)}
 
 
 class Device(NamedTuple):
@@ -30,6 +31,8 @@ class Device(NamedTuple):
     rows: list[int]
     sites: dict[str, list[str]]
     pins: dict[Net, Place]
+    database: str = ""
+    """The name of nextpnr's file that describes it."""
 
 
 def device_probe(counts: Mapping[str, int], ports: Json) -> Json:
@@ -54,10 +57,11 @@ def read_device(placed: Json, kinds: Iterable[str], ports: Json) -> Device:
         for index, net in enumerate(wire["bits"], wire.get("offset", 0)):
             if found := site.get(f"{port}[{index}]$tr_io") or site.get(f"{port}$tr_io"):
                 pins[net] = place_of(found)
-    last_column, last_row = _LAST_TILES[module["settings"]["arch.type"][-3:-1]]
+    size = module["settings"]["arch.type"][-3:-1].replace("12", "25")  # which are the same chip
+    last_column, last_row = _LAST_TILES[size]
     taken = {place_of(name)[1] for of_kind in sites.values() for name in of_kind}
     rows = [row for row in range(2, last_row + 1) if row not in taken]
-    return Device(range(2, last_column + 1), rows, sites, pins)
+    return Device(range(2, last_column + 1), rows, sites, pins, f"chipdb-{size}k.bin")
 
 
 def place_of(site: str) -> Place:
@@ -101,6 +105,20 @@ def cut_wide_cells(netlist: Editor, packed: Json) -> None:
     if any(netlist.readers[net] and net not in netlist.drivers for net in driven):
         raise FlowError("This nextpnr packs carry chains in an unknown way. Use version 0.11.")
     _drop_unread_ends(netlist)
+
+
+def drive_constants(netlist: Editor) -> None:
+    """Gives a LUT to each constant that needs wires, so that it is routed with the other nets."""
+    for value in "01":
+        net = netlist.new_net()
+        for name, port in sorted(netlist.readers[value]):
+            cell = netlist.cells.get(name, {"type": "", "parameters": {}})
+            is_ram = cell["type"] == "TRELLIS_RAMW" or cell["parameters"].get("MODE") == "DPRAM"
+            if is_ram or _NEEDS_WIRE.match(f"{cell['type']}.{port}"):
+                netlist.connect(name, port, net)
+        if netlist.readers[net]:
+            inputs = dict.fromkeys("ABCD", "0")
+            netlist.add(f"$constant{value}", "LUT4", {"INIT": value * 16}, inputs, {"Z": net})
 
 
 def _drop_unread_ends(netlist: Editor) -> None:

@@ -143,7 +143,8 @@ class _Placer:
     def _weigh(self) -> np.ndarray:
         """Gives the longest path through each wire."""
         timed = len(self._wires.shares)
-        paths = self._wires.longest_paths(abs(self._spreader.spans()[:, :timed]).sum(axis=0))
+        lengths = abs(self._spreader.spans()[:, :timed]).sum(axis=0)
+        paths = self._wires.longest_paths(self._wires.delays(lengths))
         late = np.maximum(paths - max(_QUICK_NS, 0.6 * paths.max()), 0)
         wanted = _URGENCY * late**2 * np.sqrt(self._wires.shares)
         self._urgency[:timed] += (1 - _MEMORY) * (wanted - self._urgency[:timed])

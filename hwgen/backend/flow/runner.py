@@ -31,11 +31,15 @@ _NO_ROOM = re.compile(
 
 
 def congestion(log: str) -> int:
-    """The wires that nextpnr's second router still overuses, once it has stopped gaining, or 0.
+    """That of nextpnr's second router."""
+    return stalled([int(count) for count in re.findall(r"iter=\d+ wires=\d+ overused=(\d+)", log)])
+
+
+def stalled(counts: Sequence[int]) -> int:
+    """The wires that a router still overuses, once its rounds have stopped gaining, or 0.
 
     It would go on for hours. A round is quick with few such wires, so those get more rounds.
     """
-    counts = [int(count) for count in re.findall(r"iter=\d+ wires=\d+ overused=(\d+)", log)]
     if not counts or not (fewest := min(counts)):
         return 0
     rounds = min(max(10, _ROUNDS_OF_GRACE // fewest), 200)
@@ -142,11 +146,25 @@ class StepRunner:
             with suppress(subprocess.TimeoutExpired):
                 return tool.wait(min(left, _WATCH_SECONDS))
             if "nextpnr" in name and (wires := congestion(log.read_text("utf-8", "replace"))):
-                cause = f"{name} cannot route it: {wires:,} wires stay wanted by several signals."
-                raise measure.does_not_fit(self.target, [cause])
-        raise TimeLimit(
+                raise measure.congested(self.target, wires)
+        raise self._too_late(name, f" The log is {log}.")
+
+    @contextmanager
+    def _timed(self, name: str) -> Iterator[Callable[[], None]]:
+        """For work in this process, which calls what it gets now and then to keep the limit."""
+        start = time.monotonic()
+
+        def check() -> None:
+            if self._spent + time.monotonic() - start > (self.time_limit or math.inf):
+                raise self._too_late(name)
+
+        yield check
+        self._spent += time.monotonic() - start
+
+    def _too_late(self, name: str, more: str = "") -> TimeLimit:
+        return TimeLimit(
             f"{name} did not finish within the time limit of {self.time_limit:g} s. Raise the "
-            f"limit, or emit a smaller design. Finished steps are kept. The log is {log}."
+            f"limit, or emit a smaller design. Finished steps are kept.{more}"
         )
 
     def _failure(self, name: str, status: int, log: Path) -> FlowError:

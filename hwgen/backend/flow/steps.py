@@ -18,7 +18,7 @@ from .routed import read_routed
 from .settings import apply_settings
 from .synthesizer import NETLIST, Synthesizer
 from .target import BUILD_FOLDER, Target
-from .tools import Tools
+from .tools import Tools, device_databases
 
 STEPS = ("synth", "pnr", "bitstream")
 _LARGE = 8000
@@ -146,10 +146,11 @@ class Flow(Synthesizer):
         nextpnr = self._nextpnr(router)
         aim = target.tuning["planned_mhz"] if target.tuning else target.clock_mhz
         placing = self._is_placed_here(router, figures)
+        databases = self._databases(router) if placing else None
         netlist = _PLACED_NETLIST if placing else NETLIST
         command = [
             *nextpnr,
-            *(router.large if large else ()),
+            *(router.large if large and not databases else ()),
             *self._pins(router),
             *("--json", netlist, router.result[0], routed, "--report", _TIMING, "--sdf", _DELAYS),
             *(() if routed == _ROUTED_NETLIST else ("--write", _ROUTED_NETLIST)),
@@ -158,11 +159,11 @@ class Flow(Synthesizer):
         ]
 
         # The router of large designs would rip up for hours if the clock is out of reach.
-        ripping = [] if large and router.large else ["--tmg-ripup"]
+        ripping = [] if databases or (large and router.large) else ["--tmg-ripup"]
 
         def place(seed: int = self.seed) -> None:
             if placing:
-                self._place(router, seed)
+                self._place(router, seed, databases)
 
         def read(seed: int) -> Figures:
             report = self._read(_TIMING)
@@ -185,7 +186,10 @@ class Flow(Synthesizer):
                 result = read(seed)
             return result
 
-        activity = f"{'Routing' if placing else 'Placing and routing'} with nextpnr"
+        work = (
+            "Checking the route" if databases else "Routing" if placing else "Placing and routing"
+        )
+        activity = f"{work} with nextpnr"
         return self._step(
             "pnr", activity, command, [NETLIST, *constraints], [routed], settle, place
         )
@@ -200,8 +204,18 @@ class Flow(Synthesizer):
             self.announce("Without NumPy and SciPy, placing takes longer and gives a slower clock")
         return able
 
-    def _place(self, router: Router, seed: int) -> None:
-        """Writes a copy of the netlist in which the cells have their sites."""
+    def _databases(self, router: Router) -> Path | None:
+        """The folder of nextpnr's descriptions of devices, if hwgen can route with them."""
+        folder = device_databases(router, self.tools.router(router)[0])
+        if not (folder and find_spec("numba")):
+            self.announce(
+                f"Without Numba and {router.package}, routing takes longer and gives a slower clock"
+            )
+            return None
+        return folder
+
+    def _place(self, router: Router, seed: int, databases: Path | None) -> None:
+        """Writes a netlist in which cells have their sites, and with `databases` their wires."""
         from . import placer  # which takes NumPy and SciPy
 
         target = self.target
@@ -217,11 +231,22 @@ class Flow(Synthesizer):
 
         def give_sites() -> Figures:
             packing.cut_wide_cells(editor, self._read(cut))
+            packing.drive_constants(editor)
+            device = packing.read_device(self._read(sites), counts, ports)
             try:
-                placer.place(editor, packing.read_device(self._read(sites), counts, ports), seed)
+                placer.place(editor, device, seed)
             except placer.NoRoom:
                 causes = ["Its logic and flip-flops cannot all share tiles."]
                 raise measure.does_not_fit(target, causes) from None
+            if databases:
+                from .router import Congested, route  # which takes Numba
+
+                self.announce("Routing")
+                try:
+                    with self._timed("Routing") as check:
+                        route(editor, databases / device.database, check)
+                except Congested as failure:
+                    raise measure.congested(target, failure.wires) from None
             self._write(_PLACED_NETLIST, netlist)
             return {}
 

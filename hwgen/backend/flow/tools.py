@@ -61,6 +61,16 @@ def yowasp_router(router: Router, folder: Path) -> tuple[Path, Path] | None:
     return (nextpnr, packer) if nextpnr and packer else None
 
 
+def device_databases(router: Router, nextpnr: Path) -> Path | None:
+    """Their folder, if `nextpnr` is from the pinned package. Other releases may differ."""
+    package, release = router.package.replace("-", "_").split("==")
+    if nextpnr.name.startswith("yowasp-"):
+        for pattern in "lib/*/*-packages", "Lib/site-packages":
+            for record in nextpnr.parents[1].glob(f"{pattern}/{package}-{release}.dist-info"):
+                return record.parent / package / "share" / package.rpartition("_")[2]
+    return None
+
+
 def program_in(folder: Path, name: str) -> Path | None:
     candidates = (folder / name, folder / f"{name}.exe")
     return next((path for path in candidates if path.is_file() and os.access(path, os.X_OK)), None)

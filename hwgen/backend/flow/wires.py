@@ -1,4 +1,4 @@
-"""The wires of an ECP5 netlist, and an estimate of the longest path through each, for placing.
+"""The wires of an ECP5 netlist, and the longest path through each, to guide placing and routing.
 
 Times are in nanoseconds at the slowest speed grade, and lengths in tiles.
 """
@@ -10,65 +10,85 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from .editing import Cell, Editor
+from .editing import Cell, Editor, Net
 from .retiming import answers_late
-from .tiles import FLIP_FLOP, LUTS
+from .tiles import LUTS
 
 _CLOCK_PORT = re.compile(r"CLK[AB0-3]?|WCK")
 _START, _END = 0, 1
 _MOST_LEVELS = 1000  # which only a loop without a register passes
-_LUT, _INTO_CARRY, _CARRY, _OUT_OF_CARRY = 0.24, 0.45, 0.07, 0.36
-_FLIP_FLOP, _BLOCK_REGISTER, _READ, _PRODUCT = 0.52, 0.9, 5.8, 3.9
+_LUT, _INTO_CARRY, _CARRY, _OUT_OF_CARRY = 0.236, 0.447, 0.036, 0.42
+_FLIP_FLOP, _BLOCK_REGISTER, _READ, _PRODUCT = 0.525, 0.9, 5.83, 3.93
+_CONTROL_SETUP, _BLOCK_SETUP = 0.42, 0.2
 _BLOCK_PIN = 0.35  # a block's pins lie in several tiles
+_CONSTANT = -100.0
 
 
 class Wires:
     """One from each driver to each reader. `ends` has the numbers that `cells` gives the two.
 
     `shares` say how much of its length each adds to its net, which shares wires between readers.
+    `links` has the net, the reader and its port.
     """
 
     def __init__(self, netlist: Editor, cells: Mapping[str, int]) -> None:
-        rows, nodes = [], {name: node for node, name in enumerate(cells, _END + 1)}
+        # Each cell has two points: that of its carry, and that of its other outputs.
+        points = {name: 2 * number for number, name in enumerate(cells, 1)}
+        rows, steps = [], []
+        self.links: list[tuple[Net, str, str]] = []
         for net, driver in netlist.drivers.items():
             if driver not in cells:
                 continue
             readers = sorted(each for each in netlist.readers[net] if each[0] in cells)
-            launch, leaving = _output(netlist.cells[driver], net)
-            source = _START if launch else nodes[driver]
+            source, leaving = _output(netlist.cells[driver], net, points[driver])
+            share = len(readers) ** -0.5 if readers and leaving != _CONSTANT else 0
             for reader, port in readers:
                 if not _CLOCK_PORT.fullmatch(port):
-                    capture, entering, routed = _input(netlist.cells[reader], port)
-                    path = source, _END if capture else nodes[reader], leaving + entering, routed
-                    rows.append((cells[driver], cells[reader], *path, len(readers)))
-        table = np.array(rows).reshape(-1, 7)
-        levels = _levels(table[:, 2].astype(int), table[:, 3].astype(int), len(nodes) + 2)
+                    cell = netlist.cells[reader]
+                    for sink, entering in _input(cell, port, points[reader]):
+                        steps.append((len(rows), source, sink, leaving + entering))
+                    at_blocks = is_block(cell) + is_block(netlist.cells[driver])
+                    routed = port not in ("DI", "FCI") and not port.startswith(("WD", "WAD"))
+                    rows.append((cells[driver], cells[reader], share, routed, at_blocks))
+                    self.links.append((net, reader, port))
+        table, paths = np.array(rows).reshape(-1, 5).T.copy(), np.array(steps).reshape(-1, 4)
+        self.ends, (self.shares, self.routed, blocks) = table[:2].astype(int), table[2:]
+        self._crowding = self.routed * (1 - 0.2 * np.log2(np.maximum(self.shares, 0.01)))
+        self._pins, self._points = _BLOCK_PIN * blocks, 2 * len(points) + 2
+        levels = _levels(paths[:, 1].astype(int), paths[:, 2].astype(int), self._points)
         order = np.argsort(levels, kind="stable")
-        table, self._nodes = table[order].T.copy(), len(nodes) + 2
-        self.ends, (self._sources, self._sinks) = table[:2].astype(int), table[2:4].astype(int)
-        self._fixed, self._routed, readers = table[4:]
-        self.shares = readers**-0.5
-        self._crowding = 1 + 0.1 * np.log2(readers)
+        self._wires, self._sources, self._sinks = paths[order, :3].T.astype(int, order="C")
+        self._fixed = paths[order, 3]
         borders = [0, *np.flatnonzero(np.diff(levels[order])) + 1, len(order)]
         self._levels = list(map(slice, borders, borders[1:]))
 
-    def longest_paths(self, lengths: np.ndarray) -> np.ndarray:
+    def delays(self, lengths: np.ndarray) -> np.ndarray:
+        """An estimate, for wires that are not routed yet."""
+        near = (0.3 + 0.25 * np.sqrt(lengths)) * self._crowding
+        return near + 0.03 * lengths * self.routed + self._pins
+
+    def longest_paths(self, delays: np.ndarray) -> np.ndarray:
         """From register to register, through each wire."""
-        routing = (0.3 + 0.25 * np.sqrt(lengths)) * self._crowding + 0.03 * lengths
-        delays = self._fixed + self._routed * routing
-        before, after = np.zeros((2, self._nodes))
+        steps = self._fixed + delays[self._wires]
+        before, after = np.zeros((2, self._points))
         for part in self._levels:
-            np.maximum.at(before, self._sinks[part], before[self._sources[part]] + delays[part])
+            np.maximum.at(before, self._sinks[part], before[self._sources[part]] + steps[part])
         for part in reversed(self._levels):
-            np.maximum.at(after, self._sources[part], after[self._sinks[part]] + delays[part])
-        return before[self._sources] + delays + after[self._sinks]
+            np.maximum.at(after, self._sources[part], after[self._sinks[part]] + steps[part])
+        paths = np.zeros(len(delays))
+        np.maximum.at(paths, self._wires, before[self._sources] + steps + after[self._sinks])
+        return paths
 
 
-def _levels(sources: np.ndarray, sinks: np.ndarray, nodes: int) -> np.ndarray:
-    """For each wire, a number that is greater than those of the wires before it on any path."""
-    depth, moved = np.zeros(nodes, int), np.ones(nodes, bool)
+def is_block(cell: Cell) -> bool:
+    return cell["type"] in ("MULT18X18D", "DP16KD")
+
+
+def _levels(sources: np.ndarray, sinks: np.ndarray, points: int) -> np.ndarray:
+    """For each step, a number that is greater than those of the steps before it on any path."""
+    depth, moved = np.zeros(points, int), np.ones(points, bool)
     for level in range(1, _MOST_LEVELS):
-        reached, moved = sinks[moved[sources]], np.zeros(nodes, bool)
+        reached, moved = sinks[moved[sources]], np.zeros(points, bool)
         if not reached.size:
             break
         depth[reached], moved[reached] = level, True
@@ -80,30 +100,32 @@ def _registers(cell: Cell) -> tuple[bool, bool]:
     return "REG_INPUTA_CLK" in cell["parameters"], "REG_OUTPUT_CLK" in cell["parameters"]
 
 
-def _output(cell: Cell, net: int) -> tuple[bool, float]:
-    """Whether a path starts here, and the delay to the pin."""
-    kind = cell["type"]
+def _output(cell: Cell, net: int, point: int) -> tuple[int, float]:
+    """The point from which the net comes, and the delay to the pin."""
+    kind, ports = cell["type"], cell["connections"]
+    if kind == "LUT4" and not any(isinstance(ports.get(port, "0")[0], int) for port in "ABCD"):
+        return _START, _CONSTANT
     if kind in LUTS:
-        is_sum = cell["parameters"].get("MODE") == "CCU2" and cell["connections"].get("F") == [net]
-        return False, _OUT_OF_CARRY * is_sum
+        return point + (ports.get("FCO") == [net]), 0
     if kind == "MULT18X18D":
         before, after = _registers(cell)
-        return before or after, _BLOCK_PIN + (_BLOCK_REGISTER if after else _PRODUCT)
+        return _START if before or after else point, _BLOCK_REGISTER if after else _PRODUCT
     if kind == "DP16KD":
-        return True, _BLOCK_PIN + (_READ if answers_late(cell) else _BLOCK_REGISTER)
-    return True, _FLIP_FLOP
+        return _START, _READ if answers_late(cell) else _BLOCK_REGISTER
+    return _START, _FLIP_FLOP
 
 
-def _input(cell: Cell, port: str) -> tuple[bool, float, bool]:
-    """Whether a path ends here, the delay from the pin, and whether the wire takes time."""
+def _input(cell: Cell, port: str, point: int) -> list[tuple[int, float]]:
+    """The points to which the port leads, and the delay to each."""
     kind = cell["type"]
     if port == "FCI":
-        return False, _CARRY, False
+        return [(point, _OUT_OF_CARRY), (point + 1, _CARRY)]
     if kind in LUTS and len(port) == 1:
-        return False, _INTO_CARRY if cell["parameters"].get("MODE") == "CCU2" else _LUT, True
-    if kind == FLIP_FLOP:
-        return True, 0.1 if port in ("DI", "M") else 0.4, port != "DI"
+        carries = "FCO" in cell["connections"]
+        return [(point, _LUT), *[(point + 1, _INTO_CARRY)] * carries]
     if kind == "MULT18X18D":
         before, after = _registers(cell)
-        return before or after, _BLOCK_PIN + _PRODUCT * (after and not before), True
-    return True, _BLOCK_PIN + 0.25, True
+        return [(_END if before or after else point, 0.1 + _PRODUCT * (after and not before))]
+    if kind == "DP16KD":
+        return [(_END, _BLOCK_SETUP)]
+    return [(_END, _CONTROL_SETUP * (port in ("LSR", "WRE")))]

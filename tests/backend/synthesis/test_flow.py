@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -209,7 +210,9 @@ def test_other_families_have_no_netlist_simulation(tmp_path):
         hwgen.simulate(emit_tiny(tmp_path, "tangnano-20k", 27), netlist=True)
 
 
-def test_nextpnr_keeps_our_sites_and_packs_the_same_logic_as_without_them(tmp_path, monkeypatch):
+def test_nextpnr_keeps_our_sites_and_wires_and_packs_the_same_logic_as_without_them(
+    tmp_path, monkeypatch
+):
     monkeypatch.setattr(steps, "_FEW_BLOCKS", 0)
     synth = hwgen.synthesize(emit_tiny(tmp_path, "orangecrab-25f", 48))
     assert synth["timing_met"] and synth["dsp"] == 2 and synth["bram"] > 0
@@ -228,6 +231,24 @@ def test_nextpnr_keeps_our_sites_and_packs_the_same_logic_as_without_them(tmp_pa
         "EHXPLLL",
     }
 
+    def switches(file):
+        modules = json.loads((tmp_path / "build/synth" / file).read_bytes())["modules"].values()
+        wires = [wire["attributes"] for module in modules for wire in module["netnames"].values()]
+        return {name for wire in wires for name in wire.get("ROUTING", "").split(";")[1::3] if name}
+
+    given, used = switches("placed.json"), switches("routed.json")
+    tracks = {name for name in used if re.search(r"[HV]0[26]\w+$", name)}
+    assert len(given & used) > 0.99 * len(given) and len(tracks - given) < 0.1 * len(tracks)
+    # nextpnr does not check that a LUT's inputs may change places.
+    modes = {c["attributes"]["NEXTPNR_BEL"]: c["parameters"].get("MODE") for c in routed.values()}
+    swaps = {"LOGIC": set(), "CCU2": set(), "DPRAM": set(), "RAMW_BLOCK": set()}
+    for name in given:
+        if found := re.fullmatch(r"(.*)/0_0_([A-D])(\d)->0_0_([A-D])\d_SLICE", name):
+            site = f"{found[1]}/SLICE{'ABCD'[int(found[3]) // 2]}.K{int(found[3]) % 2}"
+            swaps[modes[site] or "LOGIC"].add("".join(sorted({found[2], found[4]})))
+    assert "AD" in swaps["LOGIC"] and swaps["CCU2"] <= {*"ABCD", "AB", "CD"}
+    assert swaps["DPRAM"] == swaps["RAMW_BLOCK"] == set("ABCD")
+
     nextpnr, _ = find_router(FAMILIES["ecp5"].router)
     files = ["--json", "build/synth/netlist.json", "--write", "build/synth/plain.json"]
     subprocess.run([nextpnr, "--25k", "--pack-only", "-q", *files], cwd=tmp_path, check=True)
@@ -236,15 +257,16 @@ def test_nextpnr_keeps_our_sites_and_packs_the_same_logic_as_without_them(tmp_pa
 
 def _logic(cells):
     """The parameters and drivers of each cell. Those that start or end a chain have no own name."""
+    constants = {"$constant0": "$PACKER_GND", "$constant1": "$PACKER_VCC"}
     drivers = {
-        bits[0]: ("end" if name.startswith("$nextpnr_") else name, port)
+        bits[0]: ("end" if name.startswith("$nextpnr_") else constants.get(name, name), port)
         for name, cell in cells.items()
         for port, bits in cell["connections"].items()
         if bits and cell["port_directions"][port] == "output"
     }
     logic = {}
     for name, cell in cells.items():
-        if cell["type"] != "TRELLIS_IO" and not name.startswith("$nextpnr_"):
+        if cell["type"] != "TRELLIS_IO" and not name.startswith(("$nextpnr_", "$constant")):
             ports = {
                 "DI" if port == "M" else port: bits
                 for port, bits in cell["connections"].items()

@@ -1,4 +1,4 @@
-"""Placing, the copies that prepare for it, and what happens when a design is too large."""
+"""Placing and routing, the copies that prepare for it, and designs that are too large."""
 
 import itertools
 import json
@@ -7,9 +7,12 @@ import pytest
 
 import hwgen
 from hwgen.backend import synthesis
-from hwgen.backend.flow import fanout, packing, placer
+from hwgen.backend.flow import fanout, packing, placer, router
 from hwgen.backend.flow.editing import Editor
+from hwgen.backend.flow.families import FAMILIES
 from hwgen.backend.flow.runner import congestion
+from hwgen.backend.flow.tools import device_databases
+from hwgen.backend.toolchain import find_router
 
 ROWS = [row for row in range(2, 30) if row != 10]
 DSP_SITES = [f"X{x}/Y10/MULT18_0" for x in range(4, 40, 4)]
@@ -56,6 +59,19 @@ def test_flip_flops_with_more_resets_than_there_are_tiles_find_no_room():
     netlist, _ = chain(["TRELLIS_FF"] * 10, resets=10)
     with pytest.raises(placer.NoRoom):
         placer.place(netlist, packing.Device(range(3), [0, 1, 2], {"DP16KD": []}, {}), 1)
+
+
+def test_nets_that_cannot_all_have_wires_end_the_route():
+    ecp5, netlist = FAMILIES["ecp5"].router, empty()
+    for number, part in enumerate("ABC"):  # a tile has wires for two resets
+        netlist.add(f"source{part}", "TRELLIS_FF", {}, {}, {"Q": number + 2})
+        netlist.add(f"reader{part}", "TRELLIS_FF", {}, {"LSR": number + 2}, {})
+        netlist.cells[f"source{part}"]["attributes"]["BEL"] = f"X20/Y20/SLICE{part}.FF0"
+        netlist.cells[f"reader{part}"]["attributes"]["BEL"] = f"X24/Y20/SLICE{part}.FF0"
+    database = device_databases(ecp5, find_router(ecp5)[0]) / "chipdb-25k.bin"
+    with pytest.raises(router.Congested) as failure:
+        router.route(netlist, database)
+    assert 0 < failure.value.wires < 4
 
 
 def test_each_copy_of_a_busy_flip_flop_serves_neighbours():
