@@ -4,12 +4,15 @@
     python benchmarks/performance.py speed:kws         only the runs whose names start so
     python benchmarks/performance.py --no-route speed use      cycles and estimates, in minutes
 
-Each result is kept under build/benchmarks/. A table that a run belongs to is written again, with
-the rows of all results that are there.
+A run replaces its own row, and leaves all others. A routed row has a digest of its design and of
+the flow. While that digest is right, the row stays: the design is only simulated, and with
+--no-route only emitted. --again routes it all the same.
 """
 
 import argparse
+import hashlib
 import io
+import itertools
 import json
 import math
 import os
@@ -26,7 +29,7 @@ from typing import NamedTuple
 
 import numpy as np
 from networks import model_of
-from tables import MODELS, ROOT, WORK, write_table
+from tables import MODELS, ROOT, WORK, read_table, write_table
 
 import hwgen
 from hwgen.api.pipelines import prepared_graph
@@ -66,8 +69,14 @@ PHASES = {
     "Finding the sites": "place",
     "Placing and routing": "route",
     "Routing": "route",
+    "Checking the route": "nextpnr",
 }
 """By the words that begin an activity. Other activities count with the one before."""
+
+FLOW = "analysis delays fabric families fanout operands packing placer retiming router search"
+DECISIVE = ["rtl/*", "mem/*", "board/*", *(f"flow/{name}.py" for name in FLOW.split())]
+DECISIVE += ["flow/spreading.py", "flow/tiles.py", "flow/wires.py"]
+"""The files of an emitted folder that decide what is routed."""
 
 
 class Stopwatch:
@@ -113,21 +122,57 @@ def plan(name, models, folder, **goal):
     return {"model": {"macs": hwgen.inspect(graph).macs}, "design": figures, "seconds": seconds}
 
 
+def digest_of(folder):
+    digest = hashlib.sha256()
+    for path in (path for pattern in DECISIVE for path in sorted(folder.glob(pattern))):
+        digest.update(path.name.encode() + hashlib.sha256(path.read_bytes()).digest())
+    return digest.hexdigest()[:8]
+
+
+def check(simulation, design, source):
+    """Its cycles, and any outputs that tflite-micro gave."""
+    for key in "interval_cycles", "latency_cycles":
+        np.testing.assert_equal(getattr(simulation, key), design[key])
+    if (source / "model.tflite").exists():
+        [outputs] = simulation.outputs.values()
+        np.testing.assert_array_equal(outputs, np.load(source / "expected.npy")[: len(outputs)])
+
+
+def data_of(source):
+    return {"data": source / "data.npz"} if source.exists() else {}
+
+
 def build(name, models, folder, *, samples=SAMPLES, **goal):
-    """The design's report, after checking its cycles, and any outputs that tflite-micro gave."""
+    """The design's report, after checking it."""
     source = models / name
     model, options = model_of(source)
-    if source.exists():
-        options["data"] = source / "data.npz"
     shutil.rmtree(folder, ignore_errors=True)  # or finished steps would take no time
-    watch = Stopwatch("emit and sim")
-    built = hwgen.build(model, folder, samples=samples, progress=watch, **options, **goal)
-    for key in "interval_cycles", "latency_cycles":
-        np.testing.assert_equal(getattr(built.simulation, key), built.report["design"][key])
-    if (source / "model.tflite").exists():
-        [outputs] = built.simulation.outputs.values()
-        np.testing.assert_array_equal(outputs, np.load(source / "expected.npy")[:samples])
-    return built.report | {"seconds": watch.stop()}
+    watch, digests = Stopwatch("emit and sim"), []
+
+    def progress(activity, *counts):
+        if activity.startswith("Synthesizing") and not digests:  # before the clock is changed
+            digests.append(digest_of(folder))
+        watch(activity, *counts)
+
+    options |= data_of(source) | goal
+    built = hwgen.build(model, folder, samples=samples, progress=progress, **options)
+    check(built.simulation, built.report["design"], source)
+    return built.report | {"seconds": watch.stop(), "digest": "".join(digests)}
+
+
+def on_board(name, models, folder, *, route, routed, **goal):
+    """As `build` or `plan`, but None if the design still has the digest of the one `routed`."""
+    if routed:
+        source = models / name
+        model, options = model_of(source)
+        shutil.rmtree(folder, ignore_errors=True)
+        hwgen.emit_rtl(model, folder, board=BOARD, **options, **goal)
+        if digest_of(folder) == routed:
+            if route:
+                design = json.loads((folder / "report.json").read_bytes())["design"]
+                check(hwgen.simulate(folder, samples=SAMPLES, **data_of(source)), design, source)
+            return None
+    return (build if route else plan)(name, models, folder, board=BOARD, **goal)
 
 
 def first_release(name, models, folder):
@@ -191,31 +236,32 @@ def simulator_speed(models, folder):
     return {"hwgen": run.cycles / run.seconds, "bare": float(printed)}
 
 
-def all_runs(route):
-    on_board = partial(build if route else plan, board=BOARD)
-    budgeted = partial(build, samples=2) if route else plan
-    return {
-        **{
-            f"speed:{model}:{name}": partial(on_board, f"mlperf_{model}_int8", **goal)
-            for name, goal in GOALS.items()
-            for model in RECORDS_MS
-        },
-        **{
-            f"others:{model}:{name}": partial(run, model)
-            for model in OTHERS
-            for name, run in {
-                "0.1.0": first_release,
-                **{name: partial(on_board, **goal) for name, goal in GOALS.items()},
-            }.items()
-        },
-        **{
-            f"use:{model}:{budget}": partial(budgeted, f"mlperf_{model}_int8", multipliers=budget)
-            for model in RECORDS_MS
-            for budget in BUDGETS
-        },
-        **{f"logic:{inputs}": partial(logic_multipliers, inputs) for inputs in (64, 16, 8)},
-        "simulator": simulator_speed,
-    }
+def all_runs(route, again):
+    """By name: the first cells of its row, which tell it from others, and what fills the rest."""
+    budgeted, runs = partial(build, samples=2) if route else plan, {}
+
+    def add_on_board(table, short, model, goal):
+        label = [f"`{model}`", goal]
+        digests = (row[-1] for row in read_table(PAGE, table) if row[:2] == label and not again)
+        routed = next((digest for digest in digests if re.fullmatch("[0-9a-f]{8}", digest)), None)
+        run = partial(on_board, model, route=route, routed=routed, **GOALS[goal])
+        runs[f"{table}:{short}:{goal}"] = label, run
+
+    for goal in GOALS:
+        for model in RECORDS_MS:
+            add_on_board("speed", model, f"mlperf_{model}_int8", goal)
+    for model in OTHERS:
+        runs[f"others:{model}:0.1.0"] = [f"`{model}`", "0.1.0"], partial(first_release, model)
+        for goal in GOALS:
+            add_on_board("others", model, model, goal)
+    for short, budget in itertools.product(RECORDS_MS, BUDGETS):
+        model = f"mlperf_{short}_int8"
+        run = partial(budgeted, model, multipliers=budget)
+        runs[f"use:{short}:{budget}"] = [f"`{model}`", str(budget)], run
+    for inputs in 64, 16, 8:
+        label = [f"{inputs} × {LANES // inputs}"]
+        runs[f"logic:{inputs}"] = label, partial(logic_multipliers, inputs)
+    return runs | {"simulator": ([], simulator_speed)}
 
 
 class Figures(NamedTuple):
@@ -243,86 +289,73 @@ class Figures(NamedTuple):
         return f"{self.cells:,}" if self.mhz else f"about {round(self.cells, -2):,}"
 
 
-def write_speed(results):
-    rows = []
-    for name, report in results.items():
-        (_, model, goal), found = name.split(":"), Figures.of(report)
-        rows.append(
-            [
-                *(f"`mlperf_{model}_int8`", goal, f"{found.cycles:,}", found.mhz or NOT_ROUTED),
-                f"**{found.cycles / found.mhz / 1000:.3f}**" if found.mhz else NOT_ROUTED,
-                *RECORDS_MS[model],
-                *(found.cells_text, found.dsp, found.bram),
-                ", ".join(f"{step} {spent:.0f}" for step, spent in report["seconds"].items()),
-            ]
-        )
-    speed = ["Latency, cycles", "Fmax, MHz", "Latency, ms", "FPGA record, ms", "Any record, ms"]
-    area = ["Logic cells", "DSP", "Block RAM"]
-    write_table(PAGE, "speed", ["Model", "Goal", *speed, *area, "Tool time, s"], rows)
-    print("The records were measured on boards. Our figures are not from a physical board.\n")
-
-
-def write_others(results):
-    rows = []
-    for name, report in results.items():
-        (_, model, goal), found = name.split(":"), Figures.of(report)
-        macs = report["model"]["macs"]
-        per_cycle, mhz = macs / found.cycles, found.mhz or report["design"]["clock_mhz"]
-        rows.append(
-            [
-                *(f"`{model}`", goal, f"{macs:,}", f"{found.cycles:,}", found.cells_text),
-                *(f"{per_cycle:.0f}", f"{1000 * per_cycle / found.cells:.1f}"),
-                f"{mhz:g}" if found.mhz else f"{mhz:g}, {NOT_ROUTED}",
-                *(f"{per_cycle * mhz / 1000:.1f}", f"{per_cycle * mhz / found.cells:.2f}"),
-            ]
-        )
-    per_cycle = ["Products per cycle", "The same per 1,000 cells"]
-    per_second = ["Clock, MHz", "Billion products/s", "Million products/s per cell"]
-    header = ["Model", "Design", "Products", "Latency, cycles", "Logic cells"]
-    write_table(PAGE, "others", [*header, *per_cycle, *per_second], rows)
-
-
-def write_use(results):
-    rows = []
-    for name, report in results.items():
-        _, model, budget = name.split(":")
-        design, macs = report["design"], report["model"]["macs"]
-        interval = (report.get("sim") or design)["interval_cycles"]
-        rows.append(
-            [
-                *(f"`mlperf_{model}_int8`", budget, design["multipliers"], f"{interval:,.0f}"),
-                *(f"{macs / int(budget) / interval:.1%}", f"{design['macs_executed'] / macs:.0%}"),
-            ]
-        )
-    header = ["Model", "Budget", "Multipliers", "Interval, cycles", "Use", "Products computed"]
-    write_table(PAGE, "use", header, rows)
-
-
-def write_logic(results):
-    rows = []
-    for name, result in results.items():
-        inputs = int(name.split(":")[1])
-        rows.append([f"{inputs} × {LANES // inputs}", f"{result['cells'] / LANES:.1f}"])
-    write_table(PAGE, "logic", ["Inputs × outputs", "Logic cells per multiply-accumulate"], rows)
-
-
-def write_simulator(results):
-    [speed] = results.values()
-    row = [
-        f"{speed['hwgen']:,.0f}",
-        f"{speed['bare']:,.0f}",
-        f"{speed['hwgen'] / speed['bare']:.0%}",
+def speed_cells(report, model, goal):
+    found = Figures.of(report)
+    return [
+        *(f"{found.cycles:,}", found.mhz or NOT_ROUTED),
+        f"**{found.cycles / found.mhz / 1000:.3f}**" if found.mhz else NOT_ROUTED,
+        *(*RECORDS_MS[model], found.cells_text, found.dsp, found.bram),
+        ", ".join(f"{step} {spent:.0f}" for step, spent in report["seconds"].items()),
+        report.get("digest", "none"),
     ]
-    write_table(PAGE, "simulator", ["`hwgen sim`, cycles/s", "Bare C++, cycles/s", "Share"], [row])
+
+
+def others_cells(report, model, goal):
+    found, macs = Figures.of(report), report["model"]["macs"]
+    per_cycle, mhz = macs / found.cycles, found.mhz or report["design"]["clock_mhz"]
+    return [
+        *(f"{macs:,}", f"{found.cycles:,}", found.cells_text),
+        *(f"{per_cycle:.0f}", f"{1000 * per_cycle / found.cells:.1f}"),
+        f"{mhz:g}" if found.mhz else f"{mhz:g}, {NOT_ROUTED}",
+        *(f"{per_cycle * mhz / 1000:.1f}", f"{per_cycle * mhz / found.cells:.2f}"),
+        report.get("digest", "none"),
+    ]
+
+
+def use_cells(report, model, budget):
+    design, macs = report["design"], report["model"]["macs"]
+    interval = (report.get("sim") or design)["interval_cycles"]
+    use, computed = macs / int(budget) / interval, design["macs_executed"] / macs
+    return [design["multipliers"], f"{interval:,.0f}", f"{use:.1%}", f"{computed:.0%}"]
+
+
+def simulator_cells(speed):
+    ours, bare = speed["hwgen"], speed["bare"]
+    return [f"{ours:,.0f}", f"{bare:,.0f}", f"{ours / bare:.0%}"]
 
 
 TABLES = {
-    "speed": write_speed,
-    "others": write_others,
-    "use": write_use,
-    "logic": write_logic,
-    "simulator": write_simulator,
+    "speed": (
+        "Model|Goal|Latency, cycles|Fmax, MHz|Latency, ms|FPGA record, ms|Any record, ms"
+        "|Logic cells|DSP|Block RAM|Tool time, s|Digest",
+        speed_cells,
+    ),
+    "others": (
+        "Model|Design|Products|Latency, cycles|Logic cells|Products per cycle"
+        "|The same per 1,000 cells|Clock, MHz|Billion products/s|Million products/s per cell"
+        "|Digest",
+        others_cells,
+    ),
+    "use": ("Model|Budget|Multipliers|Interval, cycles|Use|Products computed", use_cells),
+    "logic": (
+        "Inputs × outputs|Logic cells per multiply-accumulate",
+        lambda result, inputs: [f"{result['cells'] / LANES:.1f}"],
+    ),
+    "simulator": ("`hwgen sim`, cycles/s|Bare C++, cycles/s|Share", simulator_cells),
 }
+
+
+def write_row(name, label, result):
+    """Without a `result`, the table is only shown."""
+    table, *parts = name.split(":")
+    header, cells = TABLES[table][0].split("|"), TABLES[table][1]
+    rows = {tuple(row[: len(label)]): row for row in read_table(PAGE, table)}
+    if result:
+        rows[tuple(label)] = [*label, *cells(result, *parts)]
+    filled = (row + ["none"] * (len(header) - len(row)) for row in rows.values())
+    write_table(PAGE, table, header, filled)
+    if table == "speed":
+        print("The records were measured on boards. Our figures are not from a physical board.\n")
 
 
 def main():
@@ -330,18 +363,16 @@ def main():
     parser.add_argument("prefixes", nargs="*", default=[""], metavar="RUN")
     parser.add_argument("--models", type=Path, default=MODELS, help="the public models' folder")
     parser.add_argument("--no-route", action="store_true", help="only predict cycles and area")
+    parser.add_argument("--again", action="store_true", help="also if the design is the same")
     arguments = parser.parse_args()
-    runs = all_runs(route=not arguments.no_route)
     WORK.mkdir(parents=True, exist_ok=True)
-    folders = {name: WORK / re.sub(r"[:.]", "-", name) for name in runs}
-    kept = {name: folder.with_suffix(".json") for name, folder in folders.items()}
-    for name, run in runs.items():
+    for name, (label, run) in all_runs(not arguments.no_route, arguments.again).items():
         if name.startswith(tuple(arguments.prefixes)):
             print(f"{time.strftime('%X')} {name}", flush=True)
-            kept[name].write_text(json.dumps(run(arguments.models, folders[name])))
-            table = name.partition(":")[0]
-            rows = [other for other in runs if other.startswith(table) and kept[other].exists()]
-            TABLES[table]({other: json.loads(kept[other].read_bytes()) for other in rows})
+            result = run(arguments.models, WORK / re.sub(r"[:.]", "-", name))
+            if not result:
+                print("The design and the flow are those of the routed row, which stays.")
+            write_row(name, label, result)
 
 
 if __name__ == "__main__":
