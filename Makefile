@@ -5,7 +5,7 @@ JOBS ?= 2
 OUT ?= build/design
 GRAPHS ?= 1000
 SEED ?= 0
-SIMULATOR ?= icarus
+SIMULATOR ?= quickest
 
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed

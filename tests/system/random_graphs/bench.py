@@ -26,6 +26,7 @@ ENGINE_TOLERANCE, ENGINE_SLACK = 0.05, 24
 _HERE = Path(__file__).parent
 _BENCH = jinja2.Template((_HERE / "bench.v.j2").read_text(), trim_blocks=True)
 _TIMED_FRAMES, MANY_FRAMES = 10, 64
+_WORTH_A_BUILD = 500_000
 _VERILATOR = (
     "verilator --cc --exe --top-module bench -o simulator -Mdir obj --x-assign fast "
     "--x-initial fast -Wno-fatal -Wno-lint -Wno-style "
@@ -116,6 +117,13 @@ class Trial:
             Run(3, stalls[1]),
         ]
 
+    @property
+    def work(self):
+        """Roughly the cycles of all runs, times what moves in each."""
+        design = self.design
+        cycles = sum(run.frames * design.interval + 2 * design.latency for run in self.runs)
+        return cycles * (design.multipliers + len(design.stages) + 8 * bool(design.engine))
+
     def prolong(self):
         self.runs[1] = Run(MANY_FRAMES)
 
@@ -178,6 +186,11 @@ def simulate(trials, folder, simulator):
     # A process each, so that a trial's stalls do not depend on the others in its build.
     logs = SIMULATORS[simulator](dict(enumerate(trials)), folder)
     return [log.split(b"run\n")[1:] for log in logs]
+
+
+def quickest_simulator(trial):
+    """Icarus starts at once, and Verilator runs a hundred times as fast."""
+    return "icarus" if trial.work < _WORTH_A_BUILD else "verilator"
 
 
 def _write_designs(trials, folder):

@@ -12,6 +12,8 @@ from hwgen.data import Dataset
 from hwgen.exports.onnx import onnx_model
 from hwgen.frontends.onnx import import_onnx
 from hwgen.frontends.onnx.call import IMPORTERS, Importer
+from hwgen.frontends.soundness import check_graph
+from hwgen.frontends.tflite import import_tflite
 from hwgen.graph.state import states_of, with_states
 from hwgen.mapping.arrays import mixed_arrays, whole_arrays
 from hwgen.mapping.devices.technology import TECHNOLOGIES
@@ -22,12 +24,13 @@ from hwgen.mapping.units import form_units
 from hwgen.mapping.units.conv import ConvUnit
 from hwgen.mapping.units.matmul import MatMulUnit
 from hwgen.passes import prepare
-from hwgen.quant import Recipe, Widths, quantize
+from hwgen.quant import Recipe, Widths, is_quantized, quantize
 from hwgen.quant.recipe import Bits
 from hwgen.steps.options.goal import pinned_goal, with_pins
 from hwgen.support.errors import InputError
 from tests.mapping.checks import always_sharing
 from tests.mapping.engine.programs import ROOMY, on_engine
+from tests.system.random_graphs.boards import mapped_on_board, plain_goal
 from tests.system.random_graphs.draft import OWN_DOMAIN
 
 _ADVICE = re.compile(r"Give --(interval|multipliers|latency) ([\d.]+)")
@@ -43,16 +46,20 @@ def _own_operator(call):
 
 def imported(specimen):
     with mock.patch.dict(IMPORTERS._entries, {f"{OWN_DOMAIN}.Own": Importer(_own_operator)}):
-        return import_onnx(specimen.model, "model")
+        read = import_tflite if specimen.settings.source == "tflite" else import_onnx
+        check_graph(graph := read(specimen.model, "model"))
+    return graph
 
 
 def with_carrying(graph, specimen):
-    """Half of the models with state keep it from frame to frame."""
-    carries = specimen.settings.seed % 2 == 1
+    """Half of the models with state keep it from frame to frame, as TFLite always does."""
+    carries = specimen.settings.seed % 2 == 1 or specimen.settings.source == "tflite"
     return with_states(graph, [replace(state, carries=carries) for state in states_of(graph)])
 
 
 def quantized(graph, specimen):
+    if is_quantized(graph):
+        return quantize(graph, None)
     settings = specimen.settings
     rules = {name: Bits(**bits) for name, bits in settings.widths.items()}
     left = {*graph.inputs, *(name for node in graph.nodes for name in node.sources)}
@@ -96,20 +103,28 @@ def _mapped(graph, program, settings):
     if settings.arrays == "any":  # at this price, a wide rescaler takes one DSP block
         technology = replace(technology, prices=replace(technology.prices, dsp=_DEAR_BLOCK))
     goal = Goal(**settings.goal, technology=technology, ports=style)
+    if settings.board:
+        goal = replace(goal, clock_mhz=plain_goal(settings.board)[0].clock_mhz)
     if goal.latency:
         goal = replace(goal, latency=goal.latency / (goal.clock_mhz * 1e6))
     if settings.arrays in ("serial", "tiles") or settings.pins:
         pins = _pins(program, settings.seed, settings.arrays)
         goal = pinned_goal(goal, with_pins(graph, pins), program)
-    try:
+
+    def design(goal):
+        if settings.board:
+            return mapped_on_board(graph, goal, settings)
         return map_program(program, goal)
+
+    try:
+        return design(goal)
     except InputError as error:
         if not (advice := _ADVICE.search(str(error))):
             raise
     aim, figure = advice.groups()
     goal = replace(goal, **{aim: float(figure) * 1e-6 if aim == "latency" else int(figure)})
     try:
-        return map_program(program, goal)
+        return design(goal)
     except InputError as error:
         raise AssertionError(f"hwgen refuses its own advice, {advice[0]!r}: {error}") from error
 

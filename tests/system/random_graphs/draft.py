@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from onnx import helper, numpy_helper
 
 SAMPLES = 6
-OPSET = 20
 OWN_DOMAIN = "hwgen"
 """Its one operator, `Own`, stands for any of hwgen's operators that ONNX lacks."""
 
@@ -29,16 +28,13 @@ def run_runtime(model, feeds):
     return {v.name: np.stack([run[i] for run in runs]) for i, v in enumerate(model.graph.output)}
 
 
-class Draft:
-    """Values are names, and arrays become constants. The first of any choices is the simplest."""
+class Choices:
+    """What the drafts of all formats share. The first of any choices is the simplest."""
 
     def __init__(self, draw):
         self.draw = draw
         self.random = np.random.default_rng(self.number(0, 2**16 - 1))
-        self.values, self.constants, self.inputs = {}, {}, []
-        self.nodes, self.reference_nodes = [], []
         self.results, self.unread = [], []
-        self._spelling_out = False
 
     def number(self, low, high):
         return self.draw(st.integers(low, high)) if low < high else low
@@ -52,6 +48,52 @@ class Draft:
     def size(self, most=17):
         return self.choice(*(size for size in _SIZES if size <= max(most, 1)))
 
+    def new_shape(self, rank, most):
+        shape = []
+        for _ in range((rank or self.number(2, 5)) - 1):
+            shape.append(self.size(most // math.prod(shape)))
+        return (1, *self.random.permutation(shape).tolist())
+
+    def narrower(self, shape):
+        """A shape that broadcasts to `shape`."""
+        return shape if self.one_in(2) else tuple(self.choice(1, size) for size in shape)
+
+    def factors(self, product, count):
+        found = []
+        for left in range(count, 1, -1):
+            divisors = [n for n in range(1, product + 1) if product % n == 0]
+            divisors.sort(key=lambda n, even=product ** (1 / left): abs(math.log(n / even)))
+            found.append(self.choice(*divisors[:3]))
+            product //= found[-1]
+        return [*found, product]
+
+    def add_result(self, *names):
+        self.results += names
+        self.unread += names
+
+    def earlier(self, candidates):
+        """Mostly the newest, so that graphs are deep as well as branched."""
+        name = self.choice(*candidates[::-1]) if self.one_in(3) else candidates[-1]
+        self.unread = [other for other in self.unread if other != name]
+        return name
+
+    def outputs(self):
+        """The results that nothing reads, and now and then another."""
+        extra = [self.choice(*self.results)] if self.one_in(5) else []
+        return list(dict.fromkeys(self.unread + extra))
+
+
+class Draft(Choices):
+    """Values are names, and arrays become constants."""
+
+    opset = 20
+
+    def __init__(self, draw):
+        super().__init__(draw)
+        self.values, self.constants, self.inputs = {}, {}, []
+        self.nodes, self.reference_nodes = [], []
+        self._spelling_out = False
+
     def shape(self, x):
         return self.values[x].shape[1:]
 
@@ -62,10 +104,6 @@ class Draft:
 
     def axes(self, x):
         return sorted({self.axis(x) for _ in range(self.number(1, 2))})
-
-    def narrower(self, shape):
-        """A shape that broadcasts to `shape`."""
-        return shape if self.one_in(2) else tuple(self.choice(1, size) for size in shape)
 
     def weights(self, *shape, scale=1.0):
         """Also such as training and pruning leave: sparse, with dead or faint rows, of one sign."""
@@ -135,27 +173,14 @@ class Draft:
         read = dict.fromkeys(name for node in nodes for name in node.input)
         constants = [self.constants[name] for name in read if name in self.constants]
         ends = [*map(declared, inputs)], [*map(declared, outputs)]
-        opsets = [helper.make_opsetid("", OPSET), helper.make_opsetid(OWN_DOMAIN, 1)]
+        opsets = [helper.make_opsetid("", self.opset), helper.make_opsetid(OWN_DOMAIN, 1)]
         graph = helper.make_graph(nodes, "model", *ends, constants)
         return helper.make_model(graph, opset_imports=opsets, ir_version=10)
-
-    def add_result(self, *names):
-        self.results += names
-        self.unread += names
-
-    def earlier(self, candidates):
-        """Mostly the newest, so that graphs are deep as well as branched."""
-        name = self.choice(*candidates[::-1]) if self.one_in(3) else candidates[-1]
-        self.unread = [other for other in self.unread if other != name]
-        return name
 
     def take(self, rank=None, most=MOST_VALUES):
         """An earlier result as floats, cut down to `most` values and brought to `rank`."""
         if not self.results:
-            shape = []
-            for _ in range((rank or self.number(2, 5)) - 1):
-                shape.append(self.size(most // math.prod(shape)))
-            self.results.append(self.float_input((1, *self.random.permutation(shape).tolist())))
+            self.results.append(self.float_input(self.new_shape(rank, most)))
         x = self.earlier(self.results)
         if self.values[x].dtype != np.float32:
             x = self.op("Cast", x, to=1)
@@ -164,15 +189,6 @@ class Draft:
         if rank and (len(shape) != rank or shape[0] != 1):
             x = self.op("Reshape", x, [1, *self.factors(math.prod(shape), rank - 1)])
         return x
-
-    def factors(self, product, count):
-        found = []
-        for left in range(count, 1, -1):
-            divisors = [n for n in range(1, product + 1) if product % n == 0]
-            divisors.sort(key=lambda n, even=product ** (1 / left): abs(math.log(n / even)))
-            found.append(self.choice(*divisors[:3]))
-            product //= found[-1]
-        return [*found, product]
 
     def partner(self, x):
         """A computed tensor that broadcasts against `x`: another branch, or a new input."""

@@ -10,11 +10,13 @@ import numpy as np
 from hypothesis import HealthCheck, Phase, Verbosity, given, settings
 from hypothesis.database import InMemoryExampleDatabase
 
+from hwgen.graph import Graph
 from hwgen.integer.host import encode_inputs
 from hwgen.integer.lowering import lower
 from hwgen.passes import prepare
+from hwgen.quant import is_quantized
 from hwgen.support.errors import CheckError, InputError
-from tests.system.random_graphs import bench, compiler, extremes, meaning
+from tests.system.random_graphs import bench, boards, compiler, extremes, meaning, runtimes
 from tests.system.random_graphs.specimen import specimens
 
 _CHOICE_BYTES = 4096
@@ -22,13 +24,19 @@ _CHOICE_BYTES = 4096
 
 @dataclass
 class Outcome:
-    """At most one of `refusal` and `failure`. `operators` are those that got hardware."""
+    """At most one of `refusal` and `failure`. `operators` are those that got hardware.
+
+    It was `compared` with the runtime of its format, and `linked` to a host on the virtual board.
+    """
 
     refusal: str | None = None
     failure: Exception | None = None
     operators: set = field(default_factory=set)
     extremes: int = 0
+    graph: Graph | None = None
     trial: bench.Trial | None = None
+    compared: bool = True
+    linked: bool = False
 
     @property
     def report(self):
@@ -48,7 +56,7 @@ def _choices(seed, index):
     return np.random.default_rng([seed, index]).bytes(_CHOICE_BYTES)
 
 
-def _property(function, engine, database=None):
+def _property(function, kind, database=None):
     return settings(
         database=database,
         deadline=None,
@@ -57,18 +65,19 @@ def _property(function, engine, database=None):
         report_multiple_bugs=False,
         suppress_health_check=list(HealthCheck),
         verbosity=Verbosity.quiet,
-    )(given(specimens(engine))(function))
+    )(given(specimens(**kind))(function))
 
 
-def draw(seed, index, engine=False):
+def draw(seed, index, **kind):
+    """`kind` has the arguments of `specimens`."""
     drawn = []
-    _property(lambda specimen: drawn.append(specimen), engine).hypothesis.fuzz_one_input(
+    _property(lambda specimen: drawn.append(specimen), kind).hypothesis.fuzz_one_input(
         _choices(seed, index)
     )
     return drawn[0]
 
 
-def check(batch, simulator):
+def check(batch, simulator, through_link=False):
     """An outcome for each specimen. With no `simulator`, the checks end at the design."""
     outcomes = [_compile(specimen) for specimen in batch]
     if simulator and (built := [outcome for outcome in outcomes if outcome.trial]):
@@ -78,6 +87,13 @@ def check(batch, simulator):
                 outcome.failure = None
                 outcome.trial.prolong()
             _simulate(unsteady, simulator)
+        for specimen, outcome in zip(batch, outcomes, strict=True):
+            if specimen.settings.board and outcome.trial and not outcome.failure:
+                try:
+                    built = outcome.graph, outcome.trial.design
+                    outcome.linked = boards.check_folder(*built, specimen, through_link)
+                except Exception as error:
+                    outcome.failure = error
     return outcomes
 
 
@@ -85,12 +101,22 @@ def _compile(specimen):
     outcome, random = Outcome(), np.random.default_rng(specimen.settings.seed)
     try:
         graph = prepare(compiler.imported(specimen))
-        meaning.check_float_meaning(graph, specimen)
-        graph = compiler.quantized(compiler.with_carrying(graph, specimen), specimen)
-        program = lower(graph)
-        meaning.check_each_node(
-            graph, program, meaning.harsher_feeds(graph, specimen.feeds, random)
+        source, is_float = specimen.settings.source, not is_quantized(graph)
+        if source == "onnx":
+            meaning.check_float_meaning(graph, specimen)
+        elif is_float:
+            runtimes.check_float_tflite(graph, specimen)
+        outcome.graph = graph = compiler.quantized(
+            compiler.with_carrying(graph, specimen), specimen
         )
+        program = lower(graph)
+        if source == "qonnx":
+            outcome.compared = runtimes.check_qonnx(program, specimen)
+        if source == "tflite" and not is_float:
+            runtimes.check_integer_tflite(program, specimen)
+        else:
+            harsher = meaning.harsher_feeds(graph, specimen.feeds, random)
+            meaning.check_each_node(graph, program, harsher)
         codes = extremes.frames_for(program, random)
         outcome.extremes = extremes.check_extremes(program, codes)
         typical = encode_inputs(program, specimen.feeds)
@@ -110,6 +136,11 @@ def _compile(specimen):
 
 
 def _simulate(outcomes, simulator):
+    if simulator == "quickest":
+        for name in bench.SIMULATORS:
+            if part := [each for each in outcomes if bench.quickest_simulator(each.trial) == name]:
+                _simulate(part, name)
+        return
     try:
         with tempfile.TemporaryDirectory() as folder:
             logs = bench.simulate([outcome.trial for outcome in outcomes], Path(folder), simulator)
@@ -131,20 +162,20 @@ class _StillFails(Exception):
     pass
 
 
-def shrink(seed, index, failed, simulator, attempts, engine=False):
+def shrink(seed, index, failed, simulator, attempts, **kind):
     """The simplest specimen found in so many `attempts` that fails as this one, and its outcome."""
     database, known, failing = InMemoryExampleDatabase(), {}, []
 
     def passes(specimen):
         data = tuple(samples.tobytes() for samples in specimen.feeds.values())
-        key = specimen.model.SerializeToString(), repr(specimen.settings), data
+        key = specimen.content, repr(specimen.settings), data
         if key not in known and len(known) <= attempts:
             known[key] = check([specimen], failed.trial and simulator)[0] if known else failed
         if key in known and known[key].place == failed.place:
             failing.append((specimen, known[key]))
             raise _StillFails
 
-    test = _property(passes, engine, database)
+    test = _property(passes, kind, database)
     with suppress(_StillFails):
         test.hypothesis.fuzz_one_input(_choices(seed, index))
     with suppress(_StillFails):

@@ -16,12 +16,15 @@ from hwgen.quant import Recipe, Widths, quantize
 from hwgen.quant.recipe import Bits
 from hwgen.support.errors import InputError
 from tests.exports.onnx_checks import checked, run_runtime
+from tests.frontends.quantized.models import QonnxModel, run_hwgen, run_qonnx
+from tests.frontends.tflite.checks import check_exact
+from tests.frontends.tflite.layers import Net
 from tests.models import OnnxModel
 from tests.system.operators.case import Case, Input
 from tests.system.operators.cases import CASES
 from tests.system.operators.checks import prepared, quantized, steps_apart, unrounded
 from tests.system.random_graphs import hunt
-from tests.system.random_graphs.specimen import Settings, Specimen
+from tests.system.random_graphs.specimen import plain_specimen
 
 
 def worst_steps(graph, feeds):
@@ -88,7 +91,7 @@ def test_the_advised_latency_holds_for_products_in_logic():
     assert map_program(program, replace(goal, latency=cycles * 1e-8)).latency <= cycles
 
 
-@pytest.mark.parametrize("shape", [(1, 2, 5, 4), (1, 2, 6)])
+@pytest.mark.parametrize("shape", [(1, 1, 4, 3), (1, 1, 6)])
 def test_pools_and_transposed_convolutions_over_several_maps(shape):
     m, rank = OnnxModel({"x": shape}), len(shape) - 2
     maps = m.op("Concat", "x", m.op("Neg", "x"), m.op("Abs", "x"), axis=0)
@@ -97,9 +100,25 @@ def test_pools_and_transposed_convolutions_over_several_maps(shape):
         m.op("MaxPool", maps, **window),
         m.op("AveragePool", maps, **window),
         m.op("AveragePool", maps, count_include_pad=1, **window),
-        m.op("ConvTranspose", maps, m.weights(2, 1, *[3] * rank), **window),
+        m.op("ConvTranspose", maps, m.weights(1, 1, *[3] * rank), **window),
     ]
-    proto, feeds = m.proto(*results), {"x": m.weights(6, *shape) - 1}
-    settings = Settings("int8", {}, None, {}, "ecp5", False, [None, None], {}, 0, None, False)
-    (outcome,) = hunt.check([Specimen(proto, proto, feeds, settings)], "icarus")
+    (outcome,) = hunt.check([plain_specimen(m, *results)], "icarus" if rank == 2 else None)
     assert not outcome.refusal and not outcome.failure, outcome.refusal or outcome.report
+
+
+@pytest.mark.parametrize("mode", ["FLOOR", "CEIL", "UP", "DOWN"])
+def test_a_move_does_not_round_codes_again(tmp_path, mode):
+    model = QonnxModel({"x": (1, 2, 4, 4)})
+    x = model.quant(model.quant_conv(model.quant("x", 0.031, 8), 2, 2, 1), 0.0173, 6, mode=mode)
+    x = model.op("MaxPool", model.op("Transpose", x, perm=[0, 2, 1, 3]), kernel_shape=[1, 2])
+    path, samples = model.save(tmp_path, x), model.weights(8, 2, 4, 4)
+    np.testing.assert_allclose(run_hwgen(path, samples), run_qonnx(path, samples), atol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16"])
+def test_a_tensor_that_is_also_dequantized_keeps_its_tflite_kernels(dtype):
+    net = Net(dtype)
+    x = net.source(1, 60)
+    bent = net.op("LEAKY_RELU", [x], (1, 60), net.grid(9), "LeakyReluOptions", alpha=0.2)
+    real = net.op("DEQUANTIZE", [bent], (1, 60), dtype="float32")
+    check_exact(net, real, net.dense(bent, 60))

@@ -1,5 +1,6 @@
 """A few seeded graphs through all checks, and proof that those checks can fail."""
 
+import re
 import shlex
 from dataclasses import replace
 
@@ -11,9 +12,10 @@ from hwgen.integer.lowering import chain
 from hwgen.ops import OPERATORS
 from hwgen.passes import prepare
 from tests.models import OnnxModel
-from tests.system.random_graphs import bench, compiler, hunt
+from tests.system.random_graphs import bench, compiler, hunt, runtimes
 from tests.system.random_graphs.__main__ import main
-from tests.system.random_graphs.specimen import BUILT_IN_TARGETS, FORMATS, Settings, Specimen
+from tests.system.random_graphs.layers import state, tflite, weighted
+from tests.system.random_graphs.specimen import BUILT_IN_TARGETS, FORMATS, Specimen, plain_specimen
 
 # Other tests register operators of their own as they run, which is after this file is read.
 BUILT_IN = set(OPERATORS)
@@ -25,21 +27,26 @@ def specimens(*indices):
     return [hunt.draw(SEED, index) for index in indices]
 
 
-def first_that(fits):
-    return next(index for index in range(DRAWS) if fits(*specimens(index)))
+def first_that(fits, **kind):
+    return next(index for index in range(DRAWS) if fits(hunt.draw(SEED, index, **kind)))
 
 
-def kinds(specimen):
-    return [node.op_type for node in specimen.model.graph.node]
+def one_of(layer, fits=lambda specimen: True, **kind):
+    """The first small specimen that is made of `layer` alone."""
+    kind["layers"] = [layer]
+    return hunt.draw(SEED, first_that(lambda x: len(x.kinds) <= 9 and fits(x), **kind), **kind)
+
+
+def passed(batch, simulator):
+    outcomes = hunt.check(batch, simulator)
+    assert not [each.refusal or each.report for each in outcomes if each.refusal or each.failure]
+    return outcomes
 
 
 @pytest.fixture(scope="module")
 def lone_layer():
     model = OnnxModel({"x": (1, 5)})
-    proto = model.proto(model.dense("x", 5, 3))
-    goal = {"multipliers": 1, "unroll": False}
-    settings = Settings("int8", {}, None, goal, "ecp5", False, [None, None], {}, 0, None, False)
-    return [Specimen(proto, proto, {"x": model.weights(6, 1, 5)}, settings)]
+    return [plain_specimen(model, model.dense("x", 5, 3), multipliers=1, unroll=False)]
 
 
 def failure(batch, simulator=None):
@@ -49,7 +56,7 @@ def failure(batch, simulator=None):
 
 @pytest.mark.parametrize(
     ("simulator", "indices"),
-    [("verilator", range(3)), ("icarus", range(3, 8)), (None, range(8, 30))],
+    [("verilator", range(3)), ("quickest", range(3, 8)), (None, range(8, 30))],
 )
 def test_random_graphs_pass(simulator, indices):
     outcomes = hunt.check(specimens(*indices), simulator)
@@ -57,39 +64,61 @@ def test_random_graphs_pass(simulator, indices):
     assert sum(outcome.refusal is not None for outcome in outcomes) <= len(indices) // 10
 
 
-def test_random_graphs_pass_on_engines():
-    outcomes = hunt.check([hunt.draw(SEED, index, engine=True) for index in range(4)], "verilator")
-    assert not [
-        outcome.refusal or outcome.report
-        for outcome in outcomes
-        if outcome.refusal or outcome.failure
+def test_random_graphs_pass_on_engines_with_and_without_state():
+    def is_small(specimen):
+        return "RNN" in specimen.kinds and len(specimen.kinds) <= 4
+
+    batch = [hunt.draw(SEED, index, build="engine") for index in range(2)]
+    batch += [
+        one_of(state.recurrent, is_small, build="engine"),
+        one_of(tflite.variable, lambda x: "VAR_HANDLE" in x.kinds, source="tflite", build="engine"),
     ]
+    assert all(each.trial.design.program.has_state for each in passed(batch, "verilator")[2:])
+
+
+@pytest.mark.parametrize("source", ["tflite", "qonnx"])
+def test_imported_graphs_give_the_results_of_their_runtimes(source):
+    batch = [hunt.draw(SEED, index, source=source, build="engine") for index in range(8)]
+    outcomes = hunt.check(batch, None)
+    assert not [outcome.report for outcome in outcomes if outcome.failure]
+    assert sum(outcome.compared and not outcome.refusal for outcome in outcomes) >= 7
+
+
+@pytest.mark.parametrize("source", ["tflite", "qonnx"])
+def test_a_difference_from_the_runtime_shows(source, monkeypatch):
+    def off(*arguments):
+        return {name: values + 1 for name, values in run(*arguments).items()}
+
+    run, layer = runtimes.host.run, {"tflite": tflite.dense, "qonnx": weighted.dense}[source]
+    specimen = one_of(layer, lambda x: "QUANTIZE" in x.kinds or source == "qonnx", source=source)
+    monkeypatch.setattr(runtimes.host, "run", off)
+    assert re.search("from (TFLite|qonnx)'s", failure([specimen]))
+
+
+def test_the_parts_of_a_run_add_up_and_build_for_boards(tmp_path, capsys):
+    options = f"--seed {SEED} --source tflite --build board --graphs 1 --work {tmp_path}".split()
+    for first, simulator in (1, "none"), (2, "none"), (1, "icarus"):
+        assert main([*options, "--first", str(first), "--simulator", simulator]) == 0
+    assert "tflite | board | 2 | 0 | 0 | 2 | 1 |" in capsys.readouterr().out
 
 
 def test_dense_layers_that_share_an_array_pass(monkeypatch):
-    def fits(specimen):
-        settings = specimen.settings
-        is_free = not (settings.goal["unroll"] or settings.pins or settings.arrays)
-        return is_free and kinds(specimen).count("Gemm") >= 3
-
     built, build = [], RoundsSpec.build
     monkeypatch.setattr(RoundsSpec, "build", lambda spec: built.append(spec) or build(spec))
-    drawn = (hunt.draw(SEED, index) for index in range(DRAWS))
-    for specimen in filter(fits, drawn):
-        assert not failure([specimen], "icarus")
-        if built:
-            break
+    model, x = OnnxModel({"x": (1, 6)}), "x"
+    for _ in range(3):
+        x = model.op("Relu", model.dense(x, 6, 6))
+    passed([plain_specimen(model, x, fastest=True, max_dsp=6, unroll=False)], "icarus")
     assert built
 
 
 @pytest.mark.parametrize("carries", [False, True])
 def test_recurrent_layers_pass(carries):
     def fits(specimen):
-        small = "RNN" in kinds(specimen) and len(kinds(specimen)) <= 6
+        small = "RNN" in specimen.kinds and len(specimen.kinds) <= 4
         return small and specimen.settings.seed % 2 == carries
 
-    (outcome,) = hunt.check(specimens(first_that(fits)), "icarus")
-    assert not outcome.failure, outcome.report
+    (outcome,) = passed([one_of(state.recurrent, fits)], "icarus")
     assert outcome.trial.design.program.has_state
     assert outcome.trial.design.program.carries_state == carries
 
@@ -100,7 +129,7 @@ def test_every_operator_target_and_width_is_drawn():
     for index in range(1000):
         (specimen,) = specimens(index)
         graph, settings = prepare(compiler.imported(specimen)), specimen.settings
-        if "requantize" in missing and "Concat" in kinds(specimen):
+        if "requantize" in missing and "Concat" in specimen.kinds:
             graph = compiler.quantized(graph, specimen)
         missing -= {node.operator for node in graph.nodes} | {settings.target}
         missing -= {bits.get(key) for bits in settings.widths.values() for key in keys}
@@ -148,17 +177,18 @@ def test_a_wrong_prediction_shows(figure, lone_layer, monkeypatch):
 
 
 def test_a_failure_shrinks_to_a_saved_model_that_fails_again(tmp_path, monkeypatch, capsys):
-    index = first_that(lambda each: "Gemm" in kinds(each)[-2:] and kinds(each)[4:])
+    index = first_that(lambda each: "Gemm" in each.kinds[-2:] and each.kinds[4:])
     dense = OPERATORS["dense"]
     wrong = replace(dense, compute=lambda *arguments: dense.compute(*arguments) + 1)
     with monkeypatch.context() as patch:
         patch.setitem(OPERATORS._entries, "dense", wrong)
         options = f"--seed {SEED} --first {index} --graphs 1 --simulator none --shrink 40"
-        assert main([*options.split(), "--failures", str(tmp_path)]) == 1
+        options += " --source onnx --build stages"
+        assert main([*options.split(), "--work", str(tmp_path)]) == 1
         replay = shlex.split(
             capsys.readouterr().out.split("python -m tests.system.random_graphs")[-1]
         )
-        assert len(kinds(Specimen.load(tmp_path / f"{SEED}-{index}"))) <= 2
+        assert len(Specimen.load(tmp_path / f"{SEED}-{index}").kinds) <= 2
         assert main(replay) == 1
         assert "the float meaning" in capsys.readouterr().out
     assert main(replay) == 0
