@@ -35,19 +35,29 @@ Chosen = dict[Unit, Choice]
 
 class Allocator:
     def __init__(
-        self, program: Program, units: Sequence[Unit], carriers: Mapping[str, str], goal: Goal
+        self,
+        program: Program,
+        units: Sequence[Unit],
+        carriers: Mapping[str, str],
+        goal: Goal,
+        other: "Allocator | None" = None,
     ) -> None:
+        """What an `other` one for the same goal has planned is not planned again."""
         self.units, self.technology = units, goal.technology
         self._program, self._carriers, self._goal = program, carriers, goal
-        self._choices = {
+        self._choices: dict[Unit, list[Choice]] = {
             unit: sorted(
                 choices, key=lambda choice: (choice.lanes, choice.beat_pixels, choice.cycles)
             )
             for unit, choices in choices_of(program, units, goal).items()
         }
+        if other:
+            for unit in self._choices.keys() & other._choices.keys():
+                if len(self._choices[unit]) == len(other._choices[unit]):
+                    self._choices[unit] = other._choices[unit]
         self._kinds = {unit: _by_kind(choices) for unit, choices in self._choices.items()}
-        self._fuser = Fuser(program, carriers, goal)
-        self._plans: dict[tuple[Unit, Choice, Technology], Plan] = {}
+        self._fuser: Fuser = other._fuser if other else Fuser(program, carriers, goal)
+        self._plans: dict[tuple[Unit, Choice, Technology], Plan] = other._plans if other else {}
         makers = {unit.output.name: unit for unit in units}
         self._sources = {
             unit: [makers.get(carriers[value.name]) for value in unit.inputs] for unit in units

@@ -26,7 +26,7 @@ from hwgen.mapping.plan import Choice, Plan, Unit
 from hwgen.mapping.rounding import Picks, Rounding, whole
 from hwgen.mapping.selection import Selection, Terms, select
 
-_SPREADS = ((3, 1, 0.4, 0.12), (1.7, 1, 0.6, 0.3), (1.25, 1.1, 1, 0.88, 0.75))
+SPREADS = ((3, 1, 0.4, 0.12), (1.7, 1, 0.6, 0.3), (1.25, 1.1, 1, 0.88, 0.75))
 """In each round, the cycles at which a layer gets new plans, relative to its present ones."""
 
 _MOST_PATHS = 12
@@ -62,7 +62,7 @@ class Aim:
 
 
 class LatencySearch:
-    def __init__(self, allocator: Allocator, limits: Area, aim: Aim) -> None:
+    def __init__(self, allocator: Allocator, limits: Area, aim: Aim, start: Chosen) -> None:
         self._allocator, self._limits, self._aim = allocator, limits, aim
         self._overlap = allocator.overlap()
         self._options: dict[Unit, list[tuple[Choice, Plan]]] = {u: [] for u in allocator.units}
@@ -70,10 +70,40 @@ class LatencySearch:
         self._prices = _vector(allocator.technology.prices)
         self._room, self._target = np.array(astuple(limits)), float(aim.cycles)
         self._worth = self._scale = 1.0
+        self._blend: Selection | None = None
+        self._present: dict[Unit, float] = {unit: choice.cycles for unit, choice in start.items()}
+        base = allocator.technology
+        self._open_markets = markets = [base]
+        for resource in "dsp", "bram":
+            if getattr(limits, resource) < math.inf:
+                prices = replace(markets[-1].prices, **{resource: _FORBIDDING})
+                markets.append(replace(base, prices=prices))
+        for unit, choice in start.items():
+            self._offer(unit, choice, markets)
+        shares = whole(dict.fromkeys(start, 0), self._areas)
+        self._weigh(shares, self._overlap.trace(shares))
 
-    def results(self, start: Chosen) -> Iterator[Fit]:
+    def explore(self, spread: Sequence[float]) -> float:
+        """Plan more foldings. Returns what the best blend costs, which the aim wants low."""
+        markets = self._open_markets
+        for unit, cycles in self._present.items():
+            limits = [cycles * factor for factor in spread]
+            for choice in self._allocator.promising(unit, limits, markets[0]):
+                self._offer(unit, choice, markets)
+        blend = self._blend = self._solve()
+        self._present = {unit: own @ self._cycles(unit) for unit, own in blend.shares.items()}
+        self._open_markets = self._markets(blend.prices)
+        used = np.sum([own @ self._areas[unit] for unit, own in blend.shares.items()], axis=0)
+        late, price = self._aim.cost(round(blend.latency), used @ self._prices)
+        beyond = max(1.0, (used / np.maximum(self._room, 1)).max())
+        return float((late**2 * price if self._aim.cycles else late) * beyond**4)
+
+    def results(self) -> Iterator[Fit]:
         """Designs that come ever nearer to the aim. Some may miss it, or the limits."""
-        blend = self._explore(start)
+        blend = self._blend or self._solve()
+        if blend.prices[2] > 1.5 * self._prices[2]:
+            self._offer_mixes(blend, self._open_markets[0])
+            blend = self._solve()
         picks = {unit: int(own.argmax()) for unit, own in blend.shares.items()}
         missed = np.zeros(4)
         for turn in range(_ROUNDS):
@@ -89,33 +119,6 @@ class LatencySearch:
             before, picks = picks, self._round(blend, picks if turn else None)
             if picks == before:
                 return
-
-    def _explore(self, start: Chosen) -> Selection:
-        cycles: dict[Unit, float] = {unit: choice.cycles for unit, choice in start.items()}
-        base = self._allocator.technology
-        markets = [base]
-        for resource in "dsp", "bram":
-            if getattr(self._limits, resource) < math.inf:
-                prices = replace(markets[-1].prices, **{resource: _FORBIDDING})
-                markets.append(replace(base, prices=prices))
-        for unit, choice in start.items():
-            self._offer(unit, choice, markets)
-        shares = whole(dict.fromkeys(start, 0), self._areas)
-        self._weigh(shares, self._overlap.trace(shares))
-
-        for spread in _SPREADS:
-            for unit in start:
-                limits = [cycles[unit] * factor for factor in spread]
-                for choice in self._allocator.promising(unit, limits, markets[0]):
-                    self._offer(unit, choice, markets)
-            blend = self._solve()
-            for unit, own in blend.shares.items():
-                cycles[unit] = own @ self._cycles(unit)
-            markets = self._markets(blend.prices)
-        if blend.prices[2] > 1.5 * self._prices[2]:
-            self._offer_mixes(blend, markets[0])
-            blend = self._solve()
-        return blend
 
     def _markets(self, prices: np.ndarray) -> list[Technology]:
         """Prices of few kinds, so that plans are reused. A layer is often torn between DSP blocks

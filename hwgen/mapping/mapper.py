@@ -269,7 +269,7 @@ class _Mapper:
         if not self._roomy(limits) and not self.smallest.fits:
             return self.smallest
         prices = self._goal.technology.prices
-        found = [result for each in self._allocators for result in contenders(each, limits, aim)]
+        found = contenders(self._allocators, limits, aim)
         if not found or aim.cycles >= self._intervals[-1]:
             found.append(self.smallest)
 
@@ -291,7 +291,7 @@ class _Mapper:
         )
         if goal.unroll or shared <= _LEAST_SHARED * program.macs:
             return [self._allocator]
-        return [self._allocator, Allocator(program, units, self._carriers, goal)]
+        return [self._allocator, Allocator(program, units, self._carriers, goal, self._allocator)]
 
     def _roomy(self, limits: Area) -> bool:
         """Whether some design surely fits, so that the smallest need not be looked for."""
