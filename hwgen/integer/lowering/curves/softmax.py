@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from hwgen.graph import Node, Quantization
 from hwgen.graph.rounding import Rounding
 from hwgen.integer import formula
+from hwgen.integer.builder import ProgramBuilder
 from hwgen.integer.formula import Expression
-from hwgen.integer.lowering.context import LOWERINGS, Lowering, Operand, refusal
+from hwgen.integer.golden import execute
+from hwgen.integer.lowering.context import LOWERINGS, Lowering, Operand, refusal, step_fields
 from hwgen.integer.lowering.curves.activations import INT8, INT16, UINT8
 from hwgen.integer.lowering.curves.fixed_point import ONE, product, reciprocal
 from hwgen.integer.lowering.curves.floating import logarithm
@@ -46,7 +49,33 @@ def _softmax(lowering: Lowering, node: Node) -> Operand:
             "Quantize that tensor in the source model, or end the graph there with --outputs.",
         )
     rows = Rows.of(lowering, node, node.attributes["beta"])
-    return rows.rounded(_method(lowering, node, grid)(rows, grid), grid)
+    method = _method(lowering, node, grid)
+    if rows.length == 2 and 0 < rows.span < 1 << (_TABLE_BITS - 1) and not rows.builder.declared:
+        return rows.rounded(_of_pairs(rows, grid, method), grid)
+    return rows.rounded(method(rows, grid), grid)
+
+
+def _of_pairs(
+    rows: Rows, grid: Quantization, method: Callable[[Rows, Quantization], Value]
+) -> Value:
+    """Each of two results depends only on its lead over the other, so `method` fills a table."""
+    alone, leads = ProgramBuilder(), np.arange(-rows.span, rows.span + 1)
+    pair = alone.input("pair", (1, 2, 1), rows.codes.range)
+    shares = method(replace(rows, builder=alone, codes=pair), grid)
+    pairs = rows.codes.range.low + np.maximum(np.stack([leads, -leads], axis=1), 0)
+    (results,) = execute(alone.finish(shares), {pair.name: pairs.reshape(-1, *pair.shape)}).values()
+
+    sums = rows.builder.reduce(rows.codes, Reduction.SUM, **rows.fields("sums"))
+    mask = (1 << (2 * rows.span).bit_length()) - 1
+    places = rows.builder.elementwise(
+        [rows.codes, sums],
+        lambda x, both: ((x << 1) - both + rows.span) & mask,
+        **rows.fields("leads"),
+    )
+    entries = np.pad(results[:, 0, 0, 0], (0, mask + 1 - len(leads)), "edge")
+    return rows.builder.table(
+        places, entries, first=0, **step_fields(rows.node, rows.node.outputs[0])
+    )
 
 
 @LOWERINGS.register("log_softmax")
