@@ -4,7 +4,7 @@ The words on a wire, with the zeros between them, are one long integer, lowest d
 graph multiplies such integers. So it needs no reset, enable or memory, and a shift is a delay.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -13,13 +13,16 @@ from amaranth import Cat, Const, Module, Mux, Shape, Signal, Value, signed
 from amaranth.lib.data import ArrayLayout
 
 from hwgen.gateware.component import FlowCore
-from hwgen.gateware.cost import Cost, adder_cost
+from hwgen.gateware.cost import Cost
 from hwgen.gateware.loops import nested_loops
 from hwgen.gateware.registers import named, pulse_chain, register
 from hwgen.gateware.streams import LEAD
 
-_RIPPLE_BITS = 3
+_RIPPLE_BITS = 2
 """A digit of up to this width is added in look-up tables, about two for each bit."""
+
+_CHAIN_BITS = 30
+"""Wider digits share carry chains of at most this length."""
 
 _NODE_LINE, _INPUT_LINE = (0.4, 0.25), (2, 2)
 """The mean length of a delay line: so many bits, and so many digits."""
@@ -77,7 +80,10 @@ class SerialArraySpec:
 
     def cost(self) -> Cost:
         bits = self.digit_bits
-        adder = Cost(2.3 * bits - 0.3) if bits <= _RIPPLE_BITS else adder_cost(bits + 2)
+        adder = Cost(2.3 * bits - 0.3)
+        if bits > _RIPPLE_BITS:  # half of the adders subtract
+            chains = sum(0.5 / _chain_length(bits, subtracts) for subtracts in (False, True))
+            adder = Cost(bits + 1.5, chains=chains)
         adder += Cost(flip_flops=bits + 1 + _NODE_LINE[0] + _NODE_LINE[1] * bits)
         width, word = self.source.width, min(self.cycles * bits, self.sum_bits + bits)
         inputs = Cost(max(width - bits, 0), 2 * width + _INPUT_LINE[0] + _INPUT_LINE[1] * bits)
@@ -144,32 +150,40 @@ class SerialArray(FlowCore):
         for tap in [*(tap for pair in wiring.adders for tap in pair), *wiring.outputs]:
             if tap:
                 longest[tap.node] = max(longest[tap.node], tap.delay)
+        in_chains = bits > _RIPPLE_BITS
+        # In a chain, a subtractor keeps the inverse of its borrow.
+        totals = [
+            Signal(
+                bits + 1, name=f"sum{n}", init=(in_chains and b.negative) << bits, reset_less=True
+            )
+            for n, (_, b) in enumerate(wiring.adders)
+        ]
         lines: list[Value] = []
-
-        def add_node(digit: Value, name: str) -> None:
-            if length := longest[len(lines)]:
-                past = Signal(length, name=f"{name}_past", reset_less=True)
-                digit = Cat(past, digit)
-                m.d.sync += past.eq(digit[bits:])
+        for node, digit in enumerate([*inputs, *(total[:bits] for total in totals)]):
             lines.append(digit)
+            if length := longest[node]:
+                name = f"input{node}" if node < len(inputs) else f"sum{node - len(inputs)}"
+                past = Signal(length, name=f"{name}_past", reset_less=True)
+                lines[-1] = Cat(past, digit)
+                m.d.sync += past.eq(lines[-1][bits:])
 
         def read(tap: Tap) -> Value:
             low = longest[tap.node] - tap.delay
             return lines[tap.node][low : low + bits]
 
-        for n, digit in enumerate(inputs):
-            add_node(digit, f"input{n}")
-        for n, (first, second) in enumerate(wiring.adders):
-            total = Signal(bits + 1, name=f"sum{n}", reset_less=True)
-            a, b, carry = read(first), read(second), total[-1]
-            if not second.negative:
-                m.d.sync += total.eq(a + b + carry)
-            elif bits <= _RIPPLE_BITS:
-                m.d.sync += total.eq(a - b - carry)
-            else:  # in this form, the borrow joins the carry chain
-                wide = named(m, Cat(Const(0, 1), a) - Cat(carry, b), f"sum{n}_wide")
-                m.d.sync += total.eq(wide[1:])
-            add_node(total[:bits], f"sum{n}")
+        for subtracts in False, True:
+            adders = [
+                (totals[n], *map(read, wiring.adders[n]))
+                for n in _by_neighbourhood(wiring, len(inputs))
+                if wiring.adders[n][1].negative == subtracts
+            ]
+            if in_chains:
+                count = _chain_length(bits, subtracts)
+                for first in range(0, len(adders), count):
+                    _chain(m, adders[first : first + count], subtracts)
+            else:
+                for total, a, b in adders:
+                    m.d.sync += total.eq(a - b - total[-1] if subtracts else a + b + total[-1])
         # An inverted integer is one less than its negative, which `_word` takes for a borrow.
         return [
             (~read(tap) if tap.negative else read(tap)) if tap else Const(0, bits)
@@ -187,3 +201,35 @@ class SerialArray(FlowCore):
             word.eq(Cat(word[bits:], repaid[:bits])),
         ]
         return named(m, word, name, signed(spec.sum_bits))
+
+
+def _chain_length(bits: int, subtracts: bool) -> int:
+    return _CHAIN_BITS // (bits + 1 + subtracts)
+
+
+def _by_neighbourhood(wiring: Wiring, inputs: int) -> list[int]:
+    """The adders, with those that should lie close together next to each other.
+
+    One that has a single reader belongs to that reader's tree, and any other to its first input.
+    """
+    taps = [tap for pair in wiring.adders for tap in pair] + [*filter(None, wiring.outputs)]
+    readers, origins = Counter(tap.node for tap in taps), list(range(inputs))
+    for first, second in wiring.adders:
+        origins.append(min(origins[first.node], origins[second.node]))
+    places = [origins[n] if readers[n] > 1 else n for n in range(inputs, len(origins))]
+    return sorted(range(len(places)), key=places.__getitem__)
+
+
+def _chain(m: Module, adders: Sequence[tuple[Signal, Value, Value]], subtracts: bool) -> None:
+    """Several adders as one long one, which spares each the cells that begin and end a chain.
+
+    A place between two of them shows the carry of the lower, and gives the upper its own.
+    """
+    left, right = [], []
+    for total, a, b in adders:
+        left += [total[-1], a, *[Const(1)] * subtracts]
+        right += [Const(1), b, Const(0)] if subtracts else [total[-1], b]
+    whole = Cat(left) - Cat(right) if subtracts else Cat(left) + Cat(right)
+    whole = named(m, whole, f"{adders[0][0].name}_chain", len(Cat(left)) + (not subtracts))
+    for n, (total, _, _) in enumerate(adders):
+        m.d.sync += total.eq(whole[1 + n * (len(total) + subtracts) :][: len(total)])
