@@ -28,6 +28,10 @@ RESULT_TO_TICK = LEAD + _TRAVEL + 1 - (LEAD + 1)
 """Cycles from the start of a result to the first tick of a step that can read it."""
 
 
+def address_bits(depth: int) -> int:
+    return max(1, (depth - 1).bit_length())
+
+
 @dataclass(frozen=True, kw_only=True)
 class WorkerSpec:
     """A job makes one pixel of one layer. Besides their pace, the `jobs` have these fields.
@@ -37,7 +41,8 @@ class WorkerSpec:
     the layer's first words, and `target` is the result's place in the other worker's store.
     The last fold gives one beat more than `last_beats`.
 
-    The store has `depth` words of `banks` beats of the shape `stored`, in a copy for each tap.
+    The store has `depth` words of `banks` beats of the shape `stored` for each tap. The taps form
+    `rows`, of which each keeps other pixels: a place has a bit for each row above its address.
     With `summing` cores, each fold gives results, and otherwise each step.
     """
 
@@ -47,8 +52,9 @@ class WorkerSpec:
     rescale: RescaleSpec
     stored: Shape
     banks: int
+    rows: int
     depth: int
-    target_depth: int
+    target_bits: int
     style: str
 
     @property
@@ -62,6 +68,10 @@ class WorkerSpec:
     @property
     def pads(self) -> bool:
         return "fill" in dict(self.jobs.fields)
+
+    @property
+    def address_bits(self) -> int:
+        return address_bits(self.depth)
 
     def build(self) -> "Worker":
         return Worker(self)
@@ -98,10 +108,10 @@ class Worker(Component):
             "tick": In(1),
             "o": Out(flow_of(ArrayLayout(spec.rescale.result, lanes))),
             "opening": Out(1),
-            "target": Out(max(1, (spec.target_depth - 1).bit_length())),
+            "target": Out(spec.target_bits),
             "arriving": In(flow_of(ArrayLayout(spec.stored, lanes))),
             "opened": In(1),
-            "place": In(max(1, (spec.depth - 1).bit_length())),
+            "place": In(spec.address_bits + spec.rows),
         }
         if not spec.pads:
             members |= dict.fromkeys(["reading", "yielding", "leaving"], Out(1))
@@ -133,7 +143,7 @@ class Worker(Component):
                 m.d.sync += first_fold.eq(last_fold)
         begins = named(m, step[LEAD] & first_step & first_fold, "begins")
 
-        offset = _counted(m, len(self.place), 0, step[LEAD] & last_step, step[LEAD], "offset")
+        offset = _counted(m, spec.address_bits, 0, step[LEAD] & last_step, step[LEAD], "offset")
         word = _counted(m, len(matvec.order), job["weights"], begins, step[LEAD + 1], "word")
         m.d.comb += [
             matvec.i.start.eq(step[FETCH]),
@@ -186,7 +196,7 @@ class Worker(Component):
         for tap in range(taps):
             address = register(m, job[f"source{tap}"] + offset, f"address{tap}", shape=len(offset))
             values: list[Value] = []
-            for bank, signals in enumerate(writes):
+            for bank, signals in enumerate(writes[tap * spec.rows // taps]):
                 name = f"store{tap * spec.banks + bank}"
                 store = buffer_memory(width=beat.size, words=spec.depth, style=spec.style)
                 m.submodules[name] = store
@@ -200,26 +210,31 @@ class Worker(Component):
             operands.append(register(m, Mux(inside[tap], Cat(values), other), f"tap{tap}"))
         return Cat(operands)
 
-    def _writes(self, m: Module) -> list[dict[str, Value]]:
-        """For each bank, a cycle before it is written.
+    def _writes(self, m: Module) -> list[list[dict[str, Value]]]:
+        """For each row and bank, a cycle before it is written.
 
         A beat also goes into the banks after its own, so that no part of a word stays undefined.
         """
-        count, start = self._spec.banks, self.arriving.start
-        banks = Signal(count, reset_less=True)
+        bits, start = self._spec.address_bits, self.arriving.start
+        rows = register(m, self.place[bits:], "rows", enable=self.opened)
+        banks = Signal(self._spec.banks, reset_less=True)
         full = ~banks[:-1].any()
         with m.If(self.opened | (start & full)):
             m.d.sync += banks.eq(-1)
         with m.Elif(start):
             m.d.sync += banks.eq(banks << 1)
-        place = _counted(m, len(self.place), self.place, self.opened, start & full, "write_place")
+        place = _counted(m, bits, self.place, self.opened, start & full, "write_place")
         wait = LEAD + _TRAVEL - 1
         storing = pulse_chain(m, start, wait, "storing")[-1]
         shared = {
             "place": delayed(m, place, wait, "write_place"),
             "beat": delayed(m, Value.cast(self.arriving.payload), _TRAVEL - 1, "arriving"),
         }
-        return [{"storing": storing & bank, **shared} for bank in delayed(m, banks, wait, "banks")]
+        late = delayed(m, banks, wait, "banks")
+        return [
+            [{"storing": storing & row & bank, **shared} for bank in late]
+            for row in delayed(m, rows, wait, "rows")
+        ]
 
 
 def _counted(

@@ -92,8 +92,9 @@ class Wavefront:
 
         due = {layer: deadline(layer) for layer in layers}
         for _ in range(sum(left)):
-            end, _, layer = max(
-                (min(time, free[n % 2]), self._newest_input[n][left[n] - 1], n)
+            # Among equals the earlier layer comes later, so that its results wait less long.
+            end, _, _, layer = max(
+                (min(time, free[n % 2]), self._newest_input[n][left[n] - 1], -n, n)
                 for n, time in due.items()
                 if time > -math.inf
             )
@@ -107,15 +108,12 @@ class Wavefront:
                 due[layer - 1] = deadline(layer - 1)
         return Order([np.array(own) - min(free) for own in starts], -min(free))
 
-    def slots(self, order: Order, paces: Sequence[Pace]) -> list[int]:
-        """For each layer but the last, how many pixels a ring must hold."""
-        found = []
-        for layer, readers in enumerate(self._last_readers):
-            done = order.starts[layer + 1][readers] + paces[layer + 1].ticks
-            done = np.where(readers == _UNREAD, order.starts[layer] + 1, done)
-            begun = np.searchsorted(order.starts[layer], done)
-            found.append(max(1, int((begun - np.arange(len(begun))).max())))
-        return found
+    def slots(self, order: Order, paces: Sequence[Pace], layer: int, pixels: np.ndarray) -> int:
+        """How many a ring must hold, which these `pixels` of a layer go through."""
+        readers, starts = self._last_readers[layer][pixels], order.starts[layer][pixels]
+        done = order.starts[layer + 1][readers] + paces[layer + 1].ticks
+        begun = np.searchsorted(starts, np.where(readers == _UNREAD, starts + 1, done))
+        return int((begun - np.arange(len(begun))).max(initial=0))
 
     def _readers(self, layer: int, pick: np.ufunc) -> np.ndarray:
         """For each of a layer's pixels, the first or last one of the next layer that reads it."""

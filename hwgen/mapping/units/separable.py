@@ -16,6 +16,7 @@ from hwgen.gateware.layer import Yield
 from hwgen.gateware.scan import Coordinate, Scan
 from hwgen.gateware.separable import ROLES, SeparableSpec
 from hwgen.gateware.window import WindowSpec, ring_depth
+from hwgen.gateware.worker import address_bits
 from hwgen.integer.program import Program
 from hwgen.mapping.arrays import array_price, cheapest_array, mixed_arrays
 from hwgen.mapping.devices.technology import Technology
@@ -25,7 +26,7 @@ from hwgen.mapping.plan import Choice, Plan, Timetable, Unit, shape_of
 from hwgen.mapping.units.conv import ConvUnit
 from hwgen.mapping.units.joint_rescale import JointRescale, conv_of, may_end_chain, rescale_form
 from hwgen.mapping.units.weights import Extent
-from hwgen.mapping.units.workload import Workload
+from hwgen.mapping.units.workload import Jobs, Workload
 from hwgen.mapping.wavefront import Order, Pace, Wavefront
 from hwgen.support.wording import counted
 
@@ -53,8 +54,9 @@ class SeparableUnit(Unit):
     def __init__(self, program: Program, layers: Sequence[Unit]) -> None:
         super().__init__(program, [step for layer in layers for step in layer.steps])
         self.take_turns(layers)
-        self._reads = [_pixels_read(layer) for layer in layers]
-        self._wavefront = Wavefront(self._reads)
+        self._turns, self._ports, rows = zip(*map(_in_store, layers), strict=True)
+        self._rows = rows[1:]
+        self._wavefront = Wavefront(self._ports)
         pointwise, depthwise = JointRescale(layers[::2]), JointRescale(layers[1::2])
         self._loads = (
             Workload(
@@ -67,7 +69,7 @@ class SeparableUnit(Unit):
         self._kernel = conv_of(layers[1]).kernel
         self._macs = sum(
             len(reads) * conv_of(layer).weights.size
-            for reads, layer in zip(self._reads, layers, strict=True)
+            for reads, layer in zip(self._ports, layers, strict=True)
         )
         self._order = cache(self._ordered)
 
@@ -118,9 +120,39 @@ class SeparableUnit(Unit):
             for load, fold in zip(self._loads, self._folds(*choice.folding), strict=True)
         ]
 
-    def _ordered(self, paces: tuple[Pace, ...]) -> tuple[Order, list[int]]:
+    def _ordered(self, paces: tuple[Pace, ...]) -> tuple[Order, list[Jobs]]:
+        """Each layer's results have a ring of pixels in each row of the store that they go to."""
         order = self._wavefront.order(paces)
-        return order, self._wavefront.slots(order, paces)
+        depths, places = [np.zeros(1, int), np.zeros(self._kernel[0], int)], []
+        for layer, rows in enumerate(self._rows):
+            used, words = depths[1 - layer % 2], paces[layer + 1].steps
+            places.append(np.zeros_like(rows))
+            for row in range(len(used)):
+                pixels = np.flatnonzero(rows == row)
+                slots = self._wavefront.slots(order, paces, layer, pixels)
+                places[-1][pixels] = used[row] + np.arange(len(pixels)) % max(slots, 1) * words
+                used[row] += slots * words
+
+        sizes = [int(used.max()) for used in depths]
+        sources = [self._ports[0] * 0 - 1]
+        sources += [np.append(p, -1)[r] for p, r in zip(places, self._ports[1:], strict=True)]
+        targets = [
+            place | 1 << address_bits(sizes[1 - layer % 2]) + rows
+            for layer, (place, rows) in enumerate(zip(places, self._rows, strict=True))
+        ]
+        targets.append(np.full(len(self._ports[-1]), targets[0][0]))  # which go to no store
+        return order, [
+            Jobs(
+                starts=order.starts[n::2],
+                ticks=order.ticks,
+                sources=sources[n::2],
+                targets=targets[n::2],
+                turns=self._turns[n::2],
+                depth=sizes[n],
+                target_bits=address_bits(sizes[1 - n]) + len(depths[1 - n]),
+            )
+            for n in (0, 1)
+        ]
 
     def _plan(self, choice: Choice, arrays: list[MultiplyArray], technology: Technology) -> Plan:
         (inputs, outputs, lanes), source = choice.folding, self.inputs[0]
@@ -130,26 +162,15 @@ class SeparableUnit(Unit):
                 self._loads, self._folds(*choice.folding), arrays, strict=True
             )
         ]
-        paces = tuple(teams[n % 2].paces[n // 2] for n in range(len(self._reads)))
-        order, slots = self._order(paces)
-
-        # Each layer's results have a ring of pixels in the store of the worker that reads them.
-        depths, targets, sources = [0, 0], [], [np.zeros_like(self._reads[0]) - 1]
-        for layer, count in enumerate(slots, 1):
-            pixels, words = np.arange(len(self._reads[layer - 1])), paces[layer].steps
-            targets.append(depths[layer % 2] + pixels % count * words)
-            sources.append(np.append(targets[-1], -1)[self._reads[layer]])
-            depths[layer % 2] += count * words
-        targets.append(np.zeros(len(self._reads[-1]), int))
-        workers, roms = [], []
-        for n, (role, team) in enumerate(zip(ROLES, teams, strict=True)):
-            jobs = team.jobs(order.starts[n::2], order.ticks, sources[n::2], targets[n::2])
-            worker, own = team.worker(*jobs, depths[n], depths[1 - n], technology)
+        paces = tuple(teams[n % 2].paces[n // 2] for n in range(len(self._ports)))
+        (order, lists), workers, roms = self._order(paces), [], []
+        for role, team, jobs in zip(ROLES, teams, lists, strict=True):
+            worker, own = team.worker(jobs, technology)
             workers.append(worker)
             roms += [replace(rom, port=f"{role}_{rom.port}") for rom in own]
 
         first, last, layout = paces[0], paces[-1], Layout(source.size, source.shape[2], inputs)
-        loops = len(self._reads[0]), first.folds, first.steps
+        loops = len(self._ports[0]), first.folds, first.steps
         window = WindowSpec(
             scan=Scan(layout.beats, loops, Coordinate((first.steps, 0, 1), (0,))),
             source=shape_of(source.range),
@@ -211,3 +232,17 @@ def _pixels_read(layer: Unit) -> np.ndarray:
     return window_places(conv_of(layer), (*layer.inputs[0].shape[:2], 1), layer.output.shape)[
         ..., 0
     ]
+
+
+def _in_store(layer: Unit) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The rows of a map go to the rows of a store in turn, so a window takes one from each.
+
+    Gives by how many rows each window is turned, the pixel that it then reads at each tap, and the
+    store's row of each input pixel.
+    """
+    conv, (height, width, _) = conv_of(layer), layer.inputs[0].shape
+    count, reads = conv.kernel[0], _pixels_read(layer).reshape(-1, *conv.kernel)
+    rows = np.arange(height * width) // width // conv.dilation[0] % count
+    turns = np.where(reads >= 0, (rows[reads] - np.arange(count)[:, None]) % count, 0).max((1, 2))
+    turned = reads[np.arange(len(reads))[:, None], (np.arange(count) - turns[:, None]) % count]
+    return turns, turned.reshape(len(reads), -1), rows

@@ -33,10 +33,25 @@ _LAG_STEP = 4
 """Lags are rounded up to this, so that arrays of about the same depth share one order."""
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Jobs:
+    """For each pixel of each of a worker's layers: its tick, of `ticks` in a frame, its place for
+    each tap or -1, its result's place, and by how many rows its kernel is turned."""
+
+    starts: Sequence[np.ndarray]
+    ticks: int
+    sources: Sequence[np.ndarray]
+    targets: Sequence[np.ndarray]
+    turns: Sequence[np.ndarray]
+    depth: int
+    target_bits: int
+
+
 class Workload:
     """All pointwise layers of a chain, or all depthwise ones.
 
     Their inputs lie in the store in the range `stored`, each moved by its entry in `moves`.
+    A kernel is stored once for each of its `rows` that a window can begin with.
     """
 
     def __init__(
@@ -62,7 +77,7 @@ class Workload:
         self._weights = [Weights(c.weights, s) for c, s in zip(convs, self._sizes, strict=True)]
         weights = np.unique(np.concatenate([[0], *(np.unique(conv.weights) for conv in convs)]))
         self.operands = Operands.of_weights(shape_of(values), weights)
-        self._pointwise = pointwise
+        self._pointwise, self._convs, self.rows = pointwise, convs, convs[0].kernel[0]
         self._missing = cache(self._find_missing)
 
     def ticks(self, fold: Extent, lanes: int) -> int:
@@ -81,7 +96,7 @@ class Workload:
             technology,
             taps=fold.kernel_rows * fold.kernel_columns,
             groups=fold.groups,
-            words=sum(pace.folds * pace.steps for pace in self._paces(fold, lanes, lag=0)),
+            words=self.rows * sum(pace.folds * pace.steps for pace in self._paces(fold, lanes, 0)),
             sum_bits=rescaler.sum_bits(missing),
             directed=True,
         )
@@ -96,7 +111,12 @@ class Workload:
         lag = FETCH + sum(core.latency for core in (matvec, *summing, finish.core)) + RESULT_TO_TICK
 
         def words() -> tuple[int, ...]:
-            each = (own.words(fold, array, inputs_first=False) for own in self._weights)
+            turned = (
+                Weights(np.roll(conv.weights, turn, axis=1), size)
+                for conv, size in zip(self._convs, self._sizes, strict=True)
+                for turn in range(self.rows)
+            )
+            each = (own.words(fold, array, inputs_first=False) for own in turned)
             return tuple(word for own in each for word in own)
 
         return Team(
@@ -138,16 +158,10 @@ class Team:
     roms: tuple[RomPlan, ...]
     paces: list[Pace]
 
-    def jobs(
-        self,
-        starts: Sequence[np.ndarray],
-        ticks: int,
-        sources: Sequence[np.ndarray],
-        targets: Sequence[np.ndarray],
-    ) -> tuple[JobsSpec, RomPlan]:
-        """For each layer's pixels: their ticks, and their places in the stores, or -1 for none."""
+    def _listed(self, jobs: Jobs) -> tuple[JobsSpec, RomPlan]:
+        starts, each = jobs.starts, (jobs.starts, jobs.sources, jobs.targets, jobs.turns)
         by_time = np.argsort(np.concatenate(starts))
-        start, source, target = (np.concatenate(n)[by_time] for n in (starts, sources, targets))
+        start, source, target, turn = (np.concatenate(own)[by_time] for own in each)
         layer = np.repeat(np.arange(len(starts)), list(map(len, starts)))[by_time]
 
         def of_layer(name: str) -> np.ndarray:
@@ -159,7 +173,7 @@ class Team:
         folds, steps, end = of_layer("folds"), of_layer("steps"), start + of_layer("ticks")[layer]
         beats = (folds - 1) * of_layer("beats") + of_layer("last_beats") if self.summing else steps
         pace = {
-            "lead": (start - np.roll(end, 1)) % ticks,
+            "lead": (start - np.roll(end, 1)) % jobs.ticks,
             "gap": of_layer("gap")[layer],
             "steps": steps[layer],
             "folds": folds[layer],
@@ -173,7 +187,7 @@ class Team:
             **{name: np.roll(own, -1) for name, own in pace.items()},
             **{f"source{tap}": own.clip(min=0) for tap, own in enumerate(source.T)},
             "inside": (source >= 0) @ (1 << np.arange(source.shape[1])),
-            "weights": first_words(folds * steps),
+            "weights": first_words(folds * steps * self.load.rows) + turn * steps[layer],
             "constants": first_words(beats),
             "target": target,
         }
@@ -191,20 +205,20 @@ class Team:
         width = sum(field.width for field in fields.values())
         return spec, RomPlan("jobs", len(start), width, contents, fill)
 
-    def worker(
-        self, jobs: JobsSpec, listed: RomPlan, depth: int, target_depth: int, technology: Technology
-    ) -> tuple[WorkerSpec, tuple[RomPlan, ...]]:
+    def worker(self, jobs: Jobs, technology: Technology) -> tuple[WorkerSpec, tuple[RomPlan, ...]]:
+        listing, listed = self._listed(jobs)
         lanes, stored = self.rescale.lanes, shape_of(self.load.stored)
         spec = WorkerSpec(
-            jobs=jobs,
+            jobs=listing,
             matvec=self.matvec,
             summing=self.summing,
             rescale=self.rescale,
             stored=stored,
             banks=self.matvec.array.inputs // lanes if self.summing else 1,
-            depth=depth,
-            target_depth=target_depth,
-            style=technology.ram(depth, lanes * stored.width)[0],
+            rows=self.load.rows,
+            depth=jobs.depth,
+            target_bits=jobs.target_bits,
+            style=technology.ram(jobs.depth, lanes * stored.width)[0],
         )
         return spec, (listed, *self.roms)
 
