@@ -22,6 +22,10 @@ from hwgen.support.wording import counted
 _NODES_FOR_TWO_TRIES = 20_000
 _NEARLY_FREE = 1.01
 
+_HEADROOM = 1.9
+"""A board's clock may be raised to what the folded layers reach. An unrolled convolution must not
+hold it back, and beside its many pixels a few more registers cost no time."""
+
 
 class FusedUnit(Unit):
     """Units with one result between them, whose folding is settled. `steps` has their reshapes."""
@@ -84,9 +88,14 @@ def _circuit(
 ) -> Pipelined:
     """Sparse layers have little to share, so their least depth can come at nearly no cost."""
 
+    aims_at_latency = goal.fastest or not (goal.multipliers or goal.interval or goal.fps)
+    clock_mhz = goal.clock_mhz * (
+        _HEADROOM if per_pixel and goal.capacity and aims_at_latency else 1
+    )
+
     def build(depth: int) -> Pipelined:
         circuit = unroll(program, steps, per_pixel=per_pixel, extra_depth=depth)
-        return pipeline(circuit, goal.clock_mhz, goal.technology.fabric)
+        return pipeline(circuit, clock_mhz, goal.technology.fabric)
 
     deep = build(goal.adder_depth)
     if not goal.adder_depth or len(deep.circuit.nodes) > _NODES_FOR_TWO_TRIES:
