@@ -29,6 +29,8 @@ from hwgen.mapping.selection import Selection, Terms, select
 SPREADS = ((3, 1, 0.4, 0.12), (1.7, 1, 0.6, 0.3), (1.25, 1.1, 1, 0.88, 0.75))
 """In each round, the cycles at which a layer gets new plans, relative to its present ones."""
 
+_SLOWER = (2.2, 1.6, 1.3, 1.15)
+
 _MOST_PATHS = 12
 _CLOSE = 1.01
 _MIXED_LAYERS = 6
@@ -117,6 +119,11 @@ class LatencySearch:
             self._correct(picks, result, missed)
             blend = self._solve()
             before, picks = picks, self._round(blend, picks if turn else None)
+            if picks == before and not result.fits:  # the next slower plans may be missing
+                self._present = {u: self._options[u][n][0].cycles for u, n in picks.items()}
+                self.explore(_SLOWER)
+                self._correct(picks, result, missed)
+                picks = self._round(self._solve(), None, slowest=_SLOWER[0])
             if picks == before:
                 return
 
@@ -190,13 +197,13 @@ class LatencySearch:
             late = result.netlist.latency - self._aim.cycles
             self._target = self._overlap.trace(whole(picks, self._areas)) - late - max(late, 0) / 2
 
-    def _round(self, blend: Selection, near: Picks | None) -> Picks:
+    def _round(self, blend: Selection, near: Picks | None, slowest: float = _SLOWEST) -> Picks:
         """Plans `near` earlier ones, unless those lead far from what the blend promises."""
         offered = {}
         for unit, own in blend.shares.items():
             # A blend may hide a plan that is far too slow behind one that is far too large.
             cycles = self._cycles(unit)
-            slow = cycles > max(_SLOWEST * own @ cycles, blend.latency / 20)
+            slow = cycles > max(slowest * own @ cycles, blend.latency / 20)
             regrets = np.where(slow, np.inf, blend.regrets[unit])
             best = np.argsort(regrets - own, kind="stable")[:_FINALISTS]
             offered[unit] = best[~slow[best]].tolist()

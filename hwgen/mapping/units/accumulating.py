@@ -10,6 +10,7 @@ from amaranth import Shape
 
 from hwgen.gateware.accumulator import AccumulatorSpec
 from hwgen.gateware.layer import Yield
+from hwgen.gateware.pick import PickSpec
 from hwgen.gateware.serializer import SerializerSpec
 from hwgen.gateware.streams import Core
 from hwgen.graph.rounding import Rounding
@@ -73,6 +74,13 @@ class AccumulatingUnit(Unit):
         lanes = drain_lanes(sums.lanes, cycles, span, channels)
         assert lanes is not None, "choices() offers only foldings that can be drained"
         beats, folds = sums.lanes // lanes, ceil_div(span, sums.lanes)
+        filling: list[Core] = []
+        if sums.lanes == span == channels and lanes > ceil_div(span, cycles) + 1:
+            # A whole pixel can end in a partly used beat, which is worth it for two rescalers.
+            lanes = ceil_div(span, cycles)
+            beats = ceil_div(span, lanes)
+            origins = (*range(span), *[-1] * (beats * lanes - span))
+            filling = [PickSpec(source=sums.shape, result=sums.shape, lanes=span, origins=origins)]
         last_beats = ceil_div(span - (folds - 1) * sums.lanes, lanes)
         finish = self.finisher and self.finisher.build(
             Shape.cast(sums.shape), lanes, cycles // beats, missing, technology
@@ -85,7 +93,7 @@ class AccumulatingUnit(Unit):
             folds=folds,
             last_beats=last_beats,
         )
-        cores: list[Core] = [sums, serializer] if sums.steps > 1 and not summed else [serializer]
+        cores: list[Core] = [*[sums] * (sums.steps > 1 and not summed), *filling, serializer]
         return Drain(
             cores=(*cores, finish.core) if finish else tuple(cores),
             roms=finish.roms if finish else (),
