@@ -143,8 +143,8 @@ class Worker(Component):
                 m.d.sync += first_fold.eq(last_fold)
         begins = named(m, step[LEAD] & first_step & first_fold, "begins")
 
-        offset = _counted(m, spec.address_bits, 0, step[LEAD] & last_step, step[LEAD], "offset")
-        word = _counted(m, len(matvec.order), job["weights"], begins, step[LEAD + 1], "word")
+        offset = _counted(m, spec.depth, 0, step[LEAD] & last_step, step[LEAD], "offset")
+        word = _counted(m, spec.matvec.words, job["weights"], begins, step[LEAD + 1], "word")
         m.d.comb += [
             matvec.i.start.eq(step[FETCH]),
             matvec.i.payload.eq(self._operands(m, dict(job), offset)),
@@ -167,9 +167,9 @@ class Worker(Component):
         finishing, giving = spec.latency - spec.rescale.latency - 1, spec.latency - 1
         opening = pulse_chain(m, opens, giving - LEAD, "opening")
         first = later(job["constants"], finishing, "constants")
-        load, bits = opening[finishing - LEAD], len(rescale.order)
+        load, words = opening[finishing - LEAD], spec.rescale.words
         m.d.comb += [
-            rescale.order.eq(_counted(m, bits, first, load, rescale.i.start, "constant")),
+            rescale.order.eq(_counted(m, words, first, load, rescale.i.start, "constant")),
             self.opening.eq(opening[-1]),
             self.target.eq(later(job["target"], giving, "target")),
         ]
@@ -223,7 +223,9 @@ class Worker(Component):
             m.d.sync += banks.eq(-1)
         with m.Elif(start):
             m.d.sync += banks.eq(banks << 1)
-        place = _counted(m, bits, self.place, self.opened, start & full, "write_place")
+        place = _counted(
+            m, self._spec.depth, self.place[:bits], self.opened, start & full, "write_place"
+        )
         wait = LEAD + _TRAVEL - 1
         storing = pulse_chain(m, start, wait, "storing")[-1]
         shared = {
@@ -238,12 +240,12 @@ class Worker(Component):
 
 
 def _counted(
-    m: Module, bits: int, first: Value | int, load: Value, step: Value, name: str
+    m: Module, words: int, first: Value | int, load: Value, step: Value, name: str
 ) -> Signal:
-    """`first` from the cycle after `load` on, and one more after each `step`."""
-    count = Signal(bits, name=name)
+    """`first` from the cycle after `load` on, and one more after each `step`, within `words`."""
+    count = Signal(address_bits(words), name=name)
     with m.If(load):
         m.d.sync += count.eq(first)
-    with m.Elif(step):
+    with m.Elif(step & (count != words - 1)):
         m.d.sync += count.eq(count + 1)
     return count

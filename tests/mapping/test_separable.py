@@ -1,41 +1,15 @@
 """Pointwise and depthwise convolutions that take turns on two arrays."""
 
-import numpy as np
 import pytest
 
-from hwgen.integer.builder import ProgramBuilder
-from hwgen.integer.primitives import Rounding
 from hwgen.mapping.goal import Folding, Goal
 from hwgen.mapping.mapper import map_program
 from hwgen.mapping.plan import Choice
 from hwgen.mapping.units.separable import SeparableUnit
-from tests.mapping.checks import INT8, always_sharing, check_rtl
+from tests.mapping.checks import always_sharing, check_rtl
+from tests.mapping.separable_chains import SAME, mobile
 from tests.mapping.test_shared_array import layers_of
 
-
-def mobile(shape, channels, windows, kernel=(3, 3), tapped=None):
-    """Its layers have other clamps, zero points and padding values than their neighbours."""
-    builder, random = ProgramBuilder(), np.random.default_rng(2)
-    values = [builder.input("x", shape, INT8)]
-
-    def add(name, weights, low, **window):
-        bias = random.integers(-3000, 3000, len(weights))
-        sums = builder.conv(values[-1], weights, bias, name=name, **window)
-        multiplier = random.integers(1 << 30, 1 << 31, len(weights))
-        ends = {"zero_point": low + 120, "low": low, "high": low + 255}
-        rule = {"multiplier": multiplier, "shift": 38, "rounding": Rounding.TWICE}
-        values.append(builder.rescale(sums, name=name, **rule, **ends))
-
-    for n, size in enumerate(channels):
-        weights = random.integers(-127, 128, (size, 1, 1, values[-1].shape[2]))
-        add(f"pw{n}", weights, -128 if n == len(windows) else (0, -100)[n % 2])
-        for window in windows[n : n + 1]:
-            weights = random.integers(-127, 128, (size, *kernel, 1))
-            add(f"dw{n}", weights, (-90, -128)[n % 2], groups=size, fill=7 + n, **window)
-    return builder.finish(*values[tapped : tapped + 1] if tapped else (), values[-1])
-
-
-SAME = {"padding": (1, 1)}
 ROOMY = Goal(fastest=True, max_logic=50_000)
 
 

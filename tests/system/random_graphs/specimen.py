@@ -110,7 +110,7 @@ def specimens(draw, source="onnx", build="stages", layers=None):
         for layer in _layers(d, layers or tflite.LAYERS):
             d.add_result(layer(d))
         (model, feeds), reference, names = d.finish(d.outputs()), None, []
-        is_perceptron = False
+        may_share = False
     else:
         d = Draft(draw) if source == "onnx" else qonnx_draft.QonnxDraft(draw)
         for layer in _layers(d, layers or (LAYERS if source == "onnx" else qonnx_draft.LAYERS)):
@@ -120,8 +120,9 @@ def specimens(draw, source="onnx", build="stages", layers=None):
         ends, feeds = (d.inputs, d.outputs()), {name: d.values[name] for name in d.inputs}
         model, names = d.model(d.nodes, *ends), [node.name for node in d.nodes]
         reference = d.model(d.reference_nodes, *ends) if source == "onnx" else None
-        is_perceptron = sum(node.op_type == "Gemm" for node in d.nodes) >= 3
-    settings = _settings(d, list(feeds), names, is_perceptron)
+        kinds = [node.op_type for node in d.nodes]
+        may_share = kinds.count("Gemm") >= 3 or kinds.count("Conv") >= 5
+    settings = _settings(d, list(feeds), names, may_share)
     if load_target(settings.target).weights.formats and d.one_in(3):
         formats = {
             "weight_format": d.choice(*FORMATS, "int", "mxint8", "mxint4-2", "mxfp4-4"),
@@ -140,7 +141,7 @@ def _layers(d, known):
         yield d.choice(*known)
 
 
-def _settings(d, inputs, layers, is_perceptron):
+def _settings(d, inputs, layers, may_share):
     target = d.choice(*BUILT_IN_TARGETS)
     speeds = {
         "interval": d.choice(1, d.number(1, 40), d.number(1, 400)),
@@ -148,7 +149,7 @@ def _settings(d, inputs, layers, is_perceptron):
         "latency": d.number(20, 500),
     }
     aim = d.choice(None, "interval", "interval", "interval", "multipliers", "latency")
-    if is_perceptron:
+    if may_share:
         aim = "latency"
     goal = {aim: speeds[aim]} if aim else {}
     if aim == "latency" and speeds[aim] % 3 == 0:

@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 from hwgen.gateware.rounds import RoundsSpec
+from hwgen.gateware.separable import SeparableSpec
 from hwgen.integer import bounds
 from hwgen.integer.lowering import chain
 from hwgen.ops import OPERATORS
@@ -109,6 +110,18 @@ def test_dense_layers_that_share_an_array_pass(monkeypatch):
     for _ in range(3):
         x = model.op("Relu", model.dense(x, 6, 6))
     passed([plain_specimen(model, x, fastest=True, max_dsp=6, unroll=False)], "icarus")
+    assert built
+
+
+def test_convolutions_that_share_arrays_pass(monkeypatch):
+    built, build = [], SeparableSpec.build
+    monkeypatch.setattr(SeparableSpec, "build", lambda spec: built.append(spec) or build(spec))
+    model, x = OnnxModel({"x": (1, 3, 2, 3)}), "x"
+    for depthwise in 0, 1, 0, 1, 0:
+        weights = model.weights(3, *((1, 2, 2) if depthwise else (3, 1, 1)))
+        window = {"group": 3, "pads": [1, 0, 0, 1]} if depthwise else {}
+        x = model.op("Relu", model.op("Conv", x, weights, **window))
+    passed([plain_specimen(model, x, fastest=True, max_dsp=12, unroll=False)], "icarus")
     assert built
 
 

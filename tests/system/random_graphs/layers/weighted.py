@@ -74,6 +74,24 @@ def perceptron(d):
     return x
 
 
+def separable(d):
+    """Enough pointwise and depthwise layers in turn to share arrays."""
+    x, kernel = d.take(4, 60), [d.choice(3, 2, 1, 4), d.choice(3, 2, 1)]
+    for layer in range(d.choice(5, 6, 7)):
+        channels = d.shape(x)[1]
+        if layer % 2:
+            dilations = [d.choice(1, 1, 2) for _ in kernel]
+            spans = [(size - 1) * gap for size, gap in zip(kernel, dilations, strict=True)]
+            pads = [span // 2 for span in spans] + [span - span // 2 for span in spans]
+            strides = [d.choice(1, 1, 1, 2) for _ in kernel]
+            window = {"group": channels, "dilations": dilations, "strides": strides, "pads": pads}
+            weights = d.weights(channels, 1, *kernel, scale=0.5)
+        else:
+            window, weights = {}, d.weights(d.size(9), channels, 1, 1, scale=channels**-0.5)
+        x = d.op("Relu", d.op("Conv", x, weights, *_bias(d, len(weights)), **window))
+    return x
+
+
 def _convolved(d, x, **window):
     _, channels, *sizes = d.shape(x)
     groups = _groups(d, channels)
@@ -183,7 +201,7 @@ def yuv_to_rgb(d):
 
 LAYERS = [
     *[dense] * 3,
-    perceptron,
+    *(perceptron, separable),
     *[conv] * 7,
     *[pool] * 3,
     *[conv_transpose, matmul] * 2,
