@@ -38,9 +38,13 @@ class Microcode:
 
     Sums wrap around in the accumulator, so its `bits` need only hold results and compared values.
     Unless it `waits`, each instruction sees what all earlier ones did, and none is idle.
+    An accumulator that has `room` bits in any case can take shortcuts through wider values.
     """
 
-    def __init__(self, terms: Sequence[Term], stride: int, *, waits: bool = True) -> None:
+    def __init__(
+        self, terms: Sequence[Term], stride: int, *, waits: bool = True, room: int = 0
+    ) -> None:
+        self._room = room
         self._terms, self.stride = terms, stride
         self._distance, self._lookup = (STORE_DISTANCE, LOOKUP_DISTANCE) if waits else (1, 1)
         self.bits = max(term.range.signed_bits for term in terms)
@@ -169,11 +173,19 @@ class Microcode:
                 bases = [Base.QUADRUPLE] * ((distance + 1) // 2) + [Base.HALVE] * (distance % 2)
                 self.bits = max(self.bits, term.range.signed_bits + distance % 2)
             else:
-                strides, rest = divmod(distance, self.stride)
-                enough = -(-self._terms[source].range.signed_bits // self.stride)
-                bases = [Base.STRIDE] * min(strides, enough) + [Base.HALVE] * rest
+                bits = self._terms[source].range.signed_bits
+                detours = (
+                    n for n in range(self.stride // 2) if not n or bits + 2 * n <= self._room
+                )
+                bases = min((self._right(distance, bits, n) for n in detours), key=len)
             for base in bases:
                 self._emit(base, guard=guard, bit=bit)
+
+    def _right(self, distance: int, bits: int, detour: int) -> list[Base]:
+        """A shift to the right, which may be shorter after `detour` steps to the left."""
+        strides, rest = divmod(distance + 2 * detour, self.stride)
+        strides = min(strides, -(-(bits + 2 * detour) // self.stride))
+        return [Base.QUADRUPLE] * detour + [Base.STRIDE] * strides + [Base.HALVE] * rest
 
     def _bit_length(self, source: int) -> None:
         """Counts down for each 0, from the lowest bit up, and starts again at each 1."""

@@ -21,7 +21,7 @@ from hwgen.gateware.engine.spec import (
 )
 from hwgen.gateware.engine.vector import DataPort, data_port_of
 from hwgen.gateware.memory import buffer_memory
-from hwgen.gateware.registers import delayed, register
+from hwgen.gateware.registers import delayed, named, register
 
 
 @lru_cache(maxsize=64)
@@ -79,10 +79,14 @@ class Loader(Component):
     def elaborate(self, platform: object) -> Module:
         m, spec = Module(), self._spec
         wants = Signal()
+        replays, rewinds = Signal(name="replays"), Signal(name="rewinds")
         present = Signal()
-        m.d.comb += self.image.ready.eq(~present if rests(spec) else ~present | wants)
+        takes = named(m, wants & ~replays, "takes") if spec.turn_bits else wants
+        m.d.comb += self.image.ready.eq(~present if rests(spec) else ~present | takes)
         word = register(m, self.image.payload, "word", enable=self.image.ready)
-        m.d.sync += present.eq(Mux(self.image.ready, self.image.valid, ~wants))
+        m.d.sync += present.eq(Mux(self.image.ready, self.image.valid, ~takes))
+        if spec.turn_bits:
+            word, present = self._replayed(m, word, present, wants, replays, rewinds)
         checksum = Signal(spec.checksum_bits, init=spec.identity)
         quarter = Signal(range(max(2, WORD_BITS // spec.word_bits)))
         aligned = quarter.all() if spec.narrow else Const(1)
@@ -252,12 +256,42 @@ class Loader(Component):
                     m.d.sync += self.bank.eq(~self.bank)
                     m.d.sync += free_rows.eq((1 << spec.row_bits) - 1 - instruction.rows)
                     m.next = "INSTRUCTION"
+                    if spec.turn_bits:
+                        with m.If(instruction.bounds_body):
+                            turn = Signal(spec.turn_bits)
+                            again = named(m, turn != instruction.repeats, "again")
+                            m.d.sync += [turn.eq(Mux(again, turn + 1, 0)), replays.eq(again)]
+                            m.d.sync += checksum.eq(spec.identity)
+                            m.d.comb += rewinds.eq(1)
                     with m.If(instruction.ends_image):
                         m.d.sync += checksum.eq(spec.identity)
                         m.next = "LENGTH"
         with m.If(self.error):
             m.d.comb += wants.eq(0)
         return m
+
+    def _replayed(
+        self, m: Module, word: Value, present: Value, wants: Value, replays: Value, rewinds: Value
+    ) -> tuple[Signal, Signal]:
+        """`word` and `present`, or while it `replays`, those of the words that it took between
+        the last two times that it `rewinds`. The image's next word waits meanwhile."""
+        spec = self._spec
+        words = spec.body_words * WORD_BITS // spec.word_bits
+        m.submodules.body = body = buffer_memory(width=len(word), words=words, style="block")
+        write, read = body.write_port(), body.read_port()
+        address = Signal(range(words), reset_less=True)
+        recalled = Signal()
+        m.d.comb += [
+            write.addr.eq(address),
+            write.data.eq(word),
+            write.en.eq(present & wants & ~replays),
+            read.addr.eq(address),
+            read.en.eq(replays & (~recalled if rests(spec) else ~recalled | wants)),
+        ]
+        m.d.sync += recalled.eq(~rewinds & (read.en | (recalled & ~wants)))
+        m.d.sync += address.eq(Mux(rewinds, 0, address + (write.en | read.en)))
+        word = named(m, Mux(replays, read.data, word), "given")
+        return word, named(m, Mux(replays, recalled, present), "is_given")
 
     def _gathered(self, m: Module, word: Value, place: Value, words: int) -> Value:
         """An entry of a buffer, in the cycle after its last word. The first word clears the rest,

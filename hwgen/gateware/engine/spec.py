@@ -11,12 +11,15 @@ for each lane goes before every so many rows.
 A check word equals the running sum before it. The sum starts from the engine's identity, and for
 each word it is rotated left before the word is added.
 
+The records of a loop are its body. The one before the body and the last one in it have
+`bounds_body`, after which the sum starts afresh. That last one says how often the body `repeats`.
+
 A narrow engine reads each 64 bits as four words, lowest first, and all of the above is in those.
 Its checks are two words, which hold all bits of the sum, and as many more as fill 64 bits.
 """
 
 import hashlib
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from enum import IntEnum
 
 from amaranth import Shape, signed
@@ -109,6 +112,7 @@ class EngineSpec:
     takes `word_bits` of the image at a time. Activations may lie in a memory with a `single_port`,
     or in a `banked` one, which is so large that its wires need registers of their own.
     A narrow loader rests after each word, for a shorter path, unless it has `quick_loading`.
+    With `turn_bits`, it counts the turns of a loop, and keeps a body of up to `body_words`.
     """
 
     lanes: int
@@ -142,6 +146,8 @@ class EngineSpec:
     banked: bool = False
     splits: bool = False
     quick_loading: bool = False
+    turn_bits: int = field(default=0, repr=False)
+    body_words: int = field(default=0, repr=False)
 
     @property
     def narrow(self) -> bool:
@@ -170,7 +176,8 @@ class EngineSpec:
     @property
     def identity(self) -> int:
         """Tells an image for this engine from one for any other."""
-        digest = hashlib.sha256(f"{_IMAGE_FORMAT} {self!r}".encode()).digest()
+        loops = f" {self.turn_bits} {self.body_words}" * bool(self.turn_bits)
+        digest = hashlib.sha256(f"{_IMAGE_FORMAT} {self!r}{loops}".encode()).digest()
         return int.from_bytes(digest) % (1 << self.checksum_bits) | 1
 
     @property
@@ -303,6 +310,7 @@ class EngineSpec:
                 "continues": int(self.splits),
                 "rows": self.row_bits + 1,
                 **({"coded": 1, "scale_run": range(LONGEST_SCALE_RUN)} if self.code else {}),
+                **({"bounds_body": 1, "repeats": self.turn_bits} if self.turn_bits else {}),
                 "target": self.address_bits,
                 "target_step": self.address_bits,
                 "fill": self.value,

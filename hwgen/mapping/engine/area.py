@@ -58,6 +58,7 @@ def engine_area(
     """With what gives it the image: a ROM, a board's `store`, or else an AXI4 port."""
     addressed = replace(spec, activation_words=1 << spec.address_bits)
     area = _activations(spec, technology) + _without_activations(addressed, technology)
+    area += _replay(spec, technology)
     if rom_words:
         source = technology.rom(rom_words, WORD_BITS)[1]
         source += queue_area(WORD_BITS, ROM_QUEUE_WORDS, technology)
@@ -95,6 +96,16 @@ def _vector(spec: EngineSpec, technology: Technology) -> Area:
     area += technology.ram(unit.slots * unit.beats, digit, slots_style(spec))[1]
     area += Area(10 * digit + 1.2 * unit.latch_bits + 4 * address + 150, 2 * digit + address + 60)
     return area + _registers(VECTOR_BITS - digit + unit.latch_bits + 80 / unit.beats, technology)
+
+
+def _replay(spec: EngineSpec, technology: Technology) -> Area:
+    if not spec.turn_bits:
+        return Area()
+    words = spec.body_words * WORD_BITS // spec.word_bits
+    counters = Area(2, 1) * (words.bit_length() + spec.turn_bits)
+    return (
+        technology.ram(words, spec.word_bits, "block")[1] + counters + Area(3 * spec.word_bits, 4)
+    )
 
 
 def _registers(bits: float, technology: Technology) -> Area:

@@ -29,7 +29,7 @@ def assemble(schedule: Schedule, spec: EngineSpec, goal: Goal) -> Design:
         spec=spec,
         image=image_words(schedule, spec),
         external=goal.external_image,
-        instructions=len(schedule.instructions),
+        instructions=schedule.place_in_frame(len(schedule.instructions)),
         layers=layers_of(schedule, timing),
         store=store,
     )

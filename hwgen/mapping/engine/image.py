@@ -28,6 +28,8 @@ from hwgen.mapping.engine.constants import constants_of
 from hwgen.mapping.engine.jobs import Job
 from hwgen.mapping.engine.schedule import Instruction, Schedule
 
+_BODY_GRANULE = 64
+
 
 class Record(NamedTuple):
     """Lengths in words of 64 bits: in all, of the instruction with its check, and of one row."""
@@ -68,12 +70,28 @@ def record_words(schedule: Schedule, spec: EngineSpec) -> list[int]:
     return [record_parts(step, spec).words for step in schedule.instructions]
 
 
+def with_room_for_loops(spec: EngineSpec, schedule: Schedule) -> EngineSpec:
+    """With a memory that holds the longest body."""
+    if not spec.turn_bits:
+        return spec
+    words = record_words(schedule, spec)
+    longest = max((sum(words[body.start : body.stop]) for body in schedule.bodies), default=0)
+    return replace(spec, body_words=longest + -longest % _BODY_GRANULE)
+
+
 def image_words(schedule: Schedule, spec: EngineSpec) -> tuple[int, ...]:
     steps, layout, size = schedule.instructions, spec.instruction, spec.word_bits
     length = 1 + sum(record_words(schedule, spec))
-    parts = []
-    for step in steps:
-        bits = _packed(layout, _fields(step, schedule, spec) | {"ends_image": step is steps[-1]})
+    marks = {body.start - 1: 0 for body in schedule.bodies}
+    marks |= {body[-1]: steps[body[-1]].turns - 1 for body in schedule.bodies}
+    parts, restarts = list[list[int]](), set()
+    for index, step in enumerate(steps):
+        fields = _fields(step, schedule, spec) | {"ends_image": step is steps[-1]}
+        if index - 1 in marks:
+            restarts.add(len(parts))
+        if index in marks:
+            fields |= {"bounds_body": 1, "repeats": marks[index]}
+        bits = _packed(layout, fields)
         parts.append(_split(bits, layout.size, size))
         if step.job:
             parts.append(_payload(step, step.job, schedule, spec))
@@ -83,8 +101,8 @@ def image_words(schedule: Schedule, spec: EngineSpec) -> tuple[int, ...]:
     contents = b"".join(np.array(part, "<u8").tobytes() for part in parts)
     words = _split(image_head(length, contents), WORD_BITS, size)
     checksum = _summed(spec.identity, words, spec)
-    for part in parts:
-        checksum = _summed(checksum, part, spec)
+    for index, part in enumerate(parts):
+        checksum = _summed(spec.identity if index in restarts else checksum, part, spec)
         words += part
         for _ in range(_checked(len(part), spec) * WORD_BITS // size - len(part)):
             words.append(checksum % (1 << size))

@@ -24,7 +24,7 @@ def layers_of(schedule: Schedule, timing: Timing) -> tuple[EngineLayer, ...]:
             EngineLayer(
                 name=name,
                 action=", ".join(dict.fromkeys(job.action.name.lower() for _, job in tasks)),
-                macs=sum(job.macs for _, job in tasks),
+                macs=sum(job.macs * schedule.parts.turns(job) for _, job in tasks),
                 busy=sum(timing.busy[index] for index in indices),
                 waits=sum(timing.waits[index] for index in indices),
                 values=tuple(_stored(schedule, task, indices_of[task]) for task in known),
@@ -38,13 +38,15 @@ def _stored(schedule: Schedule, task: Task, indices: list[int]) -> StoredValue:
     tensor = schedule.parts.tensors[schedule.storage.tasks[task].value.name]
     positions = tensor.stored.size // tensor.stored.shape[-1] // task.rows
     bands = (
-        StoredBand(last, schedule.word_of(task, band.start), len(band) * positions)
+        StoredBand(
+            schedule.place_in_frame(last), schedule.word_of(task, band.start), len(band) * positions
+        )
         for last in indices[tiles - 1 :: tiles]
         for band in [steps[last].band]
     )
     return StoredValue(
         name=tensor.name,
-        first_instruction=indices[0],
+        first_instruction=schedule.place_in_frame(indices[0], 0),
         bands=tuple(bands),
         row=tensor.row,
         limbs=tensor.limbs,

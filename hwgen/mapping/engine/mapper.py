@@ -15,6 +15,7 @@ from hwgen.mapping.engine.assembly import assemble
 from hwgen.mapping.engine.partition import Partition, partition
 from hwgen.mapping.engine.room import with_room
 from hwgen.mapping.engine.sizing import Candidate, Sizing
+from hwgen.mapping.engine.stepping import has_sequences
 from hwgen.mapping.fitting import RESOURCE_NAMES, limits_of
 from hwgen.mapping.goal import Goal
 from hwgen.support.errors import CheckError, InputError
@@ -36,6 +37,10 @@ def map_engine(program: Program, goal: Goal) -> Design:
             "An engine has one array for all layers, so it takes no --unroll and no folding of a "
             "layer. Leave those out, or use --architecture stream."
         )
+    # An engine that keeps its units cannot know the bodies of later models.
+    if has_sequences(program) and not goal.keep_units:
+        with suppress(CheckError, TooSlowError):
+            return _sized(partition(program, goal.ports, rolled=True), goal)
     parts = partition(program, goal.ports)
     try:
         return _sized(parts, goal)

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Collection
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import groupby
 
 import numpy as np
 
@@ -11,22 +12,19 @@ from hwgen.graph import NameManager, Shape
 from hwgen.integer.primitives import (
     Concat,
     Conv,
-    Elementwise,
-    Gather,
     History,
     Primitive,
     Rearrange,
     Recall,
-    Reduce,
     Rescale,
     Reshape,
-    Table,
-    Threshold,
 )
 from hwgen.integer.program import Port, Program, Value
 from hwgen.mapping.engine.jobs import Job, job_of, wide_job_of
+from hwgen.mapping.engine.on_the_way import steps_on_the_way
 from hwgen.mapping.engine.products import Product, with_array_products
 from hwgen.mapping.engine.stepping import in_single_steps
+from hwgen.mapping.engine.turns import Overwrite, PutTurn, TakeTurn
 from hwgen.mapping.engine.vector.routine import Routine
 from hwgen.mapping.engine.vector.tensors import Tensor
 from hwgen.mapping.layout import Layout
@@ -38,35 +36,47 @@ _WORTH_WIDER_VALUES = 1.25
 _PRODUCTS_PER_STEP = 16
 """A modest array does so many while the vector unit takes a step."""
 
-_READING_ONCE = Concat | Elementwise | Reduce | Rescale | Table | Threshold
-_MOST_TERMS, _USUAL_TERMS = 60, 14
-"""Steps share a program up to this size, which the smallest vector unit holds."""
-
 _WHOLE_BITS = 62
 _LONGEST_ROW, _FEW_CHANNELS = 512, 7
 
 Ports = tuple[tuple[PortSpec, ...], tuple[PortSpec, ...]]
 
 
+@dataclass(frozen=True, eq=False)
+class Loop:
+    """Its `jobs` run for so many `turns`."""
+
+    jobs: tuple[Job | Routine, ...]
+    turns: int
+
+
 class Partition:
     """For an engine with values of `bits` and these `ports`, which is `without` some actions.
 
     `tensors` has, for each value in the engine's memory, the tensor whose words hold it: a reshape
-    moves nothing. `received` and `sent` name the ports' values.
+    moves nothing. `received` and `sent` name the ports' values. If the program's loops are
+    `rolled`, `loops` has the one of each job in a body.
     """
 
     def __init__(
-        self, program: Program, bits: int, ports: Ports, without: Collection[Action] = ()
+        self,
+        program: Program,
+        bits: int,
+        ports: Ports,
+        without: Collection[Action] = (),
+        *,
+        rolled: bool = False,
     ) -> None:
         self.program, self.bits, self.ports, self.without = program, bits, ports, without
-        self._steps = in_single_steps(program)
+        self._steps, bodies = in_single_steps(program, rolled=rolled)
         if Action.WEIGH not in without:
             self._steps = with_array_products(self._steps, bits)
         self._values, self._readers = dict(self._steps.values), self._steps.readers()
         self._names = NameManager(self._values)
         self._sent_bits = {p.value: s.lane_bits for p, s in self._with_specs(program.outputs, 1)}
         self._array = self._array_jobs()
-        self._made_by = self._steps_on_the_way()
+        on_array = {step for job in self._array.values() for step in job.steps}
+        self._made_by = steps_on_the_way(self._steps, on_array, program.values, bits)
         self._makers = {step.output: step for step in self._steps.steps}
         self._kept: dict[str, str] = {}
         self._copies: dict[tuple[str, int, Shape], str] = {}
@@ -75,9 +85,15 @@ class Partition:
         inputs = self._with_specs(program.inputs, 0)
         self.received = [self._store(port.value, spec.lane_bits).name for port, spec in inputs]
         fused = {step for job in self._array.values() for step in job.steps[1:]}
-        for step in self._steps.steps:
-            if step not in fused and step.output not in self._made_by:
-                self._place(step)
+        body_of = {step: body for body in bodies for step in body.steps}
+        self.loops: dict[Job | Routine, Loop] = {}
+        for body, steps in groupby(self._steps.steps, body_of.get):
+            first = len(self.jobs)
+            for step in steps:
+                if step not in fused and step.output not in self._made_by:
+                    self._place(step)
+            if body:
+                self._close_loop(first, body.turns)
         for step in self._steps.steps:
             if isinstance(step, Recall) and step.carries:
                 self._remember(step)
@@ -89,10 +105,14 @@ class Partition:
                 "to do. Use --architecture stream."
             )
 
+    def turns(self, job: Job | Routine) -> int:
+        """How often it runs in a frame."""
+        return self.loops[job].turns if job in self.loops else 1
+
     @property
     def macs(self) -> int:
         """Those of the array."""
-        return sum(job.macs for job in self._array.values())
+        return sum(job.macs * self.turns(job) for job in self.jobs if isinstance(job, Job))
 
     @property
     def actions(self) -> set[Action]:
@@ -102,9 +122,11 @@ class Partition:
     @property
     def effort(self) -> int:
         """The frame's work, in the time of the array's products."""
-        products = sum(job.macs * job.limbs for job in self.jobs if isinstance(job, Job))
-        steps = sum(job.steps for job in self.jobs if isinstance(job, Routine))
-        return products + _PRODUCTS_PER_STEP * steps
+        return sum(
+            self.turns(job)
+            * (job.macs * job.limbs if isinstance(job, Job) else _PRODUCTS_PER_STEP * job.steps)
+            for job in self.jobs
+        )
 
     @property
     def has_wide_convolutions(self) -> bool:
@@ -119,8 +141,10 @@ class Partition:
         """By their first steps. A tensor of one channel would take a word for each value."""
         jobs, made = dict[Primitive, Job](), set[str]()
         for step in self._steps.steps:
-            reader, *others = self._readers[step.output]
+            reader, *others = self._readers[step.output] or [None]
             fits = all(self._values[n].shape[-1:] > (1,) or n in made for n in step.inputs)
+            if isinstance(step, TakeTurn | PutTurn | Overwrite):
+                continue
             if step.output in made or not step.inputs or not (fits or isinstance(step, Conv)):
                 continue
             rescale = reader if isinstance(reader, Rescale) and not others else None
@@ -132,33 +156,6 @@ class Partition:
                 jobs[step] = job
                 made.add(job.output.name)
         return jobs
-
-    def _steps_on_the_way(self) -> dict[str, Primitive]:
-        """Those whose results are never stored: their one reader computes each where it needs it.
-
-        A layer's last result is stored, so that a simulation can name the first wrong layer.
-        """
-        on_array = {step for job in self._array.values() for step in job.steps}
-        found, terms = dict[str, Primitive](), dict[Primitive, int]()
-        for step in self._steps.steps:
-            if step in on_array or isinstance(step, Reshape | History | Recall | Product):
-                continue
-            chain = [step]
-            while isinstance((readers := self._readers[chain[-1].output])[0], Reshape):
-                if len(readers) > 1:
-                    break
-                chain.append(readers[0])
-            reader, size = readers[0], self._values[step.output].size
-            if len(readers) > 1 or reader in on_array or not isinstance(reader, _READING_ONCE):
-                continue
-            hidden = step.name == reader.name or step.output not in self.program.values
-            repeated = isinstance(reader, Elementwise) and size < self._values[reader.output].size
-            moves = isinstance(step, Concat | Gather) or isinstance(reader, Concat)
-            both = sum(terms.get(each) or _terms(each) for each in (step, reader))
-            if hidden and not repeated and not moves and both <= _MOST_TERMS:
-                found |= {each.output: each for each in chain}
-                terms[reader] = both
-        return found
 
     def _place(self, step: Primitive) -> None:
         if isinstance(step, Rescale) and (alias := self._alias(step)):
@@ -172,12 +169,23 @@ class Partition:
             self.tensors[made.name] = made
         elif isinstance(step, Reshape):
             self.tensors[step.output] = self.tensors[step.inputs[0]]
+        elif isinstance(step, Overwrite):
+            self._add_routine(step, self.tensors[step.inputs[0]])
         else:
             if isinstance(step, Recall) and step.carries:
                 self._store(kept := self._copy_of(step.output))
                 step = replace(step, inputs=(kept,))
                 self._kept[step.output] = kept
-            self._add_routine(step, self._store(step.output), kept=isinstance(step, History))
+            lasts = isinstance(step, History | PutTurn)
+            self._add_routine(step, self._store(step.output), kept=lasts)
+
+    def _close_loop(self, first: int, turns: int) -> None:
+        """The jobs from `first` on are a body. Its constants are brought before it."""
+        jobs = self.jobs[first:]
+        bringing = [job for job in jobs if isinstance(job, Routine) and job.brings]
+        loop = Loop(tuple(job for job in jobs if job not in bringing), turns)
+        self.jobs[first:] = *bringing, *loop.jobs
+        self.loops |= dict.fromkeys(loop.jobs, loop)
 
     def _alias(self, step: Rescale) -> Tensor | None:
         """Its result if that has the words of its input, as when int8 becomes uint8."""
@@ -283,10 +291,6 @@ class Partition:
         return copy
 
 
-def _terms(step: Primitive) -> int:
-    return len(step.terms) if isinstance(step, Elementwise) else _USUAL_TERMS
-
-
 def _gapless(size: int) -> Shape:
     row = math.gcd(size, _LONGEST_ROW)
     return (1, size // row, row) if row >= _LONGEST_ROW // 8 else (1, 1, size)
@@ -311,12 +315,16 @@ def ports_of(program: Program, style: PortStyle) -> Ports:
 
 
 def partition(
-    program: Program, style: PortStyle | None = None, without: Collection[Action] = ()
+    program: Program,
+    style: PortStyle | None = None,
+    without: Collection[Action] = (),
+    *,
+    rolled: bool = False,
 ) -> Partition:
     """With the narrower values, unless wider ones save much time."""
     ports = ports_of(program, style or PortStyle())
-    narrow = Partition(program, VALUE_WIDTHS[0], ports, without)
+    narrow = Partition(program, VALUE_WIDTHS[0], ports, without, rolled=rolled)
     if not narrow.has_wide_convolutions:
         return narrow
-    wide = Partition(program, VALUE_WIDTHS[1], ports, without)
+    wide = Partition(program, VALUE_WIDTHS[1], ports, without, rolled=rolled)
     return wide if narrow.effort > _WORTH_WIDER_VALUES * wide.effort else narrow

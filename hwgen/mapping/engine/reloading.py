@@ -1,6 +1,7 @@
 """A program on an engine that exists."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 from hwgen.gateware.engine.spec import Action, EngineSpec
@@ -8,6 +9,7 @@ from hwgen.integer.program import Program
 from hwgen.mapping.design import Design
 from hwgen.mapping.engine.assembly import assemble
 from hwgen.mapping.engine.fusion import Fusion
+from hwgen.mapping.engine.image import with_room_for_loops
 from hwgen.mapping.engine.partition import Partition, ports_of
 from hwgen.mapping.engine.schedule import Schedule
 from hwgen.mapping.goal import Goal
@@ -22,6 +24,8 @@ _NEEDS = {
     "position_bits": "positions of {} bits",
     "activation_words": "{:,} words of activations",
     "weight_rows": "{:,} rows of weights at a time",
+    "turn_bits": "counts of turns of {} bits",
+    "body_words": "{:,} words for a loop",
 }
 _UNITS = {
     "depthwise": "depthwise layers and pools",
@@ -51,11 +55,20 @@ _OPTIONAL = {
 def map_onto(program: Program, goal: Goal, spec: EngineSpec) -> Design:
     """The design of `program` around the engine `spec`, which must have all that it needs."""
     _refuse(_port_faults(program, goal, spec))
+    if spec.turn_bits:
+        with suppress(CheckError):
+            return _mapped(program, goal, spec, rolled=True)
+    return _mapped(program, goal, spec, rolled=False)
+
+
+def _mapped(program: Program, goal: Goal, spec: EngineSpec, *, rolled: bool) -> Design:
     missing = {action for unit, action in _OPTIONAL.items() if not getattr(spec, unit)}
     if not spec.wraps or spec.weight_bits < spec.value_bits:
         missing.add(Action.WEIGH)
     ports = spec.inlets, spec.outlets
-    parts = Partition(program, spec.value_bits, ports, missing if spec.vector else {Action.WEIGH})
+    parts = Partition(
+        program, spec.value_bits, ports, missing if spec.vector else {Action.WEIGH}, rolled=rolled
+    )
     schedule = Schedule(parts, spec.lanes, spec.fan_in)
     schedule = schedule.within_rows(spec.weight_rows) if spec.splits else schedule
     least = schedule.least_spec(
@@ -66,6 +79,7 @@ def map_onto(program: Program, goal: Goal, spec: EngineSpec) -> Design:
         banded = fusion.within(spec.activation_words)
         words = banded.placement.words if banded else fusion.least_words
         schedule, least = banded or schedule, replace(least, activation_words=words)
+    least = replace(least, body_words=with_room_for_loops(spec, schedule).body_words)
     _refuse(_lacks(least, spec))
     design = assemble(schedule, spec, goal)
     assert design.engine

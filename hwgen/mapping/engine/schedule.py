@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import Self
 
 import numpy as np
@@ -37,7 +37,7 @@ class Instruction:
     It makes or moves the rows `band` of `task`. The rows that it reads lie `jump` further from
     `seam` on. One of a routine has a `load` for the vector unit, or `copies` a tensor's words.
     Where several share one sum, `summed` has the slices of them all. Weights that can be short
-    codes have `block_rows`.
+    codes have `block_rows`. One in the body of a loop runs for so many `turns`.
     """
 
     action: Action
@@ -64,6 +64,7 @@ class Instruction:
     slices: range = field(default_factory=lambda: range(1))
     summed: range | None = None
     block_rows: int = 0
+    turns: int = 1
 
     def scale_run(self, spec: EngineSpec) -> int:
         """The rows that share their blocks' scales, or 0 if the image has plain weights."""
@@ -143,8 +144,28 @@ class Schedule:
         return self.word_of(self.storage.maker(name)) * self.lanes
 
     @property
+    def bodies(self) -> list[range]:
+        """The places among the instructions of those of each loop."""
+        loops = [self.storage.tasks[step.task].loop for step in self.instructions]
+        runs = groupby(range(len(loops)), loops.__getitem__)
+        return [range(own[0], own[-1] + 1) for loop, run in runs if loop for own in [list(run)]]
+
+    def place_in_frame(self, index: int, turn: int = -1) -> int:
+        """How many instructions run before the one at `index`, by default in its last turn."""
+        place = index
+        for body in self.bodies if self.parts.loops else ():
+            turns = self.instructions[body.start].turns
+            place += len(body) * (
+                turn % turns if index in body else (turns - 1) * (index >= body.stop)
+            )
+        return place
+
+    @property
     def loads(self) -> list[VectorLoad]:
         return [step.load for step in self.instructions if step.load]
+
+    def vector_cycles(self, pace: Pace) -> int:
+        return sum(step.load.cycles(pace) * step.turns for step in self.instructions if step.load)
 
     def least_spec(
         self, scalers: int, dsp_bits: tuple[int, int], beats: int = 1, *, banked: bool = False
@@ -182,6 +203,7 @@ class Schedule:
             ties=any((job.rule == Rule.HALF_EVEN).any() for job in jobs),
             dsp_bits=dsp_bits,
             seams=any(step.jump for step in steps),
+            turn_bits=max(step.turns - 1 for step in steps).bit_length(),
         )
         return with_decoder(spec, jobs)
 
@@ -248,6 +270,7 @@ class Schedule:
             task=task,
             band=range(task.rows),
             port=work.port,
+            turns=work.loop.turns if work.loop else 1,
             counts=(
                 task.rows,
                 stored.size // stored.shape[-1] // task.rows,

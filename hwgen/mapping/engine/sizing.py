@@ -10,7 +10,7 @@ from hwgen.gateware.engine.vector_spec import Pace
 from hwgen.mapping.devices.area import Area
 from hwgen.mapping.engine.area import SMALL_PART, engine_area, variants
 from hwgen.mapping.engine.fusion import Fusion
-from hwgen.mapping.engine.image import record_words
+from hwgen.mapping.engine.image import record_words, with_room_for_loops
 from hwgen.mapping.engine.partition import Partition
 from hwgen.mapping.engine.room import with_every_unit
 from hwgen.mapping.engine.schedule import Schedule, rounded_up
@@ -20,6 +20,9 @@ from hwgen.mapping.goal import Goal
 
 _POWERS = (1, 2, 4, 8, 16, 32, 64)
 _BEATS = (4, 2)
+_WORTH_A_WIDER_UNIT = 0.7
+"""The share of a frame that the vector unit must take for that."""
+
 _BANKED_BITS = 1 << 19
 _LEAST_SPLIT_ROWS = 256
 _MOST_PER_BLOCK, _LEAST_CELLS = 2, 40
@@ -122,13 +125,23 @@ class Sizing:
         size = schedule.lanes, schedule.fan_in
         bits = schedule.placement.words * schedule.lanes * self._parts.bits
         banked = self._cells >= SMALL_PART and min(bits, self._most_bits) > _BANKED_BITS
-        dsp_bits, beats = self._goal.technology.dsp_bits, self._beats(schedule, size)
+        options = self._with_beats(schedule, beats := self._beats(schedule, size), banked)
+        # On a small part, a wider vector unit costs some clock, so it must save many cycles.
+        worth = _WORTH_A_WIDER_UNIT * min(option.cycles for option in options)
+        if self._cells < SMALL_PART and schedule.vector_cycles(Pace(beats)) > worth:
+            options += (one for b in (2, 1) for one in self._with_beats(schedule, b, banked))
+        return options
+
+    def _with_beats(self, schedule: Schedule, beats: int, banked: bool) -> list[_Option]:
+        dsp_bits = self._goal.technology.dsp_bits
         least = rounded_up(schedule.least_spec(1, dsp_bits, beats, banked=banked))
         store = self._goal.memory.store
-        least = replace(least, quick_loading=bool(store and store.whole))
+        least = replace(least, quick_loading=bool(least.turn_bits or (store and store.whole)))
         least = with_every_unit(least, beats) if self._goal.keep_units else least
         return [
-            _Option(schedule, replace(spec, weight_rows=rows), cycles)
+            _Option(
+                schedule, with_room_for_loops(replace(spec, weight_rows=rows), schedule), cycles
+            )
             for spec in variants(least, self._goal.technology, self._cells)
             for cycles in [least_cycles(schedule, spec, self._goal.memory)]
             for rows in (least.weight_rows, 2 * least.weight_rows)
@@ -137,7 +150,7 @@ class Sizing:
     def _beats(self, schedule: Schedule, size: tuple[int, int]) -> int:
         """The vector unit is as narrow as it can be without slowing the frame."""
         spare = math.inf if self._cells < SMALL_PART else (_NEARLY - 1) * self._bound(size)
-        quick = (b for b in _BEATS if sum(load.cycles(Pace(b)) for load in schedule.loads) <= spare)
+        quick = (b for b in _BEATS if schedule.vector_cycles(Pace(b)) <= spare)
         return next(quick, 1)
 
     def _fit(self, option: _Option, limits: Area) -> Candidate | None:

@@ -1,4 +1,6 @@
-"""A program with state in the form that an engine runs: a loop's steps follow each other.
+"""A program with state in the form that an engine runs: one step of a sequence at a time.
+
+A loop is either *rolled*, so that one body serves all its turns, or has a copy for each.
 
 Afterwards every `Recall` has one step and every `History` gives all its frames. Neither has a cue,
 as the engine knows by itself which frame is the first of a stream.
@@ -6,6 +8,9 @@ as the engine knows by itself which frame is the first of a stream.
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
+
+import numpy as np
 
 from hwgen.graph import NameManager, Shape
 from hwgen.graph.loops import loop_through, step_shape
@@ -20,17 +25,28 @@ from hwgen.integer.primitives import (
     Walk,
 )
 from hwgen.integer.program import Program, Value
+from hwgen.integer.range import Range
+from hwgen.mapping.engine.turns import Body, Overwrite, PutTurn, TakeTurn
 from hwgen.support.errors import InputError
 
 _MOST_STEPS = 40_000
 
 
-def in_single_steps(program: Program) -> Program:
-    return _Rewriting(program).result() if program.has_state else program
+def in_single_steps(program: Program, *, rolled: bool) -> tuple[Program, list[Body]]:
+    """The steps of each body follow each other."""
+    if not program.has_state:
+        return program, []
+    rewriting = _Rewriting(program, rolled)
+    return rewriting.result(), rewriting.bodies
+
+
+def has_sequences(program: Program) -> bool:
+    return any(isinstance(step, Recall) and step.steps > 1 for step in program.steps)
 
 
 class _Rewriting:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, rolled: bool) -> None:
+        self.bodies: list[Body] = []
         self._program, self._values = program, dict(program.values)
         self._names = NameManager(program.values)
         self._steps: dict[str, Primitive] = {}
@@ -42,20 +58,25 @@ class _Rewriting:
             elif not isinstance(step, Cue):
                 self._add(step)
         while loop := next(self._loops(), None):
-            self._unroll(loop)
+            (self._roll if rolled else self._unroll)(loop)
 
     def result(self) -> Program:
         """What the outputs need, each step after its inputs."""
         wanted = [port.value for port in reversed(self._program.outputs)]
         ordered: dict[str, Primitive] = {}
+        bodies = {step.output: body.steps for body in self.bodies for step in body.steps}
         while wanted:
             step = self._steps.get(wanted[-1])
             if not step or step.output in ordered:
                 wanted.pop()
-            elif missing := [n for n in step.inputs if n in self._steps and n not in ordered]:
+                continue
+            together = {each.output: each for each in bodies.get(step.output, (step,))}
+            needs = (name for each in together.values() for name in each.inputs)
+            outside = (name for name in needs if name in self._steps and name not in together)
+            if missing := [name for name in outside if name not in ordered]:
                 wanted += reversed(missing)
             else:
-                ordered[step.output] = step
+                ordered |= together
                 if isinstance(step, Recall) and step.carries:
                     wanted.insert(0, step.feedback)
         return replace(self._program, values=self._values, steps=tuple(ordered.values()))
@@ -86,6 +107,48 @@ class _Rewriting:
         for recall in recalls:
             inside = loop_through(recall.output, edges)
             yield [step for name, step in self._steps.items() if name in inside]
+
+    def _roll(self, loop: list[Primitive]) -> None:
+        recalls = [step for step in loop if isinstance(step, Recall)]
+        count, layer, body = recalls[0].steps, recalls[0].name, list[Primitive]()
+        inside = {step.output: self._steps.pop(step.output) for step in loop}
+        read_later = {port.value for port in self._program.outputs}
+        for step in self._steps.values():
+            read_later.update(step.inputs, [step.feedback] if isinstance(step, Recall) else [])
+        turn = self._names.claim(f"{recalls[0].output}.turn")
+        self._values[turn] = Value(turn, (1, 1, 1), Range(0, count - 1))
+        first = {"feedback": turn, "start": np.zeros(1, np.int64), "steps": 1, "carries": False}
+        self._add(replace(recalls[0], output=turn, **first))  # type: ignore[arg-type]
+
+        @cache
+        def part(name: str) -> str:
+            return self._define(name, "step", step_shape(self._values[name].shape, count))
+
+        def operand(name: str, reader: str) -> str:
+            own = part(name)
+            if name not in inside and all(step.output != own for step in body):
+                body.append(TakeTurn(name=reader, inputs=(name, turn), output=own))
+            return own
+
+        def overwrite(owner: str, *inputs: str) -> None:
+            unread = self._define(inputs[0], "next", self._values[inputs[0]].shape)
+            body.append(Overwrite(name=owner, inputs=inputs, output=unread))
+
+        for step in loop:
+            own = part(step.output)
+            if isinstance(step, Recall):
+                self._add(replace(step, output=own, feedback=part(step.feedback), steps=1))
+            else:
+                inputs = tuple(operand(name, step.name) for name in step.inputs)
+                body.append(replace(step, inputs=inputs, output=own))
+        for name in filter(read_later.__contains__, inside):
+            body.append(PutTurn(name=inside[name].name, inputs=(part(name), turn), output=name))
+        for step in recalls:
+            overwrite(step.name, part(step.output), operand(step.feedback, step.name))
+        overwrite(layer, turn)
+        for step in body:
+            self._add(step)
+        self.bodies.append(Body(tuple(body), count))
 
     def _unroll(self, loop: list[Primitive]) -> None:
         recalls = [step for step in loop if isinstance(step, Recall)]

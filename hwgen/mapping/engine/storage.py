@@ -12,7 +12,7 @@ from hwgen.gateware.engine.spec import Action
 from hwgen.integer.program import Value
 from hwgen.mapping.engine.bands import Read, Task
 from hwgen.mapping.engine.jobs import Job, Window
-from hwgen.mapping.engine.partition import Partition
+from hwgen.mapping.engine.partition import Loop, Partition
 from hwgen.mapping.engine.pixels import with_merged_pixels
 from hwgen.mapping.engine.vector.routine import Routine
 
@@ -25,6 +25,7 @@ class Work(NamedTuple):
     port: int = 0
     job: Job | None = None
     layer: Job | Routine | None = None
+    loop: Loop | None = None
 
 
 class Storage:
@@ -86,9 +87,12 @@ class Storage:
             own.append(self._add(work, whole=False, after=tuple(own[-1:])))
         first = own[0]
         for job in self.parts.jobs:
-            own.append(
-                self._add_job(job) if isinstance(job, Job) else self._add_routine(job, first)
-            )
+            if loop := self.parts.loops.get(job):
+                own.append(self._add_in_loop(job, loop, own[-1]))
+            elif isinstance(job, Job):
+                own.append(self._add_job(job))
+            else:
+                own.append(self._add_routine(job, first))
         for port, name in enumerate(self.parts.sent):
             source = self.maker(name)
             after = tuple(own) if len(self.parts.sent) > 1 else ()
@@ -116,6 +120,25 @@ class Storage:
         work = Work(routine.action, routine.output, layer=routine)
         after = () if reads else (first,)
         return self._add(work, whole=True, reads=reads, after=after, kept=routine.kept)
+
+    def _add_in_loop(self, layer: Job | Routine, loop: Loop, before: Task) -> Task:
+        """Nothing comes between the tasks of a body, and what they read outlives the last turn."""
+        job = self._forms[layer] if isinstance(layer, Job) else None
+        work = Work(layer.action, layer.output, job=job, layer=layer, loop=loop)
+        reads, after = self._whole(layer.inputs), (before,)
+        if layer in (loop.jobs[0], loop.jobs[-1]):
+            wanted = (value for each in loop.jobs for value in each.inputs)
+            made = self._whole(v for v in wanted if self._root(v.name) in self._makers)
+            given = tuple(read for read in made if self.tasks[read.source].loop is not loop)
+            if layer is loop.jobs[0]:
+                after = tuple(read.source for read in given)
+            else:
+                reads += given
+        if isinstance(layer, Routine) and layer.overwrites:
+            self.tasks[task := Task(rows=1, row_words=0, reads=reads, after=after)] = work
+            return task
+        kept = isinstance(layer, Routine) and layer.kept
+        return self._add(work, whole=True, reads=reads, after=after, kept=kept)
 
     def _whole(self, values: Iterable[Value]) -> tuple[Read, ...]:
         return tuple(Read(task, 0, 0, task.rows) for task in (self.maker(v.name) for v in values))

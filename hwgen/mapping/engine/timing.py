@@ -1,9 +1,9 @@
 """When each instruction runs, if the image arrives at its memory's pace and no port pauses."""
 
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
-from itertools import pairwise
 from statistics import fmean
 
 from hwgen.gateware.engine.engine import overhead, writing_delay
@@ -35,26 +35,42 @@ def timing_of(schedule: Schedule, spec: EngineSpec, memory: ImageMemory) -> Timi
     steps, loader, handover = schedule.instructions, _Loader(spec, memory), handover_cycles(spec)
     overheads = {action: overhead(spec, action) for action in Action}
     busy = [_step_cycles(step, spec) + overheads[step.action] for step in steps]
-    starts, taken, idle = [], 0, 0
-    for index in 2 * [*range(len(steps))]:
+    runs, gaps, taken, idle, before = list(_runs(schedule)), list[int](), 0, 0, steps[-1]
+    for index, times, replayed in 2 * runs:
         if not index:
             loader.rewind()
-        taken = max(idle, loader.ready(steps[index], steps[index - 1], taken, idle)) + handover
-        starts.append(taken)
-        idle = taken + busy[index]
-    gaps = [after - before for before, after in pairwise(starts[len(steps) - 1 :])]
-    waits = [gap - busy[index - 1] for index, gap in enumerate(gaps)]
-    last = max(index for index, step in enumerate(steps) if step.action is Action.SEND)
-    latency = starts[last] + busy[last] - starts[0] - _OUTSIDE_LATENCY
-    return Timing(tuple(waits), tuple(busy), sum(gaps), latency)
+        loader.replays = replayed
+        taken = max(idle, loader.ready(steps[index], before, taken, idle)) + handover
+        gaps.append((taken - idle) * times)
+        idle, before = taken + busy[index], steps[index]
+    busy = [cycles * step.turns for cycles, step in zip(busy, steps, strict=True)]
+    first, waits = [0] * len(steps), [0] * len(steps)
+    for place, (index, _, _) in enumerate(runs):
+        first[index] += gaps[place]
+        waits[index] += gaps[len(runs) + place]
+    end = 1 + max(index for index, step in enumerate(steps) if step.action is Action.SEND)
+    latency = sum(first[1:end]) + sum(busy[:end]) - _OUTSIDE_LATENCY
+    return Timing(tuple(waits), tuple(busy), sum(waits) + sum(busy), latency)
+
+
+def _runs(schedule: Schedule) -> Iterator[tuple[int, int, bool]]:
+    """Instructions in running order: how many runs each stands for, and whether it is replayed.
+
+    A loop's later turns are all alike, so one of them stands for the rest.
+    """
+    bodies = {body[-1]: body for body in schedule.bodies}
+    for index, step in enumerate(schedule.instructions):
+        yield index, 1, False
+        for times in filter(None, (1, step.turns - 2) if index in bodies else ()):
+            yield from ((again, times, True) for again in bodies[index])
 
 
 def least_cycles(schedule: Schedule, spec: EngineSpec, memory: ImageMemory) -> float:
     """A quick bound. All of a layer's tiles but the first load while one like them computes."""
     cycles, pace, overheads = 0.0, _pace(spec, memory), cache(partial(overhead, spec))
     for tiles in schedule.tiles.values():
-        if not (tile := tiles[-1]).job or tile.job is not tiles[0].job:
-            cycles += sum(_step_cycles(one, spec) for one in tiles)
+        if not (tile := tiles[-1]).job or tile.job is not tiles[0].job or tile.turns > 1:
+            cycles += tile.turns * sum(_step_cycles(one, spec) for one in tiles)
             continue
         busy = _step_cycles(tile, spec) + overheads(tile.action)
         waiting = (len(tiles) - 1) * (record_parts(tile, spec).words * pace - busy)
@@ -101,11 +117,12 @@ def _stalls(windows: int, steps: int, pause: int, delay: int) -> int:
 
 
 class _Loader:
-    """It takes words at its own pace, and the memory reads ahead while it rests."""
+    """It takes words at its own pace, and the memory reads ahead while it rests or `replays`."""
 
     def __init__(self, spec: EngineSpec, memory: ImageMemory) -> None:
         self._spec, self._memory = spec, memory
         self._supplied = self._ended = self._place = 0.0
+        self.replays = False
 
     def rewind(self) -> None:
         """A board's memory starts again only when the loader has taken the image's last word."""
@@ -129,6 +146,9 @@ class _Loader:
         return round(time) + 1
 
     def _read(self, start: float, words: float) -> float:
+        if self.replays:
+            self._ended = start + words * loading_cycles(self._spec)
+            return self._ended
         memory, self._place = self._memory, self._place + words
         pace = memory.first_cycles if self._place <= memory.first_words else memory.word_cycles
         self._supplied = max(self._supplied, start - memory.ahead_words * pace) + words * pace

@@ -12,6 +12,7 @@ from hwgen.integer.primitives import Reduction, Walk
 from hwgen.integer.range import Range
 from hwgen.mapping.devices.area import Area
 from hwgen.mapping.engine.assembly import assemble
+from hwgen.mapping.engine.image import with_room_for_loops
 from hwgen.mapping.engine.partition import partition
 from hwgen.mapping.engine.schedule import Schedule, rounded_up
 from hwgen.mapping.goal import Goal
@@ -182,9 +183,9 @@ def every_operation(a, b, constant):
     return formula.select(formula.less(a, 5), formula.minimum(shifted, entry), shifted - entry)
 
 
-def on_engine(program, lanes, fan_in=1, beats=1, goal=None, banked=False, **fields):
+def on_engine(program, lanes, fan_in=1, beats=1, goal=None, banked=False, rolled=True, **fields):
     """The design with an engine of this very size."""
     goal = goal or Goal()
-    schedule = Schedule(partition(program, goal.ports), lanes, fan_in)
+    schedule = Schedule(partition(program, goal.ports, rolled=rolled), lanes, fan_in)
     spec = rounded_up(schedule.least_spec(1, goal.technology.dsp_bits, beats, banked=banked))
-    return assemble(schedule, replace(spec, **fields), goal)
+    return assemble(schedule, with_room_for_loops(replace(spec, **fields), schedule), goal)

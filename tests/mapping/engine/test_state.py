@@ -1,11 +1,15 @@
 """State on an engine: delay lines, loops, and states that feed each other."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 
 import hwgen
 from hwgen.backend.emit.vectors import synthetic_frames
 from hwgen.integer.golden import execute
 from hwgen.integer.lowering import lower
+from hwgen.mapping.engine.reloading import map_onto
 from hwgen.mapping.goal import Goal
 from tests.mapping.engine.programs import on_engine
 from tests.mapping.engine.test_random_graphs import ROOMY, judge
@@ -42,9 +46,17 @@ def crossed(folder):
 def test_every_kind_of_state_is_exact_and_on_time(tmp_path, monkeypatch):
     monkeypatch.setattr(bench, "_TIMED_FRAMES", 6)
     random, trials = np.random.default_rng(0), []
-    for model, lanes in (delay_lines, 1), (delay_lines, 8), (sequences, 2), (crossed, 4):
+    longer, narrow = partial(sequences, steps=5), {"word_bits": 16, "beats": 2}
+    for model, lanes, form in (
+        (delay_lines, 1, {}),
+        (delay_lines, 8, {}),
+        (sequences, 2, {"rolled": False}),
+        (longer, 4, {}),
+        (sequences, 2, narrow),
+        (crossed, 4, {}),
+    ):
         program = lower(model(tmp_path))
-        design = on_engine(program, lanes, goal=Goal(capacity=ROOMY))
+        design = on_engine(program, lanes, goal=Goal(capacity=ROOMY), **form)
         values = execute(program, synthetic_frames(program, 6, 0, extremes=False), program.values)
         trials.append(bench.Trial(design, values, random))
     # With one lane every delay line moves whole words, which needs no vector unit.
@@ -52,10 +64,15 @@ def test_every_kind_of_state_is_exact_and_on_time(tmp_path, monkeypatch):
     judge(trials, tmp_path)
 
 
-def test_a_longer_sequence_takes_the_same_array_and_vector_unit(tmp_path):
-    short, long = (on_engine(lower(sequences(tmp_path, n)), 2).engine for n in (3, 12))
+def test_a_longer_sequence_takes_the_same_image(tmp_path):
+    programs = [lower(sequences(tmp_path, steps)) for steps in (3, 4, 40)]
+    least, short, long = (on_engine(program, 2).engine for program in programs)
     assert short.spec.vector == long.spec.vector and short.spec.weight_rows == long.spec.weight_rows
-    assert len(long.image) > 3 * len(short.image)
+    assert len(long.image) < 1.1 * len(short.image)
+    # An engine that cannot count so many turns gets a copy of the body for each.
+    spec = replace(least.spec, activation_words=4096)
+    fitting, copied = (map_onto(program, Goal(), spec).engine for program in programs[1:])
+    assert len(fitting.image) == len(short.image) < len(copied.image) / 10
 
 
 def test_an_engine_that_keeps_its_units_takes_a_model_with_state(tmp_path):

@@ -31,7 +31,7 @@ _EXAMINING = (Guard.ONLY_IF_BIT, Guard.CLEAR_IF_BIT)
 
 @lru_cache(maxsize=256)  # every step of a loop asks for the same
 def _assembled(terms: tuple[Term, ...]) -> tuple[Microcode, list[dict[str, int]]]:
-    code = Microcode(terms, VECTOR_STRIDE, waits=False)
+    code = Microcode(terms, VECTOR_STRIDE, waits=False, room=VECTOR_BITS)
     return code, code.fields()[1:]
 
 
@@ -56,6 +56,7 @@ class Code:
         self._blocks = [_Block(None, 1)]
         self._block = self._blocks[0]
         self._loops = 0
+        self._steady: set[Cell] = set()
         self._pointers: dict[tuple[tuple[Loop, int], ...], Pointer] = {}
         self._scratch: dict[tuple[str, int], Cell] = defaultdict(Cell)
 
@@ -186,6 +187,8 @@ class Code:
         if tensor.offset:
             self._add(Step(Base.KEEP, Addend.PLUS, Number(tensor.offset)))
         result = self._keep(Variable(into or Cell(), tensor.range))
+        if not (address.factors or into):
+            self._steady.add(result.cell)
         self._block = self._blocks[-1]
         return result
 
@@ -238,16 +241,22 @@ class Code:
 
     def _sum(self, index: Index, constant: Source) -> None:
         """Into the accumulator. One variable times a power of two needs no formula, whose slots
-        and latch may be in use by the formula that looks something up."""
+        and latch may be in use by the formula that looks something up. What no loop changes is
+        worked out before them."""
         variables = {t: f for t, f in index.factors.items() if isinstance(t, Variable)}
         factors = list(variables.values())
         if len(factors) == 1 and factors[0] > 0 and factors[0].bit_count() == 1:
             self._add(Step(Base.ZERO, Addend.PLUS, next(iter(variables)).cell))
             self._double(factors[0].bit_length() - 1)
         elif factors:
-            self.compute(
+            block = self._block
+            if self._steady.issuperset(variable.cell for variable in variables):
+                self._block = self._blocks[0]
+            total = self.compute(
                 lambda *all_: sum(x * f for x, f in zip(all_, factors, strict=True)), *variables
             )
+            self._block = block
+            self._add(Step(Base.ZERO, Addend.PLUS, total.cell))
         self._add(Step(Base.KEEP if factors else Base.ZERO, Addend.PLUS, constant))
         if len(variables) < len(index.factors):
             self._add(Step(Base.KEEP, Addend.PLUS, self._pointer(index)))

@@ -33,6 +33,7 @@ from hwgen.integer.primitives import (
 from hwgen.integer.program import Value
 from hwgen.integer.range import Range
 from hwgen.integer.terms import Operation, Term
+from hwgen.mapping.engine.turns import Overwrite, TakeTurn
 from hwgen.mapping.engine.vector.code import Code
 from hwgen.mapping.engine.vector.indices import Cell, Index, Variable
 from hwgen.mapping.engine.vector.rescaling import rescaling
@@ -59,6 +60,10 @@ class Reader:
 
     def shape(self, name: str) -> Shape:
         return self.values[name].shape
+
+    def in_turn(self, turn: str, part: str) -> Index:
+        """Where this turn's `part` begins among those of all turns."""
+        return Index.of(self(turn, Index())) * self.values[part].size
 
     def place(self, sizes: Shape, shape: Shape, index: Index) -> Index:
         """Where `index` in `shape` falls in an array of `sizes` that is broadcast to it."""
@@ -299,6 +304,16 @@ def _conv(step: Conv, read: Reader, index: Index) -> Variable:
     most = values.magnitude * Range.of(step.weights).magnitude
     total = read.reduced(Reduction.SUM, (rows, columns, depth), Range(-most, most), term)
     return code.compute(add, total, read.constant(step.bias, (outputs,), channel))
+
+
+@element.register
+def _take_turn(step: TakeTurn, read: Reader, index: Index) -> Variable:
+    return read(step.inputs[0], read.in_turn(step.inputs[1], step.output) + index)
+
+
+@element.register
+def _count_turn(step: Overwrite, read: Reader, index: Index) -> Variable:
+    return read.code.compute(lambda turn: turn + 1, read(step.inputs[0], index))
 
 
 @element.register

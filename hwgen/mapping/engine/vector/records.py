@@ -84,7 +84,8 @@ def records_of(routine: Routine, storage: "Storage") -> Iterator[Record]:
         if isinstance(piece, TablePart) and piece.rows.start:
             yield from bringing(piece.constants)
         if isinstance(piece, Move) and (copies := _copies(piece, routine, storage)):
-            yield from copies
+            fills = {"fills": routine.result.name} if routine.overwrites else {}
+            yield from (copy | fills for copy in copies)
         else:
             listing = routine.listing(piece, pitches)
             yield from (

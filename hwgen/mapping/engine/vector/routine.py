@@ -24,6 +24,7 @@ from hwgen.integer.primitives import (
 )
 from hwgen.integer.program import Value
 from hwgen.mapping.engine.products import Product
+from hwgen.mapping.engine.turns import Overwrite, PutTurn
 from hwgen.mapping.engine.vector.code import Code
 from hwgen.mapping.engine.vector.embedding import TablePart, table_parts
 from hwgen.mapping.engine.vector.indices import Index
@@ -77,8 +78,15 @@ class Compute:
     step: Primitive
 
     def write(self, read: Reader, result: Tensor) -> None:
-        with read.code.loop(read.values[self.step.output].size) as index:
-            read.code.store(result, index, element(self.step, read, index))
+        step, code = self.step, read.code
+        if isinstance(step, PutTurn):
+            part, turn = step.inputs
+            first = read.in_turn(turn, part)
+            with code.loop(read.values[part].size) as index:
+                code.store(result, first + index, read(part, index))
+            return
+        with code.loop(read.values[step.output].size) as index:
+            code.store(result, index, element(step, read, index))
 
 
 Piece = Move | Compute | TablePart
@@ -104,6 +112,11 @@ class Routine:
     @property
     def output(self) -> Value:
         return self.result.stored
+
+    @property
+    def overwrites(self) -> bool:
+        """Whether its result is a tensor that an earlier job made."""
+        return isinstance(self.step, Overwrite)
 
     @cached_property
     def inputs(self) -> tuple[Value, ...]:
@@ -143,8 +156,9 @@ class Routine:
             return []
         result, whole = self.values[step.output], Path(0, (1,))
         match step:
-            case Reshape():
-                return [Move(step.inputs[0], (result.size,), whole, whole)]
+            case Reshape() | Overwrite(inputs=[_, _]):
+                source = step.inputs[isinstance(step, Overwrite)]
+                return [Move(source, (result.size,), whole, whole)]
             case History(kept=kept):
                 new = result.size - kept
                 older = Move(step.output, (kept,), Path(new, (1,)), whole, step.start)
