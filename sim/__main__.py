@@ -33,11 +33,11 @@ def main() -> int:
     parser.add_argument("--waves", action="store_true", help="write an FST file")
     options = parser.parse_args()
     logging.basicConfig(format="%(message)s", level=logging.INFO, stream=sys.stdout)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that simulators are stopped too
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that scratch folders go too
     # The folder's other package, which keeps report.json.
     from flow.errors import FlowError
     from flow.results import recording
-    from flow.tools import Tools
+    from flow.tools import Tools, cache_folder
 
     try:
         import numpy as np
@@ -46,7 +46,7 @@ def main() -> int:
         from .icarus import build_icarus
         from .job import describe_ending
         from .plan import VECTORS_FILE, BenchError, Plan, Vectors, plain_count
-        from .runner import Runner, check_options
+        from .runner import Runner, check_options, expected_cycles
     except ImportError as error:
         log.error("%s. Run: %s -m pip install -r tb/requirements.txt", error, sys.executable)
         return 2
@@ -55,7 +55,7 @@ def main() -> int:
     try:
         check_options(options.samples, options.stalls, options.resets)
         environment = _environment(Tools().program(_PROGRAMS[options.simulator]))
-        compile_bench = build_icarus if options.simulator == "icarus" else build
+        environment["HWGEN_CACHE"] = str(cache_folder())
         with recording(folder, "sim") as record:
             plan, vectors = Plan.load(folder), Vectors.load(folder / VECTORS_FILE)
             samples = options.samples
@@ -64,14 +64,21 @@ def main() -> int:
             if samples is None and options.simulator == "icarus":  # it is slow
                 samples = plain_count(plan.interval)
             vectors = vectors.take(np.arange(len(vectors))[:samples])
-            simulator = compile_bench(folder, plan, environment, waves=options.waves)
+            rough = options.samples is None
+            if options.simulator == "icarus":
+                simulator = build_icarus(folder, plan, environment, waves=options.waves)
+            else:
+                cycles = expected_cycles(
+                    plan, len(vectors), stalls=options.stalls, resets=options.resets, rough=rough
+                )
+                simulator = build(folder, plan, environment, waves=options.waves, cycles=cycles)
             runner = Runner(folder, plan, simulator, vectors, environment)
             summary = runner.run(
                 stalls=options.stalls,
                 seed=options.seed,
                 waves=options.waves,
                 resets=options.resets,
-                rough=options.samples is None,
+                rough=rough,
             ).summary
             record(summary)
     except (BenchError, FlowError, OSError) as error:

@@ -12,7 +12,16 @@ import numpy as np
 from cocotb.triggers import First, Timer
 
 from .flaws import Flaw, flaws
-from .job import CAPTURE_FILE, FINDINGS_FILE, JOB_FILE, PROGRESS_FILE, VECTORS_FILE, Job
+from .job import (
+    CAPTURE_FILE,
+    FEWEST_TIMED_FRAMES,
+    FINDINGS_FILE,
+    JOB_FILE,
+    MOST_UNASKED_RESETS,
+    PROGRESS_FILE,
+    VECTORS_FILE,
+    Job,
+)
 from .plan import Plan, Vectors
 from .pressure import Spell, pressure_run
 from .scoreboard import Scoreboard, stimulus
@@ -20,13 +29,11 @@ from .scoreboard import Scoreboard, stimulus
 _CLOCK_NS = 10
 _START_CYCLES = 32
 _PROGRESS_CYCLES = 50_000
-_FEWEST_TIMED_FRAMES = 4
 _LONGER_TIMED_RUNS = (16, 64)
 _LONG_FRAME = 1 << 20
 _FRAMES_AROUND_RESET = 2
 _CAMERA_FRAMES = 3
 _JAMMED_SHARE = 0.25
-_MOST_UNASKED_RESETS = 16
 _JAM_NOW = 2  # where 1 blocks the outputs only before a reset
 
 
@@ -64,7 +71,7 @@ class Bench:
 
         if not await self.resets(job.resets):
             return
-        fewest = 2 if self.is_brief else _FEWEST_TIMED_FRAMES
+        fewest = 2 if self.is_brief else FEWEST_TIMED_FRAMES
         for start in range(0, job.samples, plan.batch_frames):
             fresh = min(plan.batch_frames, job.samples - start)
             frames = max(fresh, fewest) if job.measures and not start else fresh
@@ -134,7 +141,7 @@ class Bench:
         ]
         in_turn = [flaw for turn in zip_longest(*by_input) for flaw in turn if flaw]
         sent = in_turn[: max(affordable, len(by_input))]
-        resets = min(max(affordable, 1), _MOST_UNASKED_RESETS)
+        resets = min(max(affordable, 1), MOST_UNASKED_RESETS)
         self.board.findings.ending |= {"wrong_marks": len(sent), "resets": resets}
         for flaw in sent:
             if not await self.repairs(flaw, sample):

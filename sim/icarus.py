@@ -5,8 +5,9 @@ from pathlib import Path
 
 from cocotb_tools import config
 
-from .builder import digest_of, read_sources, run_tool, tool_path, workshop
+from .builder import read_sources, workshop
 from .plan import BUILD_FOLDER, WAVES_FILE, Plan
+from .tools import digest_of, run_tool, tool_path
 
 ICARUS_SUFFIX = ".vvp"
 _FLAGS = ["-g2012", "-c", "timescale.f", "-o", "simulator"]

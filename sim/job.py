@@ -8,6 +8,8 @@ PROGRESS_FILE = "progress.txt"
 VECTORS_FILE = "vectors.npz"
 COVERAGE_FILE = "coverage.dat"
 CAPTURE_FILE = "capture.npz"
+FEWEST_TIMED_FRAMES = 4
+MOST_UNASKED_RESETS = 16
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -18,19 +18,23 @@ import find_libpython
 import numpy as np
 from cocotb_tools import config
 
-from .builder import cores, log_tail
 from .icarus import ICARUS_SUFFIX, icarus_command
 from .job import (
     CAPTURE_FILE,
     COVERAGE_FILE,
+    FEWEST_TIMED_FRAMES,
     FINDINGS_FILE,
     JOB_FILE,
+    MOST_UNASKED_RESETS,
     PROGRESS_FILE,
     VECTORS_FILE,
     Findings,
     Job,
 )
 from .plan import WAVES_FILE, BenchError, Plan, Vectors
+from .pressure import pressure_run
+from .processes import started
+from .tools import cores, log_tail
 
 # Less work than this does not repay the start of another process.
 _CYCLES_PER_PROCESS = 250_000
@@ -178,10 +182,10 @@ class Runner:
             ignored = shutil.ignore_patterns("__pycache__", "*.npz")
             shutil.copytree(Path(__file__).parent, root / "bench", ignore=ignored)
             works = [root / str(number) for number in range(len(jobs))]
-            processes = []
-            for job, work in zip(jobs, works, strict=True):
-                processes.append(stack.enter_context(self._start(job, work, waves)))
-                stack.callback(processes[-1].kill)
+            processes = [
+                stack.enter_context(self._start(job, work, waves))
+                for job, work in zip(jobs, works, strict=True)
+            ]
             for process in processes:
                 while process.poll() is None:
                     with suppress(subprocess.TimeoutExpired):
@@ -189,7 +193,8 @@ class Runner:
                     progress(sum((work / PROGRESS_FILE).stat().st_size for work in works))
             return [self._collect(work) for work in works]
 
-    def _start(self, job: Job, work: Path, waves: bool) -> subprocess.Popen[bytes]:
+    @contextmanager
+    def _start(self, job: Job, work: Path, waves: bool) -> Iterator[subprocess.Popen[bytes]]:
         work.mkdir()
         (work / JOB_FILE).write_text(json.dumps(asdict(job)))
         (work / PROGRESS_FILE).touch()
@@ -217,15 +222,12 @@ class Runner:
         if self.coverage:
             data = relative / COVERAGE_FILE
             command += ["--coverage-per-instance", f"+verilator+coverage+file+{data}"]
-        with (work / "log.txt").open("wb") as log:
-            return subprocess.Popen(
-                [*command, f"+work={relative}"],
-                cwd=self.folder,
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-            )
+        command.append(f"+work={relative}")
+        with (
+            (work / "log.txt").open("wb") as log,
+            started(command, cwd=self.folder, env=environment, stdout=log, stderr=log) as process,
+        ):
+            yield process
 
     def _collect(self, work: Path) -> tuple[Findings, Arrays, str]:
         if not (work / FINDINGS_FILE).is_file():
@@ -250,6 +252,16 @@ def _python_embedding() -> dict[str, str]:
         )
     users = f"{library};{config.pygpi_entry_point()}"
     return {"GPI_USERS": users, "PYGPI_PYTHON_BIN": sys.executable}
+
+
+def expected_cycles(plan: Plan, samples: int, *, stalls: float, resets: int, rough: bool) -> float:
+    """About how long a run is."""
+    frames, alone = max(samples, FEWEST_TIMED_FRAMES), 2 * (plan.latency + plan.interval)
+    cycles = frames * plan.interval + 2 * plan.latency + resets * alone
+    if rough:
+        cycles += pressure_run(plan, 0)[0] * 2 * plan.interval
+        cycles += min(max(_MISHAP_CYCLES, 2 * alone), MOST_UNASKED_RESETS * alone)
+    return cycles / (1 - stalls)
 
 
 def check_options(samples: int | None, stalls: float, resets: int = 0) -> None:

@@ -5,13 +5,13 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
-import psutil
+from hwgen.support.processes import signal_all
 
-# Windows has no SIGHUP, and only it has SIGBREAK.
-_NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
+# Windows has no SIGHUP or SIGTSTP, and only it has SIGBREAK.
+_NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK", "SIGTSTP")
 _SIGNALS = [getattr(signal, name) for name in _NAMES if hasattr(signal, name)]
 
 
@@ -23,7 +23,7 @@ def stopping_cleanly() -> Iterator[None]:
 
     def stop(number: int, frame: object) -> None:
         received.append(number)
-        _stop_descendants()
+        signal_all(signal.SIGTERM)
         raise KeyboardInterrupt
 
     def unraisable(event: Any) -> None:
@@ -36,7 +36,8 @@ def stopping_cleanly() -> Iterator[None]:
     with ExitStack() as restore:
         for number in _SIGNALS if threading.current_thread() is threading.main_thread() else ():
             if signal.getsignal(number) not in (signal.SIG_IGN, None):  # as under nohup
-                restore.callback(signal.signal, number, signal.signal(number, stop))
+                handler = _pause if number.name == "SIGTSTP" else stop
+                restore.callback(signal.signal, number, signal.signal(number, handler))
         sys.unraisablehook = unraisable
         restore.callback(setattr, sys, "unraisablehook", usual_hook)
         try:
@@ -55,12 +56,10 @@ def _signal_again(thread: int, number: int) -> None:
         _thread.interrupt_main(signal.Signals(number))
 
 
-def _stop_descendants() -> None:
-    """Ending only a child, such as make or Yosys, would leave its compilers or ABC running."""
-    descendants = psutil.Process().children(recursive=True)
-    for process in descendants:
-        with suppress(psutil.Error):
-            process.terminate()
-    for process in psutil.wait_procs(descendants, timeout=1)[1]:
-        with suppress(psutil.Error):
-            process.kill()
+def _pause(number: int, frame: object) -> None:
+    """Ctrl-Z stops the tools too, until the command goes on."""
+    signal_all(number)
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
+    signal.signal(number, _pause)
+    signal_all(signal.SIGCONT)

@@ -1,9 +1,9 @@
 """The folder's Makefile, and its copy of the scripts that `hwgen synth` runs."""
 
 import json
-from importlib import resources
 
 from hwgen.backend.emit.names import Files, image_file
+from hwgen.backend.emit.scripts import script_files
 from hwgen.backend.emit.templates import render
 from hwgen.backend.flow.flash import PACKED_IMAGE
 from hwgen.backend.flow.target import BUILD_FOLDER, Target
@@ -13,11 +13,6 @@ def flow_files(name: str, files: Files, *, has_image: bool) -> Files:
     """`files` are the folder's other files. With `has_image`, the flash gets an image too."""
     report = json.loads(files["report.json"])
     target = Target.of(report, files["rtl/files.f"].decode().split())
-    code = [
-        file
-        for file in resources.files("hwgen.backend.flow").iterdir()
-        if file.name.endswith(".py")
-    ]
     flash = report["board"].get("flash") if target.board else None
     image = f"mem/{image_file(name)}"
     engine = report["design"]["engine"]
@@ -35,4 +30,4 @@ def flow_files(name: str, files: Files, *, has_image: bool) -> Files:
         has_image=has_image,
         build_folder=BUILD_FOLDER,
     )
-    return {"Makefile": makefile, **{f"flow/{file.name}": file.read_bytes() for file in code}}
+    return {"Makefile": makefile, **script_files("hwgen.backend.flow", "flow")}

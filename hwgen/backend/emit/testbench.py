@@ -3,7 +3,6 @@
 import io
 import math
 from collections.abc import Iterable
-from importlib import resources
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from hwgen.backend.emit.chosen_frames import chosen_frames
 from hwgen.backend.emit.names import Files, model_file
 from hwgen.backend.emit.queues import queue_of
+from hwgen.backend.emit.scripts import script_files
 from hwgen.backend.emit.templates import render
 from hwgen.backend.emit.vectors import Codes, golden_vectors, synthetic_frames
 from hwgen.data import Dataset
@@ -56,9 +56,8 @@ def testbench_files(
     archive = io.BytesIO()
     arrays: dict[str, Any] = vectors.arrays()
     np.savez(archive, **arrays)
-    code = [file for file in resources.files("hwgen.sim").iterdir() if file.name.endswith(".py")]
     return {
-        **{f"tb/{file.name}": file.read_bytes() for file in code},
+        **script_files("hwgen.sim", "tb"),
         top: render(
             "harness.sv",
             name,

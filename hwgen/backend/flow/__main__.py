@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import logging
 import signal
-import subprocess
 import sys
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from .clean import clean
 from .errors import FlowError
 from .figures import describe
 from .flash import check_flash
+from .processes import started
 from .steps import STEPS, Flow
 from .target import Target
 from .tools import Tools
@@ -31,7 +31,8 @@ def _build(folder: Path, options: argparse.Namespace) -> int:
 def _lint(folder: Path) -> int:
     verilator, core = Tools().program("verilator"), Target.load(folder).core
     command = [str(verilator), "--lint-only", "--top-module", core, "-f", "rtl/files.f"]
-    return subprocess.run(command, cwd=folder).returncode
+    with started(command, cwd=folder) as tool:
+        return tool.wait()
 
 
 def _clean(folder: Path, force: bool) -> int:
@@ -55,7 +56,7 @@ def main() -> int:
     parser.add_argument("--folder", type=Path, default=Path(__file__).resolve().parent.parent)
     options = parser.parse_args()
     logging.basicConfig(format="%(message)s", level=logging.INFO, stream=sys.stdout)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the tool is stopped too
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that cleanups run
     folder = options.folder.resolve()
     try:
         if options.step in STEPS:

@@ -18,6 +18,7 @@ from . import figures as measure
 from .errors import DesignChanged, FlowError, TimeLimit
 from .figures import Figures
 from .locks import folder_lock
+from .processes import started
 from .target import BUILD_FOLDER, Target
 
 _FULL_DISK = 2**16
@@ -122,18 +123,10 @@ class StepRunner:
         deadline = start + (self.time_limit or math.inf) - self._spent
         with (
             log.open("wb") as output,
-            subprocess.Popen(
-                command,
-                cwd=self.folder,  # YoWASP tools need relative paths
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-            ) as tool,
+            # YoWASP tools need relative paths.
+            started(command, cwd=self.folder, stdout=output, stderr=output) as tool,
         ):
-            try:
-                status = self._watch(tool, name, log, deadline)
-            finally:
-                tool.kill()
+            status = self._watch(tool, name, log, deadline)
         self._spent += time.monotonic() - start
         disk = shutil.disk_usage(self.build)
         if disk.total and disk.free < _FULL_DISK:  # some tools cut a file short and exit with 0

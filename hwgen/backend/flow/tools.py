@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 import shutil
-import subprocess
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
@@ -13,6 +12,7 @@ from pathlib import Path
 
 from .errors import FlowError
 from .families import Router
+from .processes import run
 
 SCRIPTS = "Scripts" if sys.platform == "win32" else "bin"
 """Where a virtual environment has its programs."""
@@ -29,9 +29,7 @@ def version(program: str | Path) -> str:
     """The first dotted number that the program gives as its version, or nothing."""
     flag = "-V" if Path(program).name == "iverilog" else "--version"
     try:
-        result = subprocess.run(
-            [program, flag], capture_output=True, encoding="utf-8", errors="replace"
-        )
+        result = run([program, flag])
     except OSError:
         return ""
     match = re.search(r"\d+\.\d+", result.stdout or result.stderr)
@@ -110,12 +108,22 @@ class Tools:
         return programs
 
 
-def _cached_folders() -> Iterator[Path]:
+def cache_folder() -> Path:
+    """The one that hwgen has made, if it has."""
+    places = _cache_places()
+    return next(filter(Path.is_dir, places), places[0]).absolute()
+
+
+def _cache_places() -> list[Path]:
     shared = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     own = os.environ.get("HWGEN_CACHE")
     usual = [shared / "hwgen", Path.home() / "Library/Caches/hwgen"]
     usual += [Path(os.environ.get("LOCALAPPDATA", shared), "hwgen/hwgen/Cache")]
-    for cache in [Path(own)] if own else usual:
+    return [Path(own)] if own else usual
+
+
+def _cached_folders() -> Iterator[Path]:
+    for cache in _cache_places():
         for folder in sorted(cache.absolute().glob(f"tools/*/{SCRIPTS}")):
             if folder.parent.suffix != ".partial":
                 yield folder

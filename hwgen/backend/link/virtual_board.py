@@ -18,10 +18,12 @@ from hwgen.backend.emit.names import Files
 from hwgen.backend.emit.templates import render
 from hwgen.backend.toolchain import simulation_environment
 from hwgen.gateware.link.protocol import FEWEST_BIT_CYCLES, LINE_PINS
-from hwgen.sim.builder import compile_simulator, log_tail
+from hwgen.sim.builder import compile_simulator
 from hwgen.sim.plan import BUILD_FOLDER, BenchError, Plan
+from hwgen.sim.tools import log_tail
 from hwgen.support.errors import CheckError, InputError
 from hwgen.support.options import FilePath
+from hwgen.support.processes import started
 from hwgen.support.progress import Progress, no_progress
 
 _STARTS = ("loaded", "flashed", "empty")
@@ -70,17 +72,14 @@ class VirtualBoard:
             with open(board_end, "r+b", buffering=0) as line:
                 tty.setraw(host_end)
                 self.port = os.ttyname(host_end)
-                self._process = subprocess.Popen(
+                simulation = started(
                     [simulator, str(host_bit), str(board_end), str(self._counter)],
                     cwd=folder,
                     pass_fds=[line.fileno(), self._counter],
-                    stdin=subprocess.DEVNULL,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.STDOUT,
-                    start_new_session=True,
                 )
-            stack.enter_context(self._process)
-            stack.callback(self._process.kill)
+                self._process = stack.enter_context(simulation)
             self._resources = stack.pop_all()
 
     @property

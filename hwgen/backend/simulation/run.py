@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,7 @@ from hwgen.quant.pixels import checked_samples
 from hwgen.sim.builder import build
 from hwgen.sim.icarus import build_icarus
 from hwgen.sim.plan import SIMULATORS, VECTORS_FILE, BenchError, Plan, Vectors, plain_count
-from hwgen.sim.runner import Runner, check_options
+from hwgen.sim.runner import Runner, check_options, expected_cycles
 from hwgen.support.errors import CheckError, InputError
 from hwgen.support.progress import Progress, no_progress
 
@@ -84,7 +85,8 @@ def simulate(
             return execute(program, codes, [value])[value][-1:]
 
         progress("Building the simulator", 0, 0)
-        built, environment = _build(bench, plan, simulator, waves=waves, coverage=coverage)
+        cycles = expected_cycles(plan, len(vectors), stalls=stalls, resets=resets, rough=rough)
+        built, environment = _build(bench, plan, simulator, cycles, waves=waves, coverage=coverage)
         progress("Simulating", 0, len(vectors))
         outcome = Runner(bench, plan, built, vectors, environment, coverage).run(
             stalls=stalls,
@@ -165,21 +167,22 @@ def _by_value(plan: Plan, codes: Mapping[int, np.ndarray]) -> dict[str, np.ndarr
 
 
 def _build(
-    folder: Path, plan: Plan, simulator: str, *, waves: bool, coverage: bool
+    folder: Path, plan: Plan, simulator: str, cycles: float, *, waves: bool, coverage: bool
 ) -> tuple[Path, dict[str, str]]:
     if simulator == "icarus":
         environment = tool_environment("iverilog")
         return build_icarus(folder, plan, environment, waves=waves), environment
     # Releases differ in what they count, and in whether they tell instances apart.
     environment = simulation_environment(pinned=coverage)
+    build_in = partial(build, folder, plan, waves=waves, coverage=coverage, cycles=cycles)
     try:
-        return build(folder, plan, environment, waves=waves, coverage=coverage), environment
+        return build_in(environment), environment
     except BenchError as error:
         if not any(header in str(error) for header in ("lz4.h", "zlib.h")):
             raise
     log.warning("The Verilator on PATH lacks the libraries for FST files; using hwgen's own")
     environment = simulation_environment(pinned=True)
-    return build(folder, plan, environment, waves=waves, coverage=coverage), environment
+    return build_in(environment), environment
 
 
 def _failure(folder: Path, summary: Mapping[str, object]) -> str:

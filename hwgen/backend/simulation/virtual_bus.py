@@ -16,10 +16,12 @@ from hwgen.backend.emit.bus import SOURCE_LIST, driver_file
 from hwgen.backend.flow.errors import FlowError
 from hwgen.backend.flow.results import read_report
 from hwgen.backend.toolchain import simulation_environment
-from hwgen.sim.builder import compile_simulator, digest_of, log_tail, tool_path
+from hwgen.sim.builder import compile_simulator
 from hwgen.sim.plan import BUILD_FOLDER, BenchError
+from hwgen.sim.tools import digest_of, log_tail, tool_path
 from hwgen.support.errors import CheckError, InputError
 from hwgen.support.options import FilePath
+from hwgen.support.processes import started
 
 MEMORY_AT, MEMORY_BYTES = 0x4000_0000, 1 << 30
 _PAGE_BYTES = 4096
@@ -54,7 +56,7 @@ class VirtualBus:
         with ExitStack() as stack:
             file = stack.enter_context(tempfile.NamedTemporaryFile())
             self._memory = np.memmap(file, np.uint8, "w+", shape=MEMORY_BYTES)
-            self._process = subprocess.Popen(
+            simulation = started(
                 [simulator, file.name, str(stalls), str(seed)],
                 cwd=self._folder,
                 stdin=subprocess.PIPE,
@@ -62,8 +64,7 @@ class VirtualBus:
                 stderr=subprocess.STDOUT,
                 bufsize=0,
             )
-            stack.enter_context(self._process)
-            stack.callback(self._process.kill)
+            self._process = stack.enter_context(simulation)
             self._resources = stack.pop_all()
 
     def driver(self) -> Any:

@@ -5,7 +5,6 @@ import hashlib
 import logging
 import os
 import shutil
-import subprocess
 import sys
 import venv
 from collections.abc import Callable, Coroutine, Sequence
@@ -18,6 +17,7 @@ from filelock import FileLock
 
 from hwgen.backend.flow.tools import SCRIPTS
 from hwgen.support.errors import InputError
+from hwgen.support.processes import run
 
 log = logging.getLogger(__name__)
 
@@ -121,9 +121,7 @@ def _run_to_end(work: Coroutine[None, None, None]) -> None:
 def _install_with_pip(package: str, home: Path) -> None:
     venv.create(home, with_pip=True, symlinks=sys.platform != "win32")
     command = [str(home / SCRIPTS / "python"), "-I", "-m", "pip", "install", "--quiet", package]
-    result = subprocess.run(
-        command, stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8", errors="replace"
-    )
+    result = run(command)
     if result.returncode:
         raise RuntimeError("\n".join(result.stderr.strip().splitlines()[-3:]))
 

@@ -5,7 +5,6 @@ import os
 import platform
 import re
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -28,6 +27,7 @@ from hwgen.backend.toolchain.install import (
     python_prefix,
 )
 from hwgen.support.errors import InputError
+from hwgen.support.processes import run
 
 log = logging.getLogger(__name__)
 
@@ -118,6 +118,7 @@ def simulation_environment(*, pinned: bool = False) -> dict[str, str]:
             "Verilator needs a C++ compiler. Install one, as with `apt install g++` or "
             "`xcode-select --install`."
         )
+    environment["HWGEN_CACHE"] = str(cache_folder())
     if shutil.which("ccache", path=path):
         environment.setdefault("OBJCACHE", "ccache")
         environment.setdefault("CCACHE_DIR", str(cache_folder() / "ccache"))
@@ -126,12 +127,7 @@ def simulation_environment(*, pinned: bool = False) -> dict[str, str]:
 
 def _compilers(environment: dict[str, str]) -> list[str]:
     """The compiler that this Verilator was set up for, or the usual ones if it does not say."""
-    root = subprocess.run(
-        ["verilator", "--getenv", "VERILATOR_ROOT"],
-        env=environment,
-        capture_output=True,
-        encoding="utf-8",
-    ).stdout.strip()
+    root = run(["verilator", "--getenv", "VERILATOR_ROOT"], env=environment).stdout.strip()
     rules = Path(root, "include", "verilated.mk")
     named = re.findall(r"^CXX = (\S+)", rules.read_text("utf-8"), re.M) if rules.is_file() else []
     return named or ["c++", "g++", "clang++"]

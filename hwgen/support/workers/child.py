@@ -14,7 +14,7 @@ import traceback
 from contextlib import suppress
 from logging.handlers import BufferingHandler
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import psutil
 
@@ -57,7 +57,7 @@ class _Server:
         return re.sub(on_a_drive, r"\1:", message).replace(str(self._root), "")
 
 
-def _listen(requests: BinaryIO, calls: queue.SimpleQueue) -> None:
+def _listen(requests: BinaryIO, calls: queue.SimpleQueue, main_thread: int) -> None:
     try:
         while True:
             calls.put(pickle.load(requests))
@@ -67,8 +67,18 @@ def _listen(requests: BinaryIO, calls: queue.SimpleQueue) -> None:
                 with suppress(psutil.Error):
                     tool.kill()
             os._exit(0)
-        # As Ctrl-C would, this also stops the compilers and simulators that were started.
-        os.killpg(os.getpid(), signal.SIGINT)
+        signal.pthread_kill(main_thread, signal.SIGINT)
+
+
+def _interrupt(number: int, frame: object) -> None:
+    """Only once, so that cleanups run undisturbed."""
+    _on_stop(signal.SIG_IGN)
+    raise KeyboardInterrupt
+
+
+def _on_stop(handler: Any) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, handler)
 
 
 def main() -> None:
@@ -77,16 +87,17 @@ def main() -> None:
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    signal.signal(signal.SIGINT, signal.default_int_handler)
+    _on_stop(_interrupt)
     tempfile.tempdir = str(folder)
     server, calls = _Server(folder / "files"), queue.SimpleQueue[tuple[Parcel | None, bytes]]()
     try:
-        threading.Thread(target=_listen, args=(requests, calls), daemon=True).start()
+        listening = (requests, calls, threading.get_ident())
+        threading.Thread(target=_listen, args=listening, daemon=True).start()
         while True:
             pickle.dump(server.answer(*calls.get()), replies)
             replies.flush()
     except (KeyboardInterrupt, BrokenPipeError):
         # The parent may have been killed, and then nobody else cleans up.
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        _on_stop(signal.SIG_IGN)
         shutil.rmtree(folder, ignore_errors=True)
         os._exit(0)

@@ -10,12 +10,13 @@ import subprocess
 import sys
 import tempfile
 import threading
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from hwgen.support.errors import HwgenError
+from hwgen.support.processes import started
 from hwgen.support.workers.parcel import Parcel
 
 _ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
@@ -40,15 +41,16 @@ class Process:
         self.key, self._unpacked = key, False
         self._folder = Path(tempfile.mkdtemp(prefix="hwgen-")).resolve()
         environment = os.environ | dict.fromkeys(_ONE_THREAD, "1")
+        self._running = ExitStack()
         with (self._folder / "log").open("wb") as log:
-            self._child = subprocess.Popen(
+            child = started(
                 [sys.executable, "-c", _START, str(self._folder), *map(str, sys.path)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
                 env=environment,
-                start_new_session=True,
             )
+            self._child = self._running.enter_context(child)
 
     def call(self, parcel: Parcel, request: bytes) -> Reply:
         """Raises `ChildProcessError` if the process dies."""
@@ -69,13 +71,8 @@ class Process:
 
     def close(self) -> None:
         self.interrupt()
-        try:
+        with self._running, suppress(subprocess.TimeoutExpired):
             self._child.wait(_SECONDS_TO_END)
-        except subprocess.TimeoutExpired:
-            self._child.kill()
-            self._child.wait()
-        assert self._child.stdout
-        self._child.stdout.close()
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def _last_words(self) -> str:

@@ -13,7 +13,7 @@ from hwgen.backend.toolchain import simulation_environment
 from hwgen.integer.builder import ProgramBuilder
 from hwgen.integer.golden import execute
 from hwgen.integer.range import Range
-from hwgen.sim import builder, runner
+from hwgen.sim import builder, compiler, runner
 from hwgen.support.errors import CheckError, InputError
 from tests.backend.emit.designs import emit, small_program
 
@@ -61,7 +61,8 @@ def test_an_optimized_build_in_parts_gives_the_same(folder, monkeypatch):
     plain = simulate(folder, data=IMAGES)
     before = set(folder.glob("build/sim/simulator-*"))
     monkeypatch.delenv("OPT_FAST")
-    monkeypatch.setattr(builder, "_ONE_FILE_BYTES", 0)
+    monkeypatch.setattr(builder, "_CYCLES_TO_OPTIMIZE", 0)
+    monkeypatch.setattr(compiler, "_MOST_PART_BYTES", 200_000)
     monkeypatch.setattr(
         builder, "_VERILATOR_FLAGS", [*builder._VERILATOR_FLAGS, "--output-split", "2000"]
     )
