@@ -1,12 +1,19 @@
 """What the terms of an `Elementwise` formula compute, on int64 arrays."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from hwgen.integer.floats import exact_type
+from hwgen.integer.primitives import Elementwise
+from hwgen.integer.rounding import magnitude
 from hwgen.integer.terms import Operation, Term
 
+_MOST_ENTRIES = 1 << 16
+_tables: WeakKeyDictionary[Elementwise, np.ndarray] = WeakKeyDictionary()
 _POWERS_OF_TWO = 1 << np.arange(63, dtype=np.int64)
 _FUNCTIONS: dict[Operation, Callable[..., Any]] = {
     Operation.ADD: np.add,
@@ -51,3 +58,30 @@ def evaluate(terms: Sequence[Term], inputs: Sequence[np.ndarray]) -> np.ndarray:
             if last_reader[operand] is term:
                 del live[operand]
     return live[len(terms) - 1]
+
+
+def look_up(step: Elementwise, inputs: Sequence[np.ndarray]) -> np.ndarray | None:
+    """The result from a table of all pairs of narrow inputs, or None where there can be none.
+
+    The inputs have one shape. They and the result are whole numbers of any type.
+    """
+    ranges = {t.parameter: t.range for t in step.terms if t.operation is Operation.INPUT}
+    if len(ranges) != len(inputs) or any(term.array.size > 1 for term in step.terms):
+        return None
+    if any(term.operation is Operation.LOOKUP for term in step.terms):
+        return None
+    spans = [ranges[number] for number in range(len(inputs))]
+    counts = [span.high - span.low + 1 for span in spans]
+    if math.prod(counts) > min(_MOST_ENTRIES, 8 * inputs[0].size):
+        return None
+    places = np.zeros(inputs[0].shape, np.float32)
+    for values, span, count in zip(inputs, spans, counts, strict=True):
+        if not span.low <= int(values.min()) <= int(values.max()) <= span.high:
+            return None
+        places *= count
+        places += values - span.low
+    if step not in _tables:
+        grid = [axis + span.low for axis, span in zip(np.indices(counts), spans, strict=True)]
+        table = np.broadcast_arrays(evaluate(step.terms, grid), grid[0])[0].ravel()
+        _tables[step] = table.astype(exact_type(magnitude(table)))
+    return _tables[step].take(places.astype(np.intp))

@@ -1,6 +1,5 @@
 """The golden model: a `Program` computed exactly on whole tensors, many samples at once."""
 
-import math
 from collections.abc import Iterable, Mapping
 from functools import reduce, singledispatch
 
@@ -9,7 +8,9 @@ import numpy as np
 from hwgen.graph import Shape
 from hwgen.graph.loops import Carried
 from hwgen.integer.broadcasting import aligned
-from hwgen.integer.evaluation import evaluate
+from hwgen.integer.convolving import convolve
+from hwgen.integer.evaluation import evaluate, look_up
+from hwgen.integer.floats import exact_type, rescale_in_floats
 from hwgen.integer.primitives import (
     Concat,
     Conv,
@@ -37,7 +38,8 @@ from hwgen.integer.windows import taps
 from hwgen.support.errors import InputError
 
 # Samples run in batches whose largest tensor has about this many elements.
-_BATCH_ELEMENTS = 1 << 18
+_BATCH_ELEMENTS = 1 << 20
+_FEWEST_FOR_FLOATS = 1 << 12
 _COMBINE: dict[Reduction, np.ufunc] = {Reduction.SUM: np.add, Reduction.MAX: np.maximum}
 
 
@@ -67,7 +69,7 @@ def execute(
         else:
             for step in program.steps:
                 shape = program.values[step.output].shape
-                live[step.output] = compute(step, shape, *(live[name] for name in step.inputs))
+                live[step.output] = _in_any_type(step, shape, *(live[name] for name in step.inputs))
                 for name in set(step.inputs) - results.keys():
                     if last_reader[name] is step:
                         del live[name]
@@ -96,45 +98,37 @@ def _checked(value: Value, codes: np.ndarray) -> np.ndarray:
     return codes
 
 
+def _in_any_type(step: Primitive, shape: Shape, *inputs: np.ndarray) -> np.ndarray:
+    """As `compute`, but whole numbers may come and go as floats, which spares converting them."""
+    result = None
+    if isinstance(step, Conv):
+        result = convolve(step, shape, *inputs)
+    elif isinstance(step, Reshape):
+        result = compute(step, shape, *inputs)
+    elif isinstance(step, Rescale) and inputs[0].size >= _FEWEST_FOR_FLOATS:
+        result = rescale_in_floats(step, *inputs)
+    elif isinstance(step, Elementwise) and all(each.shape[1:] == shape for each in inputs):
+        result = look_up(step, inputs)
+    if result is None:
+        return compute(step, shape, *(each.astype(np.int64, copy=False) for each in inputs))
+    return result
+
+
 @singledispatch
 def compute(step: Primitive, shape: Shape, *inputs: np.ndarray) -> np.ndarray:
     """The result of one step, whose output has `shape`, for a batch of samples."""
     raise NotImplementedError(type(step).__name__)
 
 
-def _exact_type(bound: int) -> type[np.number]:
-    """The fastest type that holds every integer up to `bound`.
-
-    BLAS then rounds nothing, in whatever order it sums.
-    """
-    if bound <= 1 << 24:
-        return np.float32
-    return np.float64 if bound <= 1 << 53 else np.int64
-
-
 @compute.register
 def _conv(step: Conv, shape: Shape, maps: np.ndarray) -> np.ndarray:
-    outputs, _, _, depth = step.weights.shape
-    gain = int(np.abs(step.weights.astype(np.int64)).sum(axis=(1, 2, 3)).max())
-    dtype = _exact_type(gain * max(magnitude(maps), abs(step.fill)))
-    # One (groups, inputs, outputs) matrix per kernel position.
-    weights = step.weights.reshape(step.groups, outputs // step.groups, -1, depth)
-    weights = weights.transpose(2, 0, 3, 1).astype(dtype)
-    pixels = len(maps) * math.prod(shape[:2])
-    total = np.zeros((pixels, step.groups, outputs // step.groups), dtype)
-    for tap, matrices in zip(taps(step, maps.astype(dtype), shape), weights, strict=True):
-        grouped = tap.reshape(pixels, step.groups, depth)
-        if depth == 1:
-            total += grouped * matrices[:, 0]
-        else:
-            total += (grouped.swapaxes(0, 1) @ matrices).swapaxes(0, 1)
-    return total.astype(np.int64).reshape(len(maps), *shape) + step.bias
+    return convolve(step, shape, maps).astype(np.int64, copy=False)
 
 
 @compute.register
 def _matmul(step: MatMul, shape: Shape, left: np.ndarray, right: np.ndarray) -> np.ndarray:
     left, right = left - step.zero_points[0], right - step.zero_points[1]
-    dtype = _exact_type(magnitude(left) * magnitude(right) * left.shape[3] // step.heads)
+    dtype = exact_type(magnitude(left) * magnitude(right) * left.shape[3] // step.heads)
     rows, held = (
         side.astype(dtype).reshape(*side.shape[:3], step.heads, -1).swapaxes(2, 3)
         for side in (left, right)

@@ -21,7 +21,7 @@ def model_inputs(program: Program) -> list[Tensor]:
 
 def encode_inputs(program: Program, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """The codes of each input port's value, from arrays named as the model's inputs."""
-    feeds = {}
+    arrays = {}
     for tensor in model_inputs(program):
         array = inputs[tensor.name].reshape(-1, *tensor.shape)
         if rows := program.prologue.metadata.get("index_limits", {}).get(tensor.name):
@@ -35,15 +35,31 @@ def encode_inputs(program: Program, inputs: Mapping[str, np.ndarray]) -> dict[st
                 f"input holds {grid.low} to {grid.high}. A mask must be 0 or 1; for other "
                 "integers, calibrate on data that spans their range."
             )
-        feeds[tensor.name] = array if grid is None else grid.dequantize(array, len(tensor.shape))
-    _check_assumed_ranges(program.prologue, feeds)
-    real = evaluate(program.prologue, feeds)
+        arrays[tensor.name] = array
+    codes = _port_codes(program.prologue, arrays)
+    return {
+        port.value: codes[name].reshape(-1, *program.values[port.value].shape)
+        for port, name in zip(program.inputs, program.prologue.outputs, strict=True)
+    }
+
+
+def _port_codes(prologue: Graph, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    grids = {name: _stored_as_codes(prologue.tensors[name]) for name in arrays}
+    if not prologue.nodes and all(
+        grid and grid.rounding == "nearest" and not grid.format and arrays[name].dtype.kind in "iu"
+        for name, grid in grids.items()
+    ):  # the user's codes are the ports' already
+        return {name: array.astype(np.int64) for name, array in arrays.items()}
+    feeds = dict(arrays)
+    for name, grid in grids.items():
+        if grid is not None:
+            feeds[name] = grid.dequantize(arrays[name], len(prologue.tensors[name].shape))
+    _check_assumed_ranges(prologue, feeds)
     codes = {}
-    for port, name in zip(program.inputs, program.prologue.outputs, strict=True):
-        tensor = program.prologue.tensors[name]
+    for name, real in evaluate(prologue, feeds).items():
+        tensor = prologue.tensors[name]
         assert tensor.quantization is not None
-        rounded = tensor.quantization.quantize(real[name], len(tensor.shape))
-        codes[port.value] = rounded.reshape(-1, *program.values[port.value].shape)
+        codes[name] = tensor.quantization.quantize(real, len(tensor.shape))
     return codes
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from hwgen.graph import Shape
 from hwgen.integer.primitives import Windowed
@@ -36,15 +37,32 @@ def taps(step: Windowed, maps: np.ndarray, result: Shape) -> Iterator[np.ndarray
 
     `maps` is (samples, height, width, channels).
     """
-    around = [margins(step, maps.shape[1:], result, axis) for axis in (0, 1)]
-    padded = np.pad(maps, ((0, 0), *around, (0, 0)), constant_values=step.fill)
-    rows, columns = (positions(step, result, axis) + around[axis][0] for axis in (0, 1))
+    view = window_view(step, maps, result)
     for y, x in np.ndindex(step.kernel):
-        yield padded[:, _index(rows[:, y])][:, :, _index(columns[:, x])]
+        yield view[..., y, x, :].reshape(len(maps), *result[:2], maps.shape[3])
 
 
-def _index(places: np.ndarray) -> slice | np.ndarray:
-    """A slice where there is one, since that copies nothing."""
-    step = int(places[1] - places[0]) if len(places) > 1 else 1
-    is_even = step > 0 and (np.diff(places) == step).all()
-    return slice(places[0], places[-1] + 1, step) if is_even else places
+def window_view(step: Windowed, maps: np.ndarray, result: Shape) -> np.ndarray:
+    """Every window of (samples, height, width, channels), without a copy of each.
+
+    Its axes are the sample, a run of rows and the row in it, the same for columns, the kernel's row
+    and column, and the channel.
+    """
+    samples, height, width, channels = maps.shape
+    (top, bottom), (left, right) = (margins(step, (height, width), result, axis) for axis in (0, 1))
+    if top or bottom or left or right:
+        padded = np.empty(
+            (samples, top + height + bottom, left + width + right, channels), maps.dtype
+        )
+        padded[:, :top] = padded[:, top + height :] = step.fill
+        padded[:, :, :left] = padded[:, :, left + width :] = step.fill
+        padded[:, top : top + height, left : left + width] = maps
+        maps = padded
+    axes = [(samples, maps.strides[0])]
+    for axis, unit in enumerate(maps.strides[1:3]):
+        axes.append((result[axis] // step.run[axis], step.stride[axis] * unit))
+        axes.append((step.run[axis], step.run_stride[axis] * unit))
+    axes += [(step.kernel[axis], step.dilation[axis] * maps.strides[axis + 1]) for axis in (0, 1)]
+    lengths, strides = zip(*axes, (channels, maps.strides[3]), strict=True)
+    first = maps[:, top - step.padding[0] :, left - step.padding[1] :]
+    return as_strided(first, lengths, strides, writeable=False)
