@@ -38,6 +38,8 @@ class Yield:
     Firings go as (folds, steps, interleave). Each one in the last step gives `beats`, or
     `last_beats` in the last fold. A head that serves several layers says by itself which firings
     yield.
+
+    With several `passes`, each of so many `sums` of `steps`, only the last pass yields.
     """
 
     folds: int = 1
@@ -45,6 +47,8 @@ class Yield:
     interleave: int = 1
     beats: int = 1
     last_beats: int = 1
+    passes: int = 1
+    sums: int = 0
 
 
 def windows_of(head: Head) -> tuple[WindowSpec, ...]:
@@ -119,7 +123,11 @@ class Layer(Component):
         m.submodules.queue = queue = self._queue
         folds = 1 if yields.last_beats == yields.beats else yields.folds
         counted = head.fire & head.yielding if isinstance(head, Separable) else head.fire
-        last_fold, last_step, _ = nested_loops(m, [folds, yields.steps, yields.interleave], counted)
+        loops = [folds, yields.steps, yields.interleave]
+        passes = [yields.passes, yields.sums // folds] if yields.passes > 1 else []
+        *outer, last_fold, last_step, _ = nested_loops(m, [*passes, *loops], counted)
+        if outer:
+            last_step &= outer[0]
         leaving: Value = tail.o.start
         if isinstance(head, Separable):
             last_step = head.yielding

@@ -61,6 +61,18 @@ def varying_loops(
     return now, flags[0], flags[1]
 
 
+def repeating_counter(m: Module, counts: Sequence[int], step: Value, name: str) -> Value:
+    """The place in a list of equal parts, where `counts` are (parts, repeats of each, length)."""
+    parts, _, length = counts
+    last_part, last_repeat, last = nested_loops(m, counts, step, f"{name}_loop")
+    index = Signal(range(parts * length), name=name)
+    with m.If(step):
+        m.d.sync += index.eq(index + Mux(last & ~last_repeat, 1 - length, 1))
+        with m.If(last & last_repeat & last_part):
+            m.d.sync += index.eq(0)
+    return index
+
+
 def wrapping_counter(m: Module, count: int, step: Value, name: str) -> Value:
     """The number of `step` pulses so far, modulo `count`."""
     if count == 1:

@@ -9,7 +9,7 @@ from amaranth.lib.data import ArrayLayout
 
 from hwgen.gateware.arrays import MultiplyArray
 from hwgen.gateware.component import FlowCore
-from hwgen.gateware.loops import nested_loops, wrapping_counter
+from hwgen.gateware.loops import nested_loops, repeating_counter, wrapping_counter
 from hwgen.gateware.registers import delayed, named, own_register, pulse_chain, register
 from hwgen.gateware.rom import RomPort
 
@@ -42,6 +42,7 @@ class MatVecSpec:
     its own address and data registers.
 
     The words are used in turn, unless it is `directed`: then a beat's `order` names its word.
+    With several `passes`, each has an equal part of the words, and uses it `repeats` times.
     """
 
     array: MultiplyArray
@@ -54,6 +55,8 @@ class MatVecSpec:
     near_weights: bool = False
     slice_bits: int = 0
     directed: bool = False
+    passes: int = 1
+    repeats: int = 1
 
     pace = 1
 
@@ -177,9 +180,13 @@ class MatVec(FlowCore):
         return Cat(register(m, port.data, f"{name}_near") for name, port in ports.items())
 
     def _address(self, m: Module, start: list[Value], lag: int) -> Value:
-        if self._spec.directed:
+        spec = self._spec
+        if spec.directed:
             return delayed(m, self.order, lag, "word")
-        return wrapping_counter(m, self._spec.words, start[lag], "word")
+        if spec.passes > 1:
+            counts = spec.passes, spec.repeats, spec.words // spec.passes
+            return repeating_counter(m, counts, start[lag], "word")
+        return wrapping_counter(m, spec.words, start[lag], "word")
 
     def _scales(self, m: Module, start: list[Value], order: ScaleOrder) -> list[Value]:
         """The scale of each weight of the word."""

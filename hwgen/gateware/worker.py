@@ -155,8 +155,8 @@ class Worker(Component):
             return delayed(m, value, tick_to_use - LEAD, name)
 
         opens, summed = begins, FETCH + spec.matvec.latency
-        if summing:
-            (accumulator, serializer), beats = summing, spec.summing[-1].beats
+        if spec.summing:
+            (accumulator, serializer), beats = summing, spec.summing[1].beats
             opens = step[LEAD] & last_step & first_fold
             m.d.comb += accumulator.order.eq(later(last_step, summed, "ends_sum"))
             if beats > 1:

@@ -99,6 +99,10 @@ def yielded(plan: Plan) -> tuple[np.ndarray, np.ndarray | int]:
 
 @lru_cache(maxsize=64)
 def _yielded(yields: Yield, sums: int, spacing: int) -> tuple[np.ndarray, np.ndarray | int]:
+    if yields.passes > 1:
+        cause, draining = _yielded(replace(yields, passes=1), sums // yields.passes, spacing)
+        length = yields.sums * yields.steps
+        return cause + (cause // length + 1) * (yields.passes - 1) * length, draining
     if yields.beats == yields.last_beats == yields.interleave == 1:
         return counting(sums, yields.steps, yields.steps - 1), 0
     period = yields.folds * yields.interleave

@@ -47,6 +47,7 @@ class Choice:
     Choices with another `order` go through the same work in another sequence. A `last_resort` is
     only taken where nothing else is fast enough. With `digit_bits`, its weights are serial adders.
     `beat_pixels` is how many pixels arrive at once, and `tile` how many a Winograd tile makes.
+    It goes along each output row in so many `passes`.
     """
 
     cycles: int
@@ -58,6 +59,7 @@ class Choice:
     digit_bits: int = 0
     beat_pixels: int = 1
     tile: int = 0
+    passes: int = 1
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,6 +24,7 @@ from hwgen.mapping.loaded_rescaling import LoadedRescaler
 from hwgen.mapping.plan import RomPlan, Unit, divisors
 from hwgen.mapping.rescaling import Rescaler
 from hwgen.mapping.thresholding import Thresholder
+from hwgen.mapping.units.row_passes import row_sums
 
 FINISHERS: dict[type[Primitive], Callable[..., Finisher]] = {
     Rescale: lambda step, *rest: (LoadedRescaler if step.loaded else Rescaler)(step, *rest),
@@ -62,12 +63,13 @@ class AccumulatingUnit(Unit):
         missing: np.ndarray = NOTHING_MISSING,
         pace: int = 1,
         summed: bool = False,
+        passes: int = 1,
     ) -> Drain:
         """Results leave in the fewest lanes that empty the accumulators before they fill again.
 
         The accumulators work through `span` channels, `sums.lanes` at a time, and then start over.
         They are left out if the core before them has already `summed` the steps, which come `pace`
-        cycles apart.
+        cycles apart. Each row of the output is summed over so many `passes`.
         """
         channels = self.output.shape[-1]
         cycles = sums.steps * pace if sums.interleave == 1 else 1
@@ -94,6 +96,9 @@ class AccumulatingUnit(Unit):
             last_beats=last_beats,
         )
         cores: list[Core] = [*[sums] * (sums.steps > 1 and not summed), *filling, serializer]
+        columns = self.output.shape[-2] if passes > 1 else 0
+        row = columns * ceil_div(channels, lanes)
+        cores += row_sums(Shape.cast(sums.shape), lanes, passes, row, technology)
         return Drain(
             cores=(*cores, finish.core) if finish else tuple(cores),
             roms=finish.roms if finish else (),
@@ -104,6 +109,8 @@ class AccumulatingUnit(Unit):
                 interleave=sums.interleave,
                 beats=beats,
                 last_beats=last_beats,
+                passes=passes,
+                sums=columns * folds,
             ),
             spacing=spacing,
         )

@@ -25,6 +25,7 @@ from hwgen.mapping.plan import Choice, Plan, RomPlan, shape_of
 from hwgen.mapping.units.accumulating import AccumulatingUnit, drain_lanes, identity
 from hwgen.mapping.units.coded_weights import CodedWeights
 from hwgen.mapping.units.folds import describe, possible_folds
+from hwgen.mapping.units.row_passes import in_passes, row_passes
 from hwgen.mapping.units.serial import SerialConv
 from hwgen.mapping.units.sliding import (
     Sweep,
@@ -161,7 +162,7 @@ class ConvUnit(AccumulatingUnit):
             self.inputs[0].shape,
             self.output.shape,
         )
-        found = []
+        found, passes = [], row_passes(self._conv, self.output)
         for fold in possible_folds(self._size, self._wanted):
             blocks, folds, steps = self._passes(fold)
             arriving = height * width * ceil_div(channels, fold.groups * fold.inputs)
@@ -172,12 +173,16 @@ class ConvUnit(AccumulatingUnit):
                 cycles = max(rows * ceil_div(columns, pixels) * blocks * folds * steps, arriving)
                 multipliers = pixels * math.prod(fold.sizes)
                 found.append(Choice(cycles, multipliers, multipliers, (fold, pixels)))
+                if passes > 1 and pixels == fold.kernel_rows == 1 and steps > passes:
+                    found.append(in_passes(found[-1], passes))
                 # In that order a block's weights lie apart, and each would need its own scale.
                 may_turn = self._may_turn and not (self._coded and self._coded.code.scale_bits)
                 if may_turn and min(folds, steps) > 1 and fold.outputs <= _MOST_BURST_LANES:
                     found.append(replace(found[-1], order=INPUTS_FIRST))
         values = self._conv, self.inputs[0], self.output
-        waiting = [choice for choice in found if choice.cycles == height * width > 1]
+        waiting = [
+            choice for choice in found if choice.cycles == height * width > 1 == choice.passes
+        ]
         found += [wide for c in waiting for wide in wider_beats(c, *values, self._sweep(c))]
         if self.is_free and not tile_obstacle(self._conv, self._seen, self._wanted):
             sizes = (pixels for pixels in tile_sizes(self._conv.kernel[1]) if pixels <= columns)
@@ -218,7 +223,7 @@ class ConvUnit(AccumulatingUnit):
             arrays * (array_price(array, technology) + _SUM_CELLS * fold.outputs * (steps > 1))
             + taps * (prices.of(ring) + _TAP_CELLS + _TRANSFORM_CELLS * beat * (choice.tile > 0))
             + prices.of(weights)
-            + _RESCALER_CELLS * max(0.7, math.ceil(made * fold.outputs / steps))
+            + _RESCALER_CELLS * max(0.7, math.ceil(made * fold.outputs * choice.passes / steps))
         )
 
     def mixed_plans(self, choice: Choice, technology: Technology) -> list[Plan]:
@@ -245,9 +250,17 @@ class ConvUnit(AccumulatingUnit):
             words=math.prod(self._passes(fold)),
             sum_bits=self.finisher.sum_bits(missing),
             scales=self._coded.order(fold) if self._coded else None,
+            passes=choice.passes,
+            repeats=self.output.shape[1] if choice.passes > 1 else 1,
         )
         stored = self._coded.elements if self._coded else self._weights
-        fill = partial(stored.words, fold, array, inputs_first=choice.order == INPUTS_FIRST)
+        fill = partial(
+            stored.words,
+            fold,
+            array,
+            inputs_first=choice.order == INPUTS_FIRST,
+            passes=choice.passes,
+        )
         roms = [replace(rom, loaded=bool(self._conv.loaded)) for rom in weight_roms(matvec, fill)]
         roms += self._coded.roms(fold, matvec) if self._coded else []
         plan = self._around(choice, matvec, roms, missing, technology)
@@ -273,13 +286,19 @@ class ConvUnit(AccumulatingUnit):
         sums = AccumulatorSpec(
             shape=signed(core.sum_bits),
             lanes=lanes,
-            steps=steps,
+            steps=steps // choice.passes,
             interleave=interleave,
             style=technology.ram(interleave, lanes * core.sum_bits)[0],
         )
         span = self._span(fold, pixels)
         drain = self.drain(
-            sums, technology, span=span, missing=missing, pace=core.pace, summed=serial
+            sums,
+            technology,
+            span=span,
+            missing=missing,
+            pace=core.pace,
+            summed=serial,
+            passes=choice.passes,
         )
         return Plan(
             summary=f"{self.shapes()}, {describe(choice, self._size)}",
@@ -316,7 +335,15 @@ class ConvUnit(AccumulatingUnit):
         fold, pixels = choice.folding
         blocks, folds, _ = self._passes(fold)
         taps = fold.kernel_rows, fold.kernel_columns
-        return Sweep(fold.groups * fold.inputs, blocks, folds, taps, pixels, choice.beat_pixels)
+        return Sweep(
+            fold.groups * fold.inputs,
+            blocks,
+            folds,
+            taps,
+            pixels,
+            choice.beat_pixels,
+            choice.passes > 1,
+        )
 
     def _pixel_factors(self, *, whole_pixel: bool) -> list[int]:
         """Results leave pixel by pixel, so several at once need all their channels at once."""

@@ -26,7 +26,8 @@ class Sweep:
     """A pixel's beats of `lanes` form `blocks`. Each block's window is read `folds` times.
 
     `taps` is how many kernel rows and columns are read at once, for each of `pixels` neighbouring
-    windows. A beat of whole pixels brings `beat_pixels` of them.
+    windows. A beat of whole pixels brings `beat_pixels` of them. With `in_passes`, the kernel's
+    rows are the loop around the columns.
     """
 
     lanes: int
@@ -35,6 +36,7 @@ class Sweep:
     taps: Pair
     pixels: int = 1
     beat_pixels: int = 1
+    in_passes: bool = False
 
 
 def tap_choices(kernel: Pair) -> list[Pair]:
@@ -150,6 +152,7 @@ def sliding_head(
     likely = (
         (span[0] + step.stride[0] - 1) * line + (span[1] + 2 * sweep.pixels) // parts * pixel + 4
     )
+    likely += line * sweep.in_passes
     seen = shape_of(seen_range(step, source, result))
     part_of = tuple(x % parts for x in columns.starts) if parts > 1 else ()
     head = scanning_head(
@@ -207,6 +210,8 @@ def _loops(step: Windowed, source: Value, result: Value, sweep: Sweep) -> dict[i
         _KERNEL_COLUMN: ceil_div(step.kernel[1], sweep.taps[1]),
         _BEAT: ceil_div(source.shape[2], sweep.lanes) // sweep.blocks,
     }
+    if sweep.in_passes:
+        loops = {_ROW: 0, _KERNEL_ROW: 0} | loops
     return {loop: n for loop, n in loops.items() if n > 1 or loop not in (_RUN_ROW, _RUN_COLUMN)}
 
 

@@ -28,6 +28,7 @@ from hwgen.mapping.finishing import Finisher
 from hwgen.mapping.folding import Folding
 from hwgen.mapping.layout import Layout, ceil_div
 from hwgen.mapping.plan import Choice, Plan, RomPlan, divisors, shape_of, useful_factors
+from hwgen.mapping.units.row_passes import in_passes, row_passes, row_sums
 from hwgen.mapping.units.sliding import Sweep, sliding_head
 from hwgen.mapping.units.weights import Extent, Weights, matvec_of, weight_roms
 from hwgen.mapping.winograd import Tile, tile_sizes
@@ -94,18 +95,24 @@ class TiledConv:
         factors = (
             [factor] if (factor := getattr(wanted, name)) else own for name, own in useful.items()
         )
-        for outputs, rows, inputs in itertools.product(*factors):
+        orders = {1, row_passes(self._conv, self._output)}
+        for outputs, rows, inputs, passes in itertools.product(*factors, orders):
+            if min(rows, passes) > 1:
+                continue
             fold = Extent(size.groups, outputs, rows, 1, inputs)
-            folds, steps, _ = self._passes(fold)
+            folds, steps, _ = self._loops(fold, passes)
             worthwhile = wanted.tile or (
                 fold.terms > 1 and outputs * fold.terms >= _FEWEST_PRODUCTS
             )
             if worthwhile and steps >= self._tile.pixels:
-                busy = self._output.shape[0] * self._tiles * folds * steps
+                busy = self._output.shape[0] * self._tiles * folds * steps * passes
                 cycles = max(busy, height * width * ceil_div(channels, inputs))
                 products = self._tile.pixels * self._conv.kernel[1] * outputs * fold.terms
                 order = f"in tiles of {self._tile.pixels} pixels"
-                yield Choice(cycles, products, products, (fold, 1), order, tile=self._tile.pixels)
+                choice = Choice(
+                    cycles, products, products, (fold, 1), order, tile=self._tile.pixels
+                )
+                yield in_passes(choice, passes) if passes > 1 else choice
 
     @cached_property
     def operands(self) -> Operands:
@@ -115,7 +122,8 @@ class TiledConv:
     def plan(self, choice: Choice, array: MultiplyArray, technology: Technology) -> Plan:
         """Without its summary and its foldings."""
         (fold, _), conv, tile = choice.folding, self._conv, self._tile
-        (folds, steps, lanes), (height, _, channels) = self._passes(fold), self._output.shape
+        (height, _, channels), passes = self._output.shape, choice.passes
+        folds, steps, lanes = self._loops(fold, passes)
         fill = self._seen.nearest(conv.fill)
         reach = replace(
             conv,
@@ -124,14 +132,16 @@ class TiledConv:
             fill=fill,
         )
         tiled = replace(self._output, shape=(height, self._tiles, channels))
-        sweep = Sweep(fold.inputs, 1, folds, (fold.kernel_rows, tile.places))
+        sweep = Sweep(fold.inputs, 1, folds, (fold.kernel_rows, tile.places), in_passes=passes > 1)
         head, layout, firings = sliding_head(reach, self._source, tiled, sweep, fill)
         matvec = matvec_of(
             array,
             technology,
             taps=fold.kernel_rows,
             groups=tile.places,
-            words=folds * steps,
+            words=folds * steps * passes,
+            passes=passes,
+            repeats=self._tiles if passes > 1 else 1,
             sum_bits=self._finisher.sum_bits(conv.bias) + self._shift,
         )
         spreading = replace(self._spreading, rows=fold.kernel_rows, channels=fold.inputs)
@@ -140,14 +150,17 @@ class TiledConv:
         result = signed(matvec.sum_bits - self._shift)
         finish = self._finisher.build(result, lanes, pace, conv.bias, technology)
         untile, offsets = self._untile(fold, matvec, lanes, finish.pace, technology)
-        words = partial(self._weights(lanes).words, fold, array, inputs_first=False)
+        words = partial(self._weights(lanes).words, fold, array, passes=passes)
+        row = self._tiles * untile.beats * tile.pixels
+        summing = self._gathering(matvec, steps, lanes)
+        summing += row_sums(untile.source, lanes, passes, row, technology)
         return Plan(
             summary="",
             inputs=(layout,),
             output=Layout(self._output.size, channels, lanes),
             bits=self._output.range.bits,
             head=head,
-            cores=(spreading, matvec, *self._gathering(matvec, steps, lanes), untile, finish.core),
+            cores=(spreading, matvec, *summing, untile, finish.core),
             roms=(*weight_roms(matvec, words), *offsets, *finish.roms),
             firings=firings,
             yields=Yield(
@@ -155,6 +168,8 @@ class TiledConv:
                 steps=folds * steps,
                 beats=tile.pixels * beats,
                 last_beats=untile.last_pixels * beats,
+                passes=passes,
+                sums=self._tiles * (passes > 1),
             ),
             spacing=finish.pace,
             multipliers=choice.multipliers,
@@ -212,10 +227,11 @@ class TiledConv:
         rom = RomPlan("offsets", len(offsets), lanes * spec.offset.width, contents, fill)
         return spec, [rom] if rom.width else []
 
-    def _passes(self, fold: Extent) -> tuple[int, int, int]:
+    def _loops(self, fold: Extent, passes: int) -> tuple[int, int, int]:
         """Folds of outputs, steps per sum, and the lanes that take the sums away in that time."""
         size, values = self._size, fold.outputs * self._tile.pixels
         steps = ceil_div(size.kernel_rows, fold.kernel_rows) * ceil_div(size.inputs, fold.inputs)
+        steps //= passes
         lanes = next((n for n in divisors(fold.outputs) if values <= n * steps), fold.outputs)
         return ceil_div(size.outputs + lanes, fold.outputs), steps, lanes
 

@@ -55,11 +55,15 @@ class Weights:
         tiled = tiled.transpose(*range(0, 10, 2), *range(1, 10, 2))
         return tiled.reshape(*tiled.shape[:7], -1)
 
-    def words(self, fold: Extent, array: MultiplyArray, *, inputs_first: bool) -> tuple[int, ...]:
+    def words(
+        self, fold: Extent, array: MultiplyArray, *, inputs_first: bool = False, passes: int = 1
+    ) -> tuple[int, ...]:
         """A word for each cycle."""
         blocks = self.blocks(fold)
         if inputs_first:
             blocks = blocks.transpose(4, 3, 2, 1, 0, 5, 6, 7)
+        if passes > 1:
+            blocks = np.moveaxis(blocks, 2, 0)
         words = array.stored(blocks).reshape(-1, math.prod(fold.sizes))
         return pack_words([Field(0, (1 << array.stored_bits) - 1)], [words])
 

@@ -67,11 +67,11 @@ class Workload:
         self._pixels = [layer.output.shape[0] * layer.output.shape[1] for layer in layers]
         self._sizes, self._biases, self.fills, values = [], [], [], stored
         for layer, conv, move in zip(layers, convs, moves, strict=True):
-            outputs, *kernel, inputs = conv.weights.shape
+            outputs, rows, columns, inputs = conv.weights.shape
             seen = seen_range(conv, layer.inputs[0], layer.output)
             values = values.including(seen.low + move).including(seen.high + move)
             totals = conv.weights.reshape(outputs, -1).astype(np.int64).sum(axis=1)
-            self._sizes.append(Extent(conv.groups, outputs // conv.groups, *kernel, inputs))
+            self._sizes.append(Extent(conv.groups, outputs // conv.groups, rows, columns, inputs))
             self._biases.append(conv.bias - move * totals)
             self.fills.append(seen.nearest(conv.fill) + move)
         self._weights = [Weights(c.weights, s) for c, s in zip(convs, self._sizes, strict=True)]
@@ -116,7 +116,7 @@ class Workload:
                 for conv, size in zip(self._convs, self._sizes, strict=True)
                 for turn in range(self.rows)
             )
-            each = (own.words(fold, array, inputs_first=False) for own in turned)
+            each = (own.words(fold, array) for own in turned)
             return tuple(word for own in each for word in own)
 
         return Team(
