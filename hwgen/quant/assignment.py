@@ -67,7 +67,7 @@ def assign(graph: Graph, ranges: Ranges, recipe: Recipe) -> Graph:
         }
         grids[group] = _grid(graph, group, limits, target, bits)
         why |= reasons.for_group(group, limits, target, bits, solution.conflicts, sized)
-    loops = tight_loops(graph, target)
+    loops = tight_loops(graph, target, recipe.widths)
     related = related_grids(graph, loops, solution.groups, grids)
     why |= {name: (*why[name], FAMILY_REASON) for group in related for name in group.members}
     for group, grid in (grids | related).items():

@@ -14,6 +14,7 @@ from hwgen.graph import Graph, Node, Quantization
 from hwgen.graph.loops import loop_through, reachable
 from hwgen.graph.state import states_of
 from hwgen.ops import node_macs, traits
+from hwgen.quant.recipe import Bits, Widths
 from hwgen.quant.solver import Group
 from hwgen.quant.targets import Target
 
@@ -24,9 +25,13 @@ FAMILY_REASON = "In a state's loop, the scales that meet lie powers of two apart
 FACTOR_REASON = "In a state's loop, it is rounded up so that the rescale has a short factor."
 
 
-def tight_loops(graph: Graph, target: Target) -> set[str]:
-    """The tensors of the loops whose pace the way round sets."""
-    if target.power_of_two or target.quantizes == "inputs":
+def tight_loops(graph: Graph, target: Target, widths: Widths) -> set[str]:
+    """The tensors of the loops whose pace the way round sets.
+
+    A width for all activations leaves no bits to make up for coarser scales, so then none do.
+    """
+    is_set = widths.default.for_activations != Bits()
+    if is_set or target.power_of_two or target.quantizes == "inputs":
         return set()
     sources, found = {node.outputs[0]: node.inputs for node in graph.nodes}, set[str]()
     states = states_of(graph)

@@ -58,7 +58,7 @@ def with_wide_state(graph: Graph, recipe: Recipe) -> tuple[Graph, Recipe]:
                 layers[node.name] = wide.over(layers.get(node.name, Bits()))
                 widened |= loop
     if target.activations.bits + _SHARE_BITS <= _ACCUMULATING_BITS:
-        loops = tight_loops(graph, target)
+        loops = tight_loops(graph, target, widths)
         finer = Bits(activation_bits=target.activations.bits + _SHARE_BITS)
         for node in _shares(graph, loops):
             if node.outputs[0] not in widened and widths.particular(node).for_activations == Bits():
