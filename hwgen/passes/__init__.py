@@ -16,6 +16,7 @@ from hwgen.passes import (  # noqa: F401  (they register)
     hoist_grids,
     merge_clips,
     remove_dead_nodes,
+    split_gates,
 )
 from hwgen.passes.analyses import ANALYSES
 from hwgen.passes.pipeline import PASSES, STANDARD_PIPELINE, Pass, prepare, run_passes

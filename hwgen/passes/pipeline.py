@@ -29,6 +29,7 @@ STANDARD_PIPELINE = (
     "channels_last",
     "fuse_pads",
     "fuse_affine",
+    "split_gates",
     "advance_clips",
     "merge_clips",
 )

@@ -47,7 +47,8 @@ def one_step_per_frame(graph: Graph) -> Graph:
     """Time is the first axis of the inputs along which that works. `graph` is prepared."""
     if graph.metadata.get(_DONE) and KEY in graph.metadata:
         return graph
-    refuse_state(graph, "--streaming", "Leave it out: such a model takes a stream as it is.")
+    advice = "Leave it out, and export the model for a single step, with --feed-back for its state."
+    refuse_state(graph, "--streaming", advice)
     first, failures = graph.tensors[graph.inputs[0]], []
     for axis in (axis for axis, size in enumerate(first.shape) if size > 1):
         try:

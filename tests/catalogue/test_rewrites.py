@@ -138,6 +138,15 @@ def test_advance_clips(rewritten):
     assert operators(rewritten("advance_clips", IMAGE, body))[1:4] == ["conv", "clip", "max_pool"]
 
 
+def test_split_gates(rewritten):
+    body = """r = Constant<value = float[1,2,2] {1,-2,3,4}>() all, h = RNN<hidden_size = 2>(x, r, r)
+        w = Constant<value = float[2,4] {1,-2,3,4,0,1,2,-1}>() t = Tanh(h) a = MatMul(t, w)
+        b = MatMul(h, w) s = Add(a, b) g, n = Split<axis = 2>(s) y = Mul(g, n)"""
+    graph = rewritten("split_gates", "float[2,1,2] x", body)
+    gates = [node for node in graph.nodes if ".from_" in node.name]
+    assert sorted(node.operator for node in gates) == ["add", "add", *["dense"] * 4]
+
+
 def test_merge_clips(rewritten):
     (clip,) = rewritten("merge_clips", IMAGE, f"{number('c', 1)} a = Relu(x) y = Min(a, c)").nodes
     assert (clip.attributes["low"], clip.attributes["high"]) == (0, 1)
