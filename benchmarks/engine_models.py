@@ -18,7 +18,7 @@ from tables import MODELS, WORK, write_table
 
 import hwgen
 
-WITH_STATE = {"wakeword": ("wakeword_stream_int8", 444), "lstm": ("mnist_lstm_int8", 2)}
+WITH_STATE = {"wakeword": ("wakeword_stream_int8", 444), "lstm": ("mnist_lstm_int8", 400)}
 """Each with the frames to simulate."""
 
 RELOADED = "mobilenet_v2_int8", "mlperf_kws_int8", "mlperf_resnet8_int8"
