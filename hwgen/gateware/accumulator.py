@@ -7,7 +7,7 @@ from amaranth.lib.data import ArrayLayout
 from amaranth.lib.memory import Memory
 
 from hwgen.gateware.component import FlowCore
-from hwgen.gateware.loops import nested_loops, varying_loops, wrapping_counter
+from hwgen.gateware.loops import Passes, nested_loops, varying_loops, wrapping_counter
 from hwgen.gateware.memory import buffer_memory
 from hwgen.gateware.pool import maximum
 from hwgen.gateware.registers import delayed, named, pulse_chain, register
@@ -21,6 +21,7 @@ class AccumulatorSpec:
     With `ranks` above 1, each input lane has that many of the `lanes`: its largest values in order.
     With `rounds`, each of these (sums, steps) holds in turn, and `steps` is the most.
     If it is `directed`, `order` is high with the last step of each sum.
+    If the steps are `passes`, the last sums of a frame can have fewer.
     """
 
     shape: Shape
@@ -32,6 +33,7 @@ class AccumulatorSpec:
     style: str = "auto"
     rounds: tuple[tuple[int, int], ...] = ()
     directed: bool = False
+    passes: Passes | None = None
 
     latency = 0
 
@@ -63,7 +65,10 @@ class Accumulator(FlowCore):
     def elaborate(self, platform: object) -> Module:
         m, spec = Module(), self._spec
         steps = 1 if spec.rounds or spec.directed else spec.steps
-        last_step, last_of_step = nested_loops(m, [steps, spec.interleave], self.i.start)
+        if spec.passes:
+            _, last_step, last_of_step = spec.passes.loops(m, [spec.interleave], self.i.start)
+        else:
+            last_step, last_of_step = nested_loops(m, [steps, spec.interleave], self.i.start)
         if spec.rounds:
             *_, last_step = varying_loops(m, spec.rounds, self.i.start, "round")
         elif spec.directed:

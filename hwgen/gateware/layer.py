@@ -10,7 +10,7 @@ from amaranth.lib.wiring import Out
 from hwgen.gateware.component import Component
 from hwgen.gateware.fifo import FIFO_LATENCY, Queue
 from hwgen.gateware.join import JoinSpec
-from hwgen.gateware.loops import nested_loops
+from hwgen.gateware.loops import ONE_PASS, Passes, nested_loops
 from hwgen.gateware.merge import MergeSpec
 from hwgen.gateware.registers import pulse_chain
 from hwgen.gateware.rom import roms_of
@@ -47,7 +47,7 @@ class Yield:
     interleave: int = 1
     beats: int = 1
     last_beats: int = 1
-    passes: int = 1
+    passes: Passes = ONE_PASS
     sums: int = 0
 
 
@@ -124,10 +124,12 @@ class Layer(Component):
         folds = 1 if yields.last_beats == yields.beats else yields.folds
         counted = head.fire & head.yielding if isinstance(head, Separable) else head.fire
         loops = [folds, yields.steps, yields.interleave]
-        passes = [yields.passes, yields.sums // folds] if yields.passes > 1 else []
-        *outer, last_fold, last_step, _ = nested_loops(m, [*passes, *loops], counted)
-        if outer:
-            last_step &= outer[0]
+        if yields.passes.count > 1:
+            loops.insert(0, yields.sums // folds)
+            _, last_pass, _, last_fold, last_step, _ = yields.passes.loops(m, loops, counted)
+            last_step &= last_pass
+        else:
+            last_fold, last_step, _ = nested_loops(m, loops, counted)
         leaving: Value = tail.o.start
         if isinstance(head, Separable):
             last_step = head.yielding

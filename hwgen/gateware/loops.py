@@ -1,31 +1,60 @@
 """Counters for nested loops."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
 
 
-def nested_loops(m: Module, counts: Sequence[int], step: Value, name: str = "loop") -> list[Value]:
+def nested_loops(
+    m: Module, counts: Sequence[int], step: Value, name: str = "loop", skipped: int = 0
+) -> list[Value]:
     """Count `step` pulses through loops of `counts`, outermost first, for ever.
 
     Returns a flag per loop that is high during its last iteration. The flags are registers.
+    In the first loop's last iteration, the second has `skipped` fewer, but at least two.
     """
-    flags: list[Value] = []
+    flags: list[Value] = [
+        Signal(name=f"{name}{level}_last") if count > 1 else Const(1)
+        for level, count in enumerate(counts)
+    ]
     for level, count in reversed(list(enumerate(counts))):
         if count == 1:
-            flags.insert(0, Const(1))
             continue
-        last = Signal(name=f"{name}{level}_last")
-        with m.If(step & Cat(flags).all()):
+        last = flags[level]
+        with m.If(step & Cat(flags[level + 1 :]).all()):
             if count == 2:
                 m.d.sync += last.eq(~last)
             else:
                 index = Signal(range(count), name=f"{name}{level}_index")
-                m.d.sync += [index.eq(index + 1), last.eq(index == count - 2)]
+                end = (
+                    Mux(flags[0], count - 2 - skipped, count - 2)
+                    if skipped and level == 1
+                    else count - 2
+                )
+                m.d.sync += [index.eq(index + 1), last.eq(index == end)]
                 with m.If(last):
                     m.d.sync += index.eq(0)
-        flags.insert(0, last)
     return flags
+
+
+@dataclass(frozen=True)
+class Passes:
+    """Each of `rows` has `count` passes, except that the last one has `skipped` fewer."""
+
+    count: int = 1
+    rows: int = 1
+    skipped: int = 0
+
+    def loops(
+        self, m: Module, inner: Sequence[int], step: Value, name: str = "loop"
+    ) -> list[Value]:
+        """The flags of the rows, the passes and the `inner` loops. Equal rows count as one."""
+        rows = self.rows if self.skipped else 1
+        return nested_loops(m, [rows, self.count, *inner], step, name, self.skipped)
+
+
+ONE_PASS = Passes()
 
 
 def varying_loops(
@@ -61,14 +90,13 @@ def varying_loops(
     return now, flags[0], flags[1]
 
 
-def repeating_counter(m: Module, counts: Sequence[int], step: Value, name: str) -> Value:
-    """The place in a list of equal parts, where `counts` are (parts, repeats of each, length)."""
-    parts, _, length = counts
-    last_part, last_repeat, last = nested_loops(m, counts, step, f"{name}_loop")
-    index = Signal(range(parts * length), name=name)
+def repeating_counter(m: Module, passes: Passes, repeats: int, length: int, step: Value) -> Value:
+    """The place in a list of which each pass goes through its own `length`, `repeats` times."""
+    _, last_pass, last_repeat, last = passes.loops(m, [repeats, length], step, "word_loop")
+    index = Signal(range(passes.count * length), name="word")
     with m.If(step):
         m.d.sync += index.eq(index + Mux(last & ~last_repeat, 1 - length, 1))
-        with m.If(last & last_repeat & last_part):
+        with m.If(last & last_repeat & last_pass):
             m.d.sync += index.eq(0)
     return index
 

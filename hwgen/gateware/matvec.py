@@ -9,7 +9,7 @@ from amaranth.lib.data import ArrayLayout
 
 from hwgen.gateware.arrays import MultiplyArray
 from hwgen.gateware.component import FlowCore
-from hwgen.gateware.loops import nested_loops, repeating_counter, wrapping_counter
+from hwgen.gateware.loops import ONE_PASS, Passes, nested_loops, repeating_counter, wrapping_counter
 from hwgen.gateware.registers import delayed, named, own_register, pulse_chain, register
 from hwgen.gateware.rom import RomPort
 
@@ -55,7 +55,7 @@ class MatVecSpec:
     near_weights: bool = False
     slice_bits: int = 0
     directed: bool = False
-    passes: int = 1
+    passes: Passes = ONE_PASS
     repeats: int = 1
 
     pace = 1
@@ -183,9 +183,9 @@ class MatVec(FlowCore):
         spec = self._spec
         if spec.directed:
             return delayed(m, self.order, lag, "word")
-        if spec.passes > 1:
-            counts = spec.passes, spec.repeats, spec.words // spec.passes
-            return repeating_counter(m, counts, start[lag], "word")
+        if spec.passes.count > 1:
+            length = spec.words // spec.passes.count
+            return repeating_counter(m, spec.passes, spec.repeats, length, start[lag])
         return wrapping_counter(m, spec.words, start[lag], "word")
 
     def _scales(self, m: Module, start: list[Value], order: ScaleOrder) -> list[Value]:

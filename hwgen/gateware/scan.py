@@ -53,12 +53,16 @@ class Bound(Coordinate):
 
 @dataclass(frozen=True)
 class Scan:
-    """Loops of `counts` over a frame of `beats`, in which each tap reads the beat at `address`."""
+    """Loops of `counts` over a frame of `beats`, in which each tap reads the beat at `address`.
+
+    At the frame's end, so many rounds of the second loop are `skipped`. They hold only padding.
+    """
 
     beats: int
     counts: tuple[int, ...]
     address: Coordinate
     bounds: tuple[Bound, ...] = ()
+    skipped: int = 0
 
     @property
     def taps(self) -> int:
@@ -66,7 +70,7 @@ class Scan:
 
     @property
     def reads(self) -> int:
-        return math.prod(self.counts)
+        return math.prod(self.counts) - self.skipped * math.prod(self.counts[2:])
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,8 +110,8 @@ def demand(scan: Scan) -> Demand:
     if scan.taps == 1 and scan.bounds and not repeating and loops < len(scan.counts):
         read = newest.ravel()
         if (read == frontier)[read >= 0].all():
-            return Demand(first_use, len(scan.counts), frontier, leap, trails=True)
-    return Demand(first_use, loops, kept, leap)
+            return Demand(first_use, len(scan.counts), frontier[: scan.reads], leap, trails=True)
+    return Demand(first_use, loops, kept[: -(-scan.reads // math.prod(scan.counts[loops:]))], leap)
 
 
 def first_uses(scan: Scan, beats: np.ndarray) -> np.ndarray:

@@ -93,7 +93,7 @@ class Window(FlowHead):
         filled = Signal(3)
         with m.If(advance):
             m.d.sync += filled.eq(Cat(1, filled))
-        last = nested_loops(m, scan.counts, advance)
+        last = nested_loops(m, scan.counts, advance, skipped=scan.skipped)
         origin = Signal(self._bits)
         self._follow(m, scan.address, last, advance, origin, scan.beats)
         starts_frame = Signal(init=1)
@@ -146,8 +146,9 @@ class Window(FlowHead):
         per_frame: int = 0,
     ) -> None:
         """Keep `position` at the coordinate's sum, with one adder."""
-        counts = self._spec.scan.counts
+        counts, skipped = self._spec.scan.counts, self._spec.scan.skipped
         changes, rewind = coordinate.steps(counts)
+        rewind += skipped and skipped * coordinate.strides[1]
         wrap = (1 << len(position)) - 1
         change: ValueLike = (rewind + per_frame) & wrap
         for level, count in enumerate(counts):

@@ -1,5 +1,6 @@
 """Stages as the timing model sees them, before their buffers have a size."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -11,9 +12,10 @@ from hwgen.gateware.blueprint import Blueprint
 from hwgen.gateware.fifo import FIFO_LATENCY, Fifo, fifo_words
 from hwgen.gateware.fork import Fork
 from hwgen.gateware.layer import ROOM_LAG, Layer, Yield, layer_latency, windows_of
+from hwgen.gateware.loops import ONE_PASS
 from hwgen.gateware.merge import MergeSpec
 from hwgen.gateware.rounds import RoundsSpec
-from hwgen.gateware.scan import demand
+from hwgen.gateware.scan import Scan, demand
 from hwgen.gateware.separable import SeparableSpec
 from hwgen.gateware.state import StateHead
 from hwgen.gateware.unrolled import CircuitSpec, Pipeline
@@ -47,18 +49,9 @@ def layer_behaviour(plan: Plan, inputs: Sequence[str], output: str) -> Behaviour
     head, yields = plan.head, plan.yields
     if isinstance(head, StateHead):
         return state_behaviour(plan, inputs, output)
-    if isinstance(head, WindowSpec | WindowPairSpec):
-        demands = [demand(window.scan) for window in windows_of(head)]
-        intakes = [
-            Intake(stream, needs.first_use, ARRIVAL_TO_READ, kept=needs.kept)
-            for stream, needs in zip(inputs, demands, strict=True)
-        ]
-    elif isinstance(head, SeparableSpec):
-        assert plan.timetable is not None
-        needs, reads = demand(head.window.scan), plan.timetable.reads
-        ends = reads.reshape(len(needs.kept), -1)[:, -1]
-        uses = reads[needs.first_use]
-        intakes = [Intake(inputs[0], uses, ARRIVAL_TO_READ, kept=needs.kept, block_ends=ends)]
+    if isinstance(head, WindowSpec | WindowPairSpec | SeparableSpec):
+        windows = zip(inputs, windows_of(head), strict=True)
+        intakes = [_windowed(stream, window.scan, plan) for stream, window in windows]
     elif isinstance(head, MergeSpec):
         turn = np.resize(np.repeat(np.arange(len(inputs)), head.turns), plan.firings)
         turns = [np.flatnonzero(turn == index) for index in range(len(inputs))]
@@ -88,6 +81,17 @@ def layer_behaviour(plan: Plan, inputs: Sequence[str], output: str) -> Behaviour
     )
 
 
+def _windowed(stream: str, scan: Scan, plan: Plan) -> Intake:
+    needs = demand(scan)
+    uses, ends = needs.first_use, None
+    if scan.skipped or plan.timetable:
+        block = math.prod(scan.counts[needs.release_loops :])
+        ends = np.minimum(np.arange(1, len(needs.kept) + 1) * block, scan.reads) - 1
+    if plan.timetable:
+        uses, ends = plan.timetable.reads[uses], plan.timetable.reads[ends]
+    return Intake(stream, uses, ARRIVAL_TO_READ, kept=needs.kept, block_ends=ends)
+
+
 def yielded(plan: Plan) -> tuple[np.ndarray, np.ndarray | int]:
     """The firing that causes each beat, and the cycles after that firing's first beat."""
     if not plan.timetable:
@@ -99,10 +103,13 @@ def yielded(plan: Plan) -> tuple[np.ndarray, np.ndarray | int]:
 
 @lru_cache(maxsize=64)
 def _yielded(yields: Yield, sums: int, spacing: int) -> tuple[np.ndarray, np.ndarray | int]:
-    if yields.passes > 1:
-        cause, draining = _yielded(replace(yields, passes=1), sums // yields.passes, spacing)
+    if (passes := yields.passes).count > 1:
+        last_passes = replace(yields, passes=ONE_PASS)
+        cause, draining = _yielded(last_passes, passes.rows * yields.sums, spacing)
         length = yields.sums * yields.steps
-        return cause + (cause // length + 1) * (yields.passes - 1) * length, draining
+        rows = cause // length + 1
+        earlier = rows * (passes.count - 1) - passes.skipped * (rows == passes.rows)
+        return cause + earlier * length, draining
     if yields.beats == yields.last_beats == yields.interleave == 1:
         return counting(sums, yields.steps, yields.steps - 1), 0
     period = yields.folds * yields.interleave

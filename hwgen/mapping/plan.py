@@ -10,6 +10,7 @@ import numpy as np
 from amaranth import Shape
 
 from hwgen.gateware.layer import Head, Yield, windows_of
+from hwgen.gateware.loops import ONE_PASS, Passes
 from hwgen.gateware.separable import SeparableSpec
 from hwgen.gateware.streams import Core
 from hwgen.gateware.window import WindowSpec, ring_depth
@@ -47,7 +48,7 @@ class Choice:
     Choices with another `order` go through the same work in another sequence. A `last_resort` is
     only taken where nothing else is fast enough. With `digit_bits`, its weights are serial adders.
     `beat_pixels` is how many pixels arrive at once, and `tile` how many a Winograd tile makes.
-    It goes along each output row in so many `passes`.
+    It goes along each output row in `passes`.
     """
 
     cycles: int
@@ -59,7 +60,7 @@ class Choice:
     digit_bits: int = 0
     beat_pixels: int = 1
     tile: int = 0
-    passes: int = 1
+    passes: Passes = ONE_PASS
 
 
 @dataclass(frozen=True, eq=False)

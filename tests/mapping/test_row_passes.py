@@ -14,7 +14,7 @@ def keep_only(monkeypatch, wanted):
 
 def test_they_are_exact_and_on_time(tmp_path, monkeypatch):
     """With ragged folds and tiles, strides, and padding below that is one, two or no passes."""
-    keep_only(monkeypatch, lambda choice: choice.passes > 1)
+    keep_only(monkeypatch, lambda choice: choice.passes.count > 1)
     builder = ProgramBuilder()
     x = builder.input("x", (7, 5, 3), INT8)
     x = layer(builder, x, "plain", 7, (3, 2), padding=(1, 1), stride=(2, 1), fill=-9)
@@ -38,5 +38,5 @@ def test_they_shorten_the_latency_of_small_maps(monkeypatch):
         x = layer(builder, x, f"conv{n}", 16, (3, 3), padding=(1, 1), stride=(stride, stride))
     program, goal = builder.finish(x), Goal(fastest=True, max_logic=4000, max_dsp=16, unroll=False)
     latency = map_program(program, goal).latency
-    keep_only(monkeypatch, lambda choice: choice.passes == 1)
+    keep_only(monkeypatch, lambda choice: choice.passes.count == 1)
     assert latency < 0.95 * map_program(program, goal).latency

@@ -10,6 +10,7 @@ from amaranth import Shape
 
 from hwgen.gateware.accumulator import AccumulatorSpec
 from hwgen.gateware.layer import Yield
+from hwgen.gateware.loops import ONE_PASS, Passes
 from hwgen.gateware.pick import PickSpec
 from hwgen.gateware.serializer import SerializerSpec
 from hwgen.gateware.streams import Core
@@ -63,13 +64,15 @@ class AccumulatingUnit(Unit):
         missing: np.ndarray = NOTHING_MISSING,
         pace: int = 1,
         summed: bool = False,
-        passes: int = 1,
+        passes: Passes = ONE_PASS,
+        skipped: np.ndarray = NOTHING_MISSING,
     ) -> Drain:
         """Results leave in the fewest lanes that empty the accumulators before they fill again.
 
         The accumulators work through `span` channels, `sums.lanes` at a time, and then start over.
         They are left out if the core before them has already `summed` the steps, which come `pace`
-        cycles apart. Each row of the output is summed over so many `passes`.
+        cycles apart. Each row of the output is summed over `passes`, of which those that
+        are left out would add `skipped` to each channel.
         """
         channels = self.output.shape[-1]
         cycles = sums.steps * pace if sums.interleave == 1 else 1
@@ -96,12 +99,15 @@ class AccumulatingUnit(Unit):
             last_beats=last_beats,
         )
         cores: list[Core] = [*[sums] * (sums.steps > 1 and not summed), *filling, serializer]
-        columns = self.output.shape[-2] if passes > 1 else 0
-        row = columns * ceil_div(channels, lanes)
-        cores += row_sums(Shape.cast(sums.shape), lanes, passes, row, technology)
+        columns, roms = 0, list[RomPlan]()
+        if passes.count > 1:
+            columns = self.output.shape[1]
+            words = np.resize(skipped, (ceil_div(channels, lanes), lanes))
+            summing, roms = row_sums(sums.shape, passes, columns, words, technology)
+            cores += summing
         return Drain(
             cores=(*cores, finish.core) if finish else tuple(cores),
-            roms=finish.roms if finish else (),
+            roms=(*roms, *(finish.roms if finish else ())),
             output=self.output_layout(lanes),
             yields=Yield(
                 folds=folds,

@@ -22,7 +22,12 @@ from hwgen.mapping.devices.technology import Technology
 from hwgen.mapping.goal import Folding
 from hwgen.mapping.layout import ceil_div
 from hwgen.mapping.plan import Choice, Plan, RomPlan, shape_of
-from hwgen.mapping.units.accumulating import AccumulatingUnit, drain_lanes, identity
+from hwgen.mapping.units.accumulating import (
+    NOTHING_MISSING,
+    AccumulatingUnit,
+    drain_lanes,
+    identity,
+)
 from hwgen.mapping.units.coded_weights import CodedWeights
 from hwgen.mapping.units.folds import describe, possible_folds
 from hwgen.mapping.units.row_passes import in_passes, row_passes
@@ -162,7 +167,7 @@ class ConvUnit(AccumulatingUnit):
             self.inputs[0].shape,
             self.output.shape,
         )
-        found, passes = [], row_passes(self._conv, self.output)
+        found, passes = [], row_passes(self._conv, self.inputs[0], self.output)
         for fold in possible_folds(self._size, self._wanted):
             blocks, folds, steps = self._passes(fold)
             arriving = height * width * ceil_div(channels, fold.groups * fold.inputs)
@@ -170,18 +175,18 @@ class ConvUnit(AccumulatingUnit):
                 accumulators = pixels * fold.groups * fold.outputs
                 if not drain_lanes(accumulators, steps, self._span(fold, pixels), outputs):
                     continue
-                cycles = max(rows * ceil_div(columns, pixels) * blocks * folds * steps, arriving)
+                busy = rows * ceil_div(columns, pixels) * blocks * folds * steps
                 multipliers = pixels * math.prod(fold.sizes)
-                found.append(Choice(cycles, multipliers, multipliers, (fold, pixels)))
-                if passes > 1 and pixels == fold.kernel_rows == 1 and steps > passes:
-                    found.append(in_passes(found[-1], passes))
+                found.append(Choice(max(busy, arriving), multipliers, multipliers, (fold, pixels)))
+                if pixels == fold.kernel_rows == 1 < passes.count < steps:
+                    found.append(in_passes(found[-1], passes, busy, arriving))
                 # In that order a block's weights lie apart, and each would need its own scale.
                 may_turn = self._may_turn and not (self._coded and self._coded.code.scale_bits)
                 if may_turn and min(folds, steps) > 1 and fold.outputs <= _MOST_BURST_LANES:
                     found.append(replace(found[-1], order=INPUTS_FIRST))
         values = self._conv, self.inputs[0], self.output
         waiting = [
-            choice for choice in found if choice.cycles == height * width > 1 == choice.passes
+            choice for choice in found if choice.cycles == height * width > 1 == choice.passes.count
         ]
         found += [wide for c in waiting for wide in wider_beats(c, *values, self._sweep(c))]
         if self.is_free and not tile_obstacle(self._conv, self._seen, self._wanted):
@@ -223,7 +228,8 @@ class ConvUnit(AccumulatingUnit):
             arrays * (array_price(array, technology) + _SUM_CELLS * fold.outputs * (steps > 1))
             + taps * (prices.of(ring) + _TAP_CELLS + _TRANSFORM_CELLS * beat * (choice.tile > 0))
             + prices.of(weights)
-            + _RESCALER_CELLS * max(0.7, math.ceil(made * fold.outputs * choice.passes / steps))
+            + _RESCALER_CELLS
+            * max(0.7, math.ceil(made * fold.outputs * choice.passes.count / steps))
         )
 
     def mixed_plans(self, choice: Choice, technology: Technology) -> list[Plan]:
@@ -251,7 +257,7 @@ class ConvUnit(AccumulatingUnit):
             sum_bits=self.finisher.sum_bits(missing),
             scales=self._coded.order(fold) if self._coded else None,
             passes=choice.passes,
-            repeats=self.output.shape[1] if choice.passes > 1 else 1,
+            repeats=self.output.shape[1] if choice.passes.count > 1 else 1,
         )
         stored = self._coded.elements if self._coded else self._weights
         fill = partial(
@@ -259,7 +265,7 @@ class ConvUnit(AccumulatingUnit):
             fold,
             array,
             inputs_first=choice.order == INPUTS_FIRST,
-            passes=choice.passes,
+            passes=choice.passes.count,
         )
         roms = [replace(rom, loaded=bool(self._conv.loaded)) for rom in weight_roms(matvec, fill)]
         roms += self._coded.roms(fold, matvec) if self._coded else []
@@ -286,11 +292,13 @@ class ConvUnit(AccumulatingUnit):
         sums = AccumulatorSpec(
             shape=signed(core.sum_bits),
             lanes=lanes,
-            steps=steps // choice.passes,
+            steps=steps // choice.passes.count,
             interleave=interleave,
             style=technology.ram(interleave, lanes * core.sum_bits)[0],
         )
-        span = self._span(fold, pixels)
+        span, skipped = self._span(fold, pixels), NOTHING_MISSING
+        if choice.passes.skipped and isinstance(core, MatVecSpec):
+            skipped = self._weights.of_padding(choice.passes.skipped, conv.fill, fold, core.array)
         drain = self.drain(
             sums,
             technology,
@@ -299,6 +307,7 @@ class ConvUnit(AccumulatingUnit):
             pace=core.pace,
             summed=serial,
             passes=choice.passes,
+            skipped=skipped,
         )
         return Plan(
             summary=f"{self.shapes()}, {describe(choice, self._size)}",
@@ -342,7 +351,7 @@ class ConvUnit(AccumulatingUnit):
             taps,
             pixels,
             choice.beat_pixels,
-            choice.passes > 1,
+            choice.passes,
         )
 
     def _pixel_factors(self, *, whole_pixel: bool) -> list[int]:

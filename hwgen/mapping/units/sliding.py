@@ -8,6 +8,7 @@ from amaranth import Shape
 
 from hwgen.gateware.join import JoinSpec
 from hwgen.gateware.layer import Head
+from hwgen.gateware.loops import ONE_PASS, Passes
 from hwgen.gateware.scan import Bound, Coordinate, Scan
 from hwgen.gateware.window import WindowSpec, ring_depth
 from hwgen.integer.primitives import Pair, Windowed
@@ -26,8 +27,8 @@ class Sweep:
     """A pixel's beats of `lanes` form `blocks`. Each block's window is read `folds` times.
 
     `taps` is how many kernel rows and columns are read at once, for each of `pixels` neighbouring
-    windows. A beat of whole pixels brings `beat_pixels` of them. With `in_passes`, the kernel's
-    rows are the loop around the columns.
+    windows. A beat of whole pixels brings `beat_pixels` of them.
+    With several `passes`, the kernel's rows are the loop around the columns.
     """
 
     lanes: int
@@ -36,7 +37,7 @@ class Sweep:
     taps: Pair
     pixels: int = 1
     beat_pixels: int = 1
-    in_passes: bool = False
+    passes: Passes = ONE_PASS
 
 
 def tap_choices(kernel: Pair) -> list[Pair]:
@@ -147,12 +148,12 @@ def sliding_head(
             y * line + x // parts * pixel for y, x in zip(rows.starts, columns.starts, strict=True)
         ),
     )
-    scan = Scan(layout.beats, counts, address, tuple(bounds))
+    scan = Scan(layout.beats, counts, address, tuple(bounds), sweep.passes.skipped)
     span = [(size - 1) * gap for size, gap in zip(step.kernel, step.dilation, strict=True)]
     likely = (
         (span[0] + step.stride[0] - 1) * line + (span[1] + 2 * sweep.pixels) // parts * pixel + 4
     )
-    likely += line * sweep.in_passes
+    likely += line * (sweep.passes.count > 1)
     seen = shape_of(seen_range(step, source, result))
     part_of = tuple(x % parts for x in columns.starts) if parts > 1 else ()
     head = scanning_head(
@@ -210,7 +211,7 @@ def _loops(step: Windowed, source: Value, result: Value, sweep: Sweep) -> dict[i
         _KERNEL_COLUMN: ceil_div(step.kernel[1], sweep.taps[1]),
         _BEAT: ceil_div(source.shape[2], sweep.lanes) // sweep.blocks,
     }
-    if sweep.in_passes:
+    if sweep.passes.count > 1:
         loops = {_ROW: 0, _KERNEL_ROW: 0} | loops
     return {loop: n for loop, n in loops.items() if n > 1 or loop not in (_RUN_ROW, _RUN_COLUMN)}
 

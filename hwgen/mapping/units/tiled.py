@@ -11,6 +11,7 @@ from amaranth import signed
 from hwgen.gateware.accumulator import AccumulatorSpec
 from hwgen.gateware.arrays import MultiplyArray
 from hwgen.gateware.layer import Yield
+from hwgen.gateware.loops import ONE_PASS
 from hwgen.gateware.matvec import MatVecSpec
 from hwgen.gateware.pick import PickSpec
 from hwgen.gateware.rom import Field, pack_words
@@ -95,24 +96,24 @@ class TiledConv:
         factors = (
             [factor] if (factor := getattr(wanted, name)) else own for name, own in useful.items()
         )
-        orders = {1, row_passes(self._conv, self._output)}
+        orders = dict.fromkeys([ONE_PASS, row_passes(self._conv, self._source, self._output)])
         for outputs, rows, inputs, passes in itertools.product(*factors, orders):
-            if min(rows, passes) > 1:
+            if min(rows, passes.count) > 1:
                 continue
             fold = Extent(size.groups, outputs, rows, 1, inputs)
-            folds, steps, _ = self._loops(fold, passes)
+            folds, steps, _ = self._loops(fold, passes.count)
             worthwhile = wanted.tile or (
                 fold.terms > 1 and outputs * fold.terms >= _FEWEST_PRODUCTS
             )
             if worthwhile and steps >= self._tile.pixels:
-                busy = self._output.shape[0] * self._tiles * folds * steps * passes
-                cycles = max(busy, height * width * ceil_div(channels, inputs))
+                busy = self._output.shape[0] * self._tiles * folds * steps * passes.count
+                cycles = max(busy, arriving := height * width * ceil_div(channels, inputs))
                 products = self._tile.pixels * self._conv.kernel[1] * outputs * fold.terms
                 order = f"in tiles of {self._tile.pixels} pixels"
                 choice = Choice(
                     cycles, products, products, (fold, 1), order, tile=self._tile.pixels
                 )
-                yield in_passes(choice, passes) if passes > 1 else choice
+                yield in_passes(choice, passes, busy, arriving) if passes.count > 1 else choice
 
     @cached_property
     def operands(self) -> Operands:
@@ -123,7 +124,7 @@ class TiledConv:
         """Without its summary and its foldings."""
         (fold, _), conv, tile = choice.folding, self._conv, self._tile
         (height, _, channels), passes = self._output.shape, choice.passes
-        folds, steps, lanes = self._loops(fold, passes)
+        folds, steps, lanes = self._loops(fold, passes.count)
         fill = self._seen.nearest(conv.fill)
         reach = replace(
             conv,
@@ -132,16 +133,16 @@ class TiledConv:
             fill=fill,
         )
         tiled = replace(self._output, shape=(height, self._tiles, channels))
-        sweep = Sweep(fold.inputs, 1, folds, (fold.kernel_rows, tile.places), in_passes=passes > 1)
+        sweep = Sweep(fold.inputs, 1, folds, (fold.kernel_rows, tile.places), passes=passes)
         head, layout, firings = sliding_head(reach, self._source, tiled, sweep, fill)
         matvec = matvec_of(
             array,
             technology,
             taps=fold.kernel_rows,
             groups=tile.places,
-            words=folds * steps * passes,
+            words=folds * steps * passes.count,
             passes=passes,
-            repeats=self._tiles if passes > 1 else 1,
+            repeats=self._tiles if passes.count > 1 else 1,
             sum_bits=self._finisher.sum_bits(conv.bias) + self._shift,
         )
         spreading = replace(self._spreading, rows=fold.kernel_rows, channels=fold.inputs)
@@ -150,10 +151,15 @@ class TiledConv:
         result = signed(matvec.sum_bits - self._shift)
         finish = self._finisher.build(result, lanes, pace, conv.bias, technology)
         untile, offsets = self._untile(fold, matvec, lanes, finish.pace, technology)
-        words = partial(self._weights(lanes).words, fold, array, passes=passes)
-        row = self._tiles * untile.beats * tile.pixels
+        words = partial(self._weights(lanes).words, fold, array, passes=passes.count)
         summing = self._gathering(matvec, steps, lanes)
-        summing += row_sums(untile.source, lanes, passes, row, technology)
+        if passes.count > 1:
+            skipped = np.zeros((untile.beats * tile.pixels, lanes), np.int64)
+            if passes.skipped:
+                sums = self._of_padding(passes.skipped, fold, array, lanes)
+                skipped = self._in_beats(sums, fold, lanes)
+            cores, roms = row_sums(untile.source, passes, self._tiles, skipped, technology)
+            summing, offsets = summing + cores, offsets + roms
         return Plan(
             summary="",
             inputs=(layout,),
@@ -169,7 +175,7 @@ class TiledConv:
                 beats=tile.pixels * beats,
                 last_beats=untile.last_pixels * beats,
                 passes=passes,
-                sums=self._tiles * (passes > 1),
+                sums=self._tiles * (passes.count > 1),
             ),
             spacing=finish.pace,
             multipliers=choice.multipliers,
@@ -205,8 +211,7 @@ class TiledConv:
         excess = self._weights(lanes).excess(fold, matvec.array).reshape(tile.places, -1)
         half = 1 << (matvec.sum_bits - 1)
         offsets = (half - tile.output_matrix.astype(object) @ excess) % (2 * half) - half
-        offsets = np.pad(offsets, ((0, 0), (0, -(channels + lanes) % fold.outputs)), "edge")
-        offsets = offsets.reshape(tile.pixels, -1, lanes).swapaxes(0, 1).reshape(-1, lanes)
+        offsets = self._in_beats(offsets, fold, lanes)
         spec = UntileSpec(
             source=signed(matvec.sum_bits),
             lanes=lanes,
@@ -226,6 +231,20 @@ class TiledConv:
         fill = partial(pack_words, [spec.offset], [offsets])
         rom = RomPlan("offsets", len(offsets), lanes * spec.offset.width, contents, fill)
         return spec, [rom] if rom.width else []
+
+    def _of_padding(self, rows: int, fold: Extent, array: MultiplyArray, lanes: int) -> np.ndarray:
+        """What the kernel's last `rows` make of padding, besides what the baseline takes out."""
+        tile, kernel = self._tile, self._conv.weights.astype(np.int64)
+        totals = np.pad(kernel[:, kernel.shape[1] - rows :].sum(axis=(1, 2, 3)), (lanes, 0))
+        excess = self._weights(lanes).of_padding(rows, 0, fold, array).reshape(tile.places, -1)
+        return tile.output_matrix @ excess + tile.scale * self._conv.fill * totals
+
+    @staticmethod
+    def _in_beats(constants: np.ndarray, fold: Extent, lanes: int) -> np.ndarray:
+        """From (pixels, channels) to the order in which a tile's sums come."""
+        pixels, channels = constants.shape
+        whole = np.pad(constants, ((0, 0), (0, -channels % fold.outputs)), "edge")
+        return whole.reshape(pixels, -1, lanes).swapaxes(0, 1).reshape(-1, lanes)
 
     def _loops(self, fold: Extent, passes: int) -> tuple[int, int, int]:
         """Folds of outputs, steps per sum, and the lanes that take the sums away in that time."""

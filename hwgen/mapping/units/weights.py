@@ -44,7 +44,7 @@ class Weights:
 
     def __init__(self, weights: np.ndarray, whole: Extent) -> None:
         self._weights, self._whole = weights.reshape(whole.sizes), whole
-        self._excess = cache(self._sum_excess)
+        self._excess, self._last_rows = cache(self._sum_excess), cache(self._cut_rows)
 
     def blocks(self, fold: Extent, mode: Literal["constant", "edge"] = "constant") -> np.ndarray:
         """Five axes of blocks, then (groups, outputs, terms), padded past a ragged edge."""
@@ -74,6 +74,16 @@ class Weights:
         if isinstance(array, PlainArray):  # the same for every fold, so it is computed once
             return self._excess(self._whole, PlainArray(array.product))
         return self._excess(fold, array)
+
+    def of_padding(self, rows: int, fill: int, fold: Extent, array: MultiplyArray) -> np.ndarray:
+        """What the array makes of the kernel's last `rows` where all their values are `fill`."""
+        last = self._last_rows(rows)
+        totals = last._weights.astype(np.int64).sum(axis=(2, 3, 4)).ravel()
+        return fill * totals + last.excess(fold, array)
+
+    def _cut_rows(self, rows: int) -> "Weights":
+        last = self._weights[:, :, self._whole.kernel_rows - rows :]
+        return Weights(last, replace(self._whole, kernel_rows=rows))
 
     def _sum_excess(self, fold: Extent, array: MultiplyArray) -> np.ndarray:
         sums = array.excess(self.blocks(fold)).sum(axis=(2, 3, 4)).transpose(0, 2, 1, 3)
