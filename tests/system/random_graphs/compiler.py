@@ -82,7 +82,12 @@ def mapped(graph, program, settings):
         arrays = whole_arrays(*block) + mixed_arrays(*block)[-2:]
         return arrays[hash((settings.seed, inputs, outputs)) % len(arrays)]
 
+    def in_passes(unit, every=ConvUnit.choices):
+        return [choice for choice in every(unit) if choice.passes.count > 1] or every(unit)
+
     with ExitStack() as patches:
+        if settings.arrays in ("any", "tiles") and settings.seed % 3 == 0:
+            patches.enter_context(mock.patch.object(ConvUnit, "choices", in_passes))
         if settings.arrays in ("any", "tiles") and "max_dsp" not in settings.goal:
             for unit in "conv", "matmul":
                 place = f"hwgen.mapping.units.{unit}.cheapest_array"
