@@ -11,6 +11,7 @@ import argparse
 import gc
 import json
 import logging
+import math
 import multiprocessing
 import os
 import resource
@@ -29,6 +30,7 @@ from hwgen.api import commands as api
 from hwgen.api.pipelines import prepared_graph
 from hwgen.data import sample_shape
 from hwgen.graph.detection import detection_of
+from hwgen.graph.state import user_inputs
 from hwgen.support.errors import InputError
 from hwgen.support.progress import no_progress
 from tests.system.bad_input import keras_seeds, seeds, special_seeds
@@ -37,7 +39,7 @@ from tests.system.bad_input.mutators import mutate
 MOST_SECONDS = 20
 MOST_BYTES = 2 * 10**9
 EMITTED_SHARE = 0.03
-SAMPLES = 2
+SAMPLES, LARGE_FRAME = 2, 2**20
 PUBLIC_MODELS = {"TFLite": "sine_int8", "ONNX, float": "mnist_cnn_float", "QONNX": "tfc_w1a1"}
 # An InputError with one of these passes on a fault, and names no cause in the file.
 NO_CAUSE = ("Traceback", "Unable to allocate")
@@ -72,8 +74,11 @@ HEADER = (
 def samples_for(graph):
     """Ones and zeros, which every kind of input takes, with fractions where it holds floats."""
     random, feeds = np.random.default_rng(0), {}
-    for tensor in (graph.tensors[name] for name in graph.inputs):
-        values = random.random((SAMPLES, *sample_shape(tensor.shape)), np.float32)
+    is_large = any(math.prod(tensor.shape) > LARGE_FRAME for tensor in graph.tensors.values())
+    for tensor in (graph.tensors[name] for name in user_inputs(graph)):
+        values = random.random(
+            (1 if is_large else SAMPLES, *sample_shape(tensor.shape)), np.float32
+        )
         feeds[tensor.name] = (values if "float" in tensor.dtype else values < 0.5).astype(
             tensor.dtype
         )

@@ -38,6 +38,7 @@ NODES = Limit(100_000, "nodes", _SMALLER_MODEL)
 CONSTANTS = Limit(2**28, "values in constants", _SMALLER_MODEL)
 FOLDED = Limit(2**25, "values more than it reads", "store them in the model")
 TENSOR = Limit(2**24, "values per frame", _SMALLER_INPUT)
+BATCH = Limit(2**24, "samples", "export the model with a batch of one")
 LIVE = Limit(2**26, "values at once", _SMALLER_INPUT)
 WINDOW = Limit(2**16, "positions", "use a smaller window")
 RESIZED_AXIS = Limit(2**16, "positions", _SMALLER_INPUT)
@@ -52,10 +53,14 @@ def _factor() -> int:
     return int(text)
 
 
-def check_size(shape: Shape) -> None:
-    """For a tensor that is computed for every frame."""
+def check_axes(shape: Shape) -> None:
     if len(shape) > MOST_AXES:
         raise ValueError(f"it has a tensor of {len(shape)} axes, and hwgen takes {MOST_AXES}")
+
+
+def check_size(shape: Shape) -> None:
+    """For a tensor that is computed for every frame."""
+    check_axes(shape)
     if min(shape, default=1) < 1:
         raise ValueError(f"it has an empty tensor, of shape {shape}")
     TENSOR.check(math.prod(map(int, shape)), f"it has a tensor of shape {shape} with")

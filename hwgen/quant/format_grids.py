@@ -60,6 +60,8 @@ def keeps_own_format(weights: Tensor, target: Target, bits: Bits) -> bool:
     asked = bits.weight_bits, bits.weight_format, bits.weight_fraction_bits
     if grid is None or grid.format is None or asked != (None, None, None):
         return False
+    if grid.scale.min() < target.weights.least_scale:
+        return False
     by_channel = grid.axis == 0 and target.weights.granularity == "channel"
     return target.weights.formats and not target.power_of_two and (by_channel or grid.axis is None)
 

@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import math
 import os
 import shutil
 import sys
@@ -9,8 +10,10 @@ import tempfile
 import warnings
 import zipfile
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
+from threading import get_ident
 from types import ModuleType
 from typing import Any
 
@@ -27,6 +30,8 @@ _PLAIN = {
     *("QuantizedDTypePolicy", "TensorShape", "__ellipsis__", "__keras_tensor__", "__numpy__"),
     *("__slice__", "__tensor__", "__tuple__"),
 }
+_VALUES_PER_BYTE = 16  # leaves room for compressed arrays
+_LISTS = tuple, list
 _HOMES = ("layers", "initializers", "regularizers", "constraints")
 # Among Keras's own layers, these run stored code or open files that the model names.
 _UNSAFE = ("Lambda", "IntegerLookup", "StringLookup", "TextVectorization")
@@ -54,7 +59,7 @@ def load_keras(path: Path, outputs: Sequence[str] = (), sizes: Sizes = NO_SIZES)
             config, version = _archived(copy, path) if is_archive else _upgraded(copy, path)
             keras = _require_keras()
             _check_classes(config, keras, path)
-            with warnings.catch_warnings(action="ignore"):
+            with warnings.catch_warnings(action="ignore"), _weights_within(keras, _size(copy)):
                 model = keras.saving.load_model(copy, compile=False, safe_mode=True)
         except (InputError, MemoryError):
             raise
@@ -64,6 +69,33 @@ def load_keras(path: Path, outputs: Sequence[str] = (), sizes: Sizes = NO_SIZES)
                 f"({root_cause(error):.300}). Write it again with model.save('model.keras')."
             ) from error
     return import_keras(model, outputs, sizes, name=path.stem, from_keras_2=version < "3")
+
+
+def _size(path: Path) -> int:
+    """The bytes that the file holds, unpacked."""
+    if not zipfile.is_zipfile(path):
+        return path.stat().st_size
+    with zipfile.ZipFile(path) as archive:
+        return sum(entry.file_size for entry in archive.infolist())
+
+
+@contextmanager
+def _weights_within(keras: ModuleType, size: int) -> Iterator[None]:
+    """Keras makes every weight that the settings ask for before it looks for any in the file."""
+    add_weight, left, reader = keras.Layer.add_weight, _VALUES_PER_BYTE * size, get_ident()
+
+    def counted(layer: Any, *arguments: Any, **keywords: Any) -> Any:
+        nonlocal left
+        shape = next((x for x in (keywords.get("shape"), *arguments) if isinstance(x, _LISTS)), ())
+        if get_ident() == reader and (left := left - abs(math.prod(map(int, shape)))) < 0:
+            raise ValueError(f"{layer.name!r} has weights of shape {shape}, more than it holds")
+        return add_weight(layer, *arguments, **keywords)
+
+    keras.Layer.add_weight = counted
+    try:
+        yield
+    finally:
+        keras.Layer.add_weight = add_weight
 
 
 def _require_keras() -> ModuleType:
@@ -86,7 +118,7 @@ def _archived(copy: Path, path: Path) -> tuple[Any, str]:
     """The model's description, and the version of Keras that wrote it."""
     with zipfile.ZipFile(copy) as archive:
         with refusing(path):
-            FILE_BYTES.check(sum(entry.file_size for entry in archive.infolist()), "it unpacks to")
+            FILE_BYTES.check(_size(copy), "it unpacks to")
         version = json.loads(archive.read("metadata.json"))["keras_version"]
         return json.loads(archive.read("config.json")), version
 

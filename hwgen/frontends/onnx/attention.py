@@ -246,7 +246,7 @@ def _projecting_attention(call: Call) -> str:
     if call.attribute("do_rotary", 0):
         raise ValueError("it has rotary embeddings built in; export the model without this fusion")
     shape = call.constant(1).shape
-    sizes = call.attribute("qkv_hidden_sizes", ()) or (shape[-1] // 3,) * 3
+    sizes = call.attribute("qkv_hidden_sizes", ()) or (sum(shape[1:]) // 3,) * 3
     if len(shape) != 2 or len(sizes) != 3 or sum(sizes) != shape[1]:
         raise ValueError(f"its weights of shape {shape} do not hold queries, keys and values")
     parts, ends = [], np.cumsum([0, *sizes])

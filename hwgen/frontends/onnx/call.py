@@ -95,6 +95,13 @@ class Call:
         """A constant input, in double precision."""
         return self.constant(index).astype(np.float64)
 
+    def integer(self, index: int, role: str) -> int:
+        """A constant input that is one whole number, of any type."""
+        values = self.constant(index)
+        if values.size != 1 or not float(values.item()).is_integer():
+            raise ValueError(f"its {role} must be one whole number, and is {values!s:.60}")
+        return int(values.item())
+
     def setting(self, name: str, index: int, default: Any = _REQUIRED) -> Any:
         """A list that older opsets give as attribute `name`, and newer ones as input `index`."""
         if self.has(index):

@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 from onnx.reference import ReferenceEvaluator
 
+from hwgen.frontends.onnx.validity import check_attributes
 from hwgen.frontends.refusal import first_line
 from hwgen.graph import Graph
 from hwgen.graph.detection import Detection, with_detection
@@ -38,6 +39,7 @@ def split_detector(graph: onnx.GraphProto, opset: int) -> Callable[[Graph], Grap
     if not steps:
         return lambda imported: imported
     step = steps[0]
+    check_attributes(step)
     if len(steps) > 1 or len(step.input) < 2 or len(step.output) != 1:
         raise ValueError(
             f"it has {len(steps)} {_NMS} nodes, and the host runs one, of boxes and scores. Export "
@@ -61,7 +63,7 @@ def split_detector(graph: onnx.GraphProto, opset: int) -> Callable[[Graph], Grap
         raise ValueError(f"the limits of its {_NMS} are computed; export them as constants")
     found = _evaluated(_part(graph, opset, behind, given, wanted), {}) if wanted else {}
     most, overlap, least = (
-        found[name].ravel()[0] if name else None for name in [*step.input, "", "", ""][2:5]
+        _limit(found[name]) if name else None for name in [*step.input, "", "", ""][2:5]
     )
     kept = [name for name in outputs if name not in later]
     ends = [*step.input[:2], *sorted(reads & given - {*step.output}), *kept]
@@ -76,7 +78,7 @@ def split_detector(graph: onnx.GraphProto, opset: int) -> Callable[[Graph], Grap
         overlap=float(overlap or 0),
         # ONNX keeps what is above its threshold.
         least_score=float(_LOWEST if least is None else np.nextafter(np.float32(least), np.inf)),
-        per_class=max(int(most or 0), 0),
+        per_class=int(np.clip(most or 0, 0, 2**31)),
         most=0,
         centred=any(each.name == "center_point_box" and each.i for each in step.attribute),
         rest=base64.b64encode(rest).decode(),
@@ -89,6 +91,12 @@ def split_detector(graph: onnx.GraphProto, opset: int) -> Callable[[Graph], Grap
         return with_detection(imported, sized)
 
     return recorded
+
+
+def _limit(values: np.ndarray) -> float:
+    if values.size != 1 or values.dtype.kind not in "iuf" or np.isnan(values).any():
+        raise ValueError(f"a limit of its {_NMS} is {values!s:.60}, and must be one number")
+    return float(values.item())
 
 
 def _part(

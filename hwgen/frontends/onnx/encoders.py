@@ -122,11 +122,15 @@ def _biased_gelu(call: Call) -> str:
 def _rotary(call: Call) -> str:
     """Each value times a cosine, plus its partner times a sine. Values that stay have 1 and 0."""
     source, shape = call.activation(0), call.tensor(0).shape
+    if len(shape) not in (3, 4):
+        raise ValueError(f"its input of shape {shape} does not have three or four axes")
     if len(shape) == 3:
         source = parts.reshaped(call, source, (*shape[:2], call.attribute("num_heads"), -1))
     depth = call.shape(source)[-1]
     half = (call.attribute("rotary_embedding_dim", 0) or depth) // 2
     cosine, sine = call.real(1), call.real(2)
+    if cosine.shape != sine.shape or cosine.ndim < 2:
+        raise ValueError(f"its cosines {cosine.shape} and sines {sine.shape} are no two tables")
     if call.has(3):
         places = call.constant(3)
         if not 0 <= places.min() <= places.max() < min(len(cosine), len(sine)):

@@ -10,7 +10,7 @@ from hwgen.frontends.refusal import refusing
 from hwgen.frontends.sizes import UNNAMED, OpenShape, Sizes
 from hwgen.graph import Tensor
 from hwgen.graph.consistency import check_port_type
-from hwgen.graph.limits import check_size
+from hwgen.graph.limits import BATCH, check_size
 from hwgen.support.errors import InputError
 
 
@@ -73,6 +73,7 @@ def read_inputs(inputs: Sequence[onnx.ValueInfoProto], batch: Batch) -> Iterator
             sizes[0] = max(1, sizes[0] // batch.size)
         with refusing(f"the input {value.name!r}"):
             check_size(tuple(sizes))
+            BATCH.check(batch.size, "it has a batch of")
             dtype = element_type(declared.elem_type, "it")
             if "int" in dtype.name:  # the importers look up the limits of its codes
                 check_port_type(dtype.name)

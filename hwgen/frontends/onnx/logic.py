@@ -83,7 +83,7 @@ def _extreme(call: Call) -> str:
 @importer("TopK", every_output=True)
 def _top_k(call: Call) -> str:
     _require_own_values(call, 0)
-    count = call.constant(1).item() if call.has(1) else call.attribute("k")
+    count = call.integer(1, "k") if call.has(1) else call.attribute("k")
     asked: dict[str, Any] = {
         "axis": call.axis(-1),
         "k": int(count),

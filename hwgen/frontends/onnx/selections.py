@@ -105,8 +105,10 @@ def _hardmax(call: Call) -> str:
 
 @importer("OneHot")
 def _one_hot(call: Call) -> str:
-    source, depth, dtype = call.tensor(0), int(call.constant(1).item()), call.tensor(2).dtype
-    (off, on), rank = call.constant(2).tolist(), len(source.shape)
+    source, depth, dtype = call.tensor(0), call.integer(1, "depth"), call.tensor(2).dtype
+    if call.constant(2).size != 2:
+        raise ValueError("its values are not a pair, for off and on")
+    (off, on), rank = call.constant(2).ravel().tolist(), len(source.shape)
     if (axis := axis_of(call.attribute("axis", -1), rank + 1)) == 0:
         call.mixes_first_axis()
     if depth < 1:

@@ -70,7 +70,7 @@ def _part_of_split(call: Call) -> str:
     lengths = given.tolist()
     if given.ndim == 0:
         lengths = [min(lengths, size - start) for start in range(0, size, lengths)]
-    spans, position = split_spans(size, lengths, len(lengths)), call.constant(1).item()
+    spans, position = split_spans(size, lengths, len(lengths)), call.integer(1, "position")
     if not -len(spans) <= position < len(spans):
         raise ValueError(f"it takes part {position} of {len(spans)}")
     if call.is_constant(0):

@@ -11,25 +11,21 @@ from graphlib import CycleError, TopologicalSorter
 import onnx
 from google.protobuf.message import Message
 
+from hwgen.frontends.onnx.call import IMPORTERS, operator_name
 from hwgen.graph import Tensor
-from hwgen.graph.limits import NODES
+from hwgen.graph.limits import NODES, check_axes
 
 _TYPE = onnx.AttributeProto
-# Of operators outside the standard, whose schemas onnx does not have.
+# What importers read of operators outside the standard, whose schemas onnx does not have.
 _OTHER_ATTRIBUTES = {
-    "num_heads": _TYPE.INT,
-    "qkv_hidden_sizes": _TYPE.INTS,
-    "opset": _TYPE.INT,
-    "signed": _TYPE.INT,
-    "narrow": _TYPE.INT,
-    "rounding_mode": _TYPE.STRING,
-    "mask_filter_value": _TYPE.FLOAT,
-    "epsilon": _TYPE.FLOAT,
-    "scale": _TYPE.FLOAT,
-    "axis": _TYPE.INT,
-    "block_size": _TYPE.INT,
-    "output_dtype": _TYPE.INT,
-    "precision": _TYPE.INT,
+    _TYPE.INT: (
+        *("K", "N", "axis", "bits", "block_size", "channels_last", "do_rotary", "narrow"),
+        *("num_heads", "opset", "output_dtype", "precision", "saturate", "saturation", "signed"),
+        *("unidirectional", "weight_prepacked", "wraps"),
+    ),
+    _TYPE.INTS: ("qkv_hidden_sizes",),
+    _TYPE.FLOAT: ("epsilon", "mask_filter_value", "scale"),
+    _TYPE.STRING: ("rounding", "rounding_mode"),
 }
 
 
@@ -96,30 +92,49 @@ def check_edges(graph: onnx.GraphProto) -> None:
 
 @cache
 def _attribute_types() -> dict[tuple[str, str], set[int]]:
-    """By operator and attribute, in any opset."""
+    """By operator and attribute, in any opset. The operator "" stands for any without a schema."""
     types = defaultdict(set)
     for schema in onnx.defs.get_all_schemas_with_history():
         for name, attribute in schema.attributes.items():
-            types[schema.name, name].add(int(attribute.type))  # type: ignore[call-overload]
-    return types
+            for operator in (schema.name, ""):
+                types[operator, name].add(int(attribute.type))  # type: ignore[call-overload]
+    others = {("", name): {kind} for kind, names in _OTHER_ATTRIBUTES.items() for name in names}
+    return types | others
+
+
+def check_attributes(node: onnx.NodeProto) -> None:
+    """No importer may find an attribute whose type nothing has declared."""
+    # A quantized operator takes the attributes of the float one.
+    plain = node.op_type.removeprefix("QLinear").replace("QGemm", "Gemm").removesuffix("NHWC")
+    plain = plain.replace("SequenceAt", "SplitToSequence")  # `bypass_sequences` joins these
+    types, is_standard = _attribute_types(), _schema(node) is not None
+    importer = IMPORTERS.get(operator_name(node))  # a plug-in's may have any attributes
+    is_own = importer and getattr(importer.translate, "__module__", "").startswith("hwgen.")
+    for attribute in node.attribute:
+        wanted = types.get((plain, attribute.name)) or types.get((node.op_type, attribute.name))
+        if not wanted and is_standard and ("", attribute.name) in types:
+            raise ValueError(f"it has the attribute {attribute.name!r} of another operator")
+        wanted = wanted or (is_own and types.get(("", attribute.name))) or {attribute.type}
+        if attribute.type not in wanted or not attribute.type or attribute.ref_attr_name:
+            kinds = " or ".join(_TYPE.AttributeType.Name(kind) for kind in sorted(wanted))
+            raise ValueError(f"its attribute {attribute.name!r} has no value of the type {kinds}")
+
+
+def _schema(node: onnx.NodeProto) -> onnx.defs.OpSchema | None:
+    domain = "" if node.domain == "ai.onnx" else node.domain
+    is_known = onnx.defs.has(node.op_type, domain)
+    return onnx.defs.get_schema(node.op_type, domain) if is_known else None
 
 
 def check_call(node: onnx.NodeProto, inputs: Sequence[Tensor | None]) -> None:
     """The types of the attributes, and the number and kinds of the inputs."""
-    # A quantized operator takes the attributes of the float one.
-    plain = node.op_type.removeprefix("QLinear").replace("QGemm", "Gemm").removesuffix("NHWC")
-    for attribute in node.attribute:
-        other = {_OTHER_ATTRIBUTES.get(attribute.name, attribute.type)}
-        wanted = _attribute_types().get((plain, attribute.name), other)
-        if attribute.type not in wanted or not attribute.type or attribute.ref_attr_name:
-            kinds = " or ".join(_TYPE.AttributeType.Name(kind) for kind in sorted(wanted))
-            raise ValueError(f"its attribute {attribute.name!r} has no value of the type {kinds}")
+    check_attributes(node)
     for given in filter(None, inputs):
         if given.dtype.startswith(("complex", "object", "str", "bytes")):
             raise ValueError(f"its input {given.name!r} holds {given.dtype}; use numbers")
-    if not onnx.defs.has(node.op_type, node.domain):
+        check_axes(given.shape)
+    if (schema := _schema(node)) is None:
         return
-    schema = onnx.defs.get_schema(node.op_type, node.domain)
     formals = schema.inputs
     # `bypass_sequences` gives SequenceAt a further input.
     if len(inputs) > schema.max_input + (node.op_type == "SequenceAt"):

@@ -72,7 +72,17 @@ class Call:
         return data
 
     def integers(self, index: int, role: str) -> Shape:
-        return tuple(map(int, self.constant(index, role).ravel()))
+        values = self.constant(index, role)
+        if values.size and values.dtype.kind not in "iu":
+            raise ValueError(
+                f"its {role} must be integers, not {values.dtype}; the file is damaged"
+            )
+        return tuple(values.ravel().tolist())
+
+    def integer(self, index: int, role: str) -> int:
+        if len(values := self.integers(index, role)) != 1:
+            raise ValueError(f"its {role} is {len(values)} numbers, not one; the file is damaged")
+        return values[0]
 
     def option(self, key: str, default: Any = 0) -> Any:
         """The runtimes read zeros where an operator has no table of options."""

@@ -94,7 +94,7 @@ SEVERAL_RESULTS.add("TOPK_V2")
 @IMPORTERS.register("TOPK_V2")
 def _top_k(call: Call) -> str:
     source = _ranked(call)
-    asked = {"axis": len(source.shape) - 1, "k": call.constant(1, "count").item(), "largest": True}
+    asked = {"axis": len(source.shape) - 1, "k": call.integer(1, "count"), "largest": True}
     if call.output == 0:
         return call.copied(call.add("top_k", [call.operand().name], **asked), source)
     return _typed(call, call.add("top_k_indices", [source.name], **asked, dtype=call.result.dtype))

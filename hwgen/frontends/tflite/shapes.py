@@ -9,7 +9,7 @@ from hwgen.frontends.indexing import axis_of
 from hwgen.frontends.tflite.call import FOLDERS, IMPORTERS, Call
 from hwgen.frontends.tiling import tiling_steps
 from hwgen.graph import Shape, Tensor
-from hwgen.graph.limits import FOLDED
+from hwgen.graph.limits import FOLDED, check_size
 from hwgen.graph.quantization import same_grid
 
 
@@ -36,7 +36,7 @@ def _squeeze(call: Call) -> str:
 @IMPORTERS.register("EXPAND_DIMS")
 def _expand_dims(call: Call) -> str:
     shape = call.input().shape
-    axis = axis_of(int(call.constant(1, "axis").item()), len(shape) + 1)
+    axis = axis_of(call.integer(1, "axis"), len(shape) + 1)
     return moved(call, "reshape", shape=(*shape[:axis], 1, *shape[axis:]))
 
 
@@ -64,6 +64,7 @@ def _tile(call: Call) -> str:
 @IMPORTERS.register("BROADCAST_TO")
 def _broadcast(call: Call) -> str:
     old, new = call.input().shape, call.integers(1, "shape")
+    check_size(new)
     if np.broadcast_shapes(old, new) != new:
         raise ValueError(f"the shape {old} does not broadcast to {new}")
     old = (1,) * (len(new) - len(old)) + old
@@ -86,7 +87,7 @@ def _pad(call: Call) -> str:
 
 def fill_value(call: Call, stated: float | None = None) -> float:
     """What a kernel pads with, as a real value of its input: `stated`, or the result's zero."""
-    old, new, value = call.input().quantization, call.result.quantization, stated or 0.0
+    old, new, value = call.operand().quantization, call.result.quantization, stated or 0.0
     if old is not None and new is not None:
         code = new.zero_point if stated is None else stated
         value = float(old.scale * (code - old.zero_point))

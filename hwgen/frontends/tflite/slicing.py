@@ -104,7 +104,7 @@ def _unpack(call: Call) -> str:
 def _split(call: Call) -> str:
     evenly, parts = call.operator.kind == "SPLIT", len(call.operator.outputs)
     source = call.operand(1 if evenly else 0)
-    axis = axis_of(int(call.constant(0 if evenly else 2, "axis").item()), len(source.shape))
+    axis = axis_of(call.integer(0 if evenly else 2, "axis"), len(source.shape))
     size = source.shape[axis]
     stated = (size // parts,) * parts if evenly else call.integers(1, "sizes")
     lengths = [size - sum(stated) - 1 if length == -1 else length for length in stated]

@@ -38,7 +38,8 @@ def sliding_window(
 
     Among several 2-D maps, each gets its own rows of `fill`, and is one run of windows.
     """
-    window, view = _window_fields(node) | {"fill": fill}, lowering.source_shape(node)
+    window: dict[str, Any] = {**_window_fields(node), "fill": fill}
+    view = lowering.source_shape(node)
     if view[0] == 1 or len(view) == 3:
         return source, window
     (above, left), (below, right) = window["padding"], window["padding_after"]

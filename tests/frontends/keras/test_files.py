@@ -95,3 +95,13 @@ def test_no_axis_is_lost_in_an_h5_file(tmp_path):
     chain((3, 4), L.UnitNormalization([1, 2], name="norm")).save(path)
     with pytest.raises(hwgen.InputError, match="'norm' runs over several axes"):
         hwgen.load(path)
+
+
+def test_weights_that_the_file_cannot_hold_are_never_made(tmp_path):
+    lstm().save(path := tmp_path / "model.h5")
+    with h5py.File(path, "r+") as file:
+        file.attrs["model_config"] = file.attrs["model_config"].replace(
+            '"units": 2', '"units": 999'
+        )
+    with pytest.raises(hwgen.InputError, match=r"shape \(999, 3996\), more than it holds"):
+        hwgen.load(path)

@@ -32,7 +32,7 @@ def _other_entry(random, old):
     return random.choice(WORDS).encode() if isinstance(old, bytes) else type(old)(whole(random))
 
 
-def _other_attribute(random, attribute):
+def other_attribute(random, attribute):
     old = helper.get_attribute_value(attribute)
     if random.random() < 0.12:
         new = random.choice((1, 0.5, "x", [1, 2], [0.5], numpy_helper.from_array(np.ones(2))))
@@ -55,7 +55,7 @@ def _replace_all(repeated, values):
     repeated.extend(values)
 
 
-def _add_attribute(random, node):
+def add_attribute(random, node):
     known = onnx.defs.get_schema(node.op_type).attributes if onnx.defs.has(node.op_type) else {}
     name = random.choice(sorted(known) or ["axis"])
     values = {
@@ -81,7 +81,7 @@ def change_onnx(content, random):
     match random.choices(list(kinds), list(kinds.values()))[0]:
         case "attribute":
             attribute = random.choice(attributes)
-            attribute.CopyFrom(_other_attribute(random, attribute))
+            attribute.CopyFrom(other_attribute(random, attribute))
         case "values":
             tensor = random.choice(graph.initializer)
             array = other_array(random, numpy_helper.to_array(tensor))
@@ -95,7 +95,7 @@ def change_onnx(content, random):
                     tensor.dims, other_list(random, tensor.dims, lambda n: whole(random, n))
                 )
         case "added":
-            _add_attribute(random, node)
+            add_attribute(random, node)
         case "shape":
             sizes = [axis.dim_value for axis in source.shape.dim]
             sizes = other_list(random, sizes, lambda size: whole(random, size))
