@@ -1,43 +1,188 @@
-"""Proves with Yosys and ABC that an edit changes nothing at the ports of the stages around it."""
+"""Proves with Yosys and ABC that a planted fault changes nothing.
 
+A faulty *twin* of a module runs beside the sound one, on the same inputs. If their outputs are
+equal in every cycle from power-up, the twin can take the module's place. The twin is the module
+with the fault, or one around it. The pair is tried alone, and then inside each stage that uses it,
+with the stage's constant memories. All other inputs are free, the reset too.
+
+A payload counts only when its stream is valid, or its flow has promised a beat.
+"""
+
+import json
 import re
 import subprocess
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
+
+from faults_sites import Fault
 
 from hwgen.backend.toolchain import tool_environment
+from hwgen.gateware.streams import LEAD
 
-PROOF_SECONDS = 10
-_TO_GATES = (
-    "read_verilog -sv -defer rtl/*.v; hierarchy -top {module}; proc; flatten; opt_clean; "
-    "memory -nordff; techmap; dffunmap; aigmap; setundef -zero -undriven; zinit -all; aigmap; "
-    "opt_clean; write_aiger {module}.aig"
+PROOF_SECONDS = 2
+_TO_WORD = (
+    "read_verilog -formal -sv -defer pair.sv; hierarchy -top {top}; proc; flatten; "
+    "delete -output; setattr -unset keep; setundef -undriven -anyseq; async2sync; "
+    "chformal -lower; opt_clean; memory_collect; write_json pair.json"
 )
+_TO_GATES = (
+    "read_json pair.json; read_verilog -formal -sv -defer memories.sv; hierarchy -top {top}; "
+    "proc; flatten; async2sync; chformal -lower; opt_clean; memory_map; "
+    "setundef -undriven -zero -init; opt_expr -mux_bool; opt_merge; opt_clean; "
+    "aigmap; techmap; aigmap; write_aiger -zinit pair.aig"
+)
+_CHECK = "read pair.aig; orpos; scleanup; {merge}pdr -q; dsat"
+# Two memories that are used alike hold the same, and it need not be known what.
+_MEMORIES = """
+module used_alike #(parameter ADDRESS = 1, ENABLE = 1, WRITE = 1, WORD = 1) (
+    input [ADDRESS-1:0] sound_address, twin_address,
+    input [ENABLE-1:0] sound_enable, twin_enable,
+    input [WRITE-1:0] sound_write, twin_write,
+    output [WORD-1:0] sound_word, twin_word
+);
+  assign sound_word = $anyseq;
+  assign twin_word = sound_word;
+  always @* begin
+    assert (sound_address == twin_address && sound_enable == twin_enable);
+    if (|sound_enable) assert (sound_write == twin_write);
+  end
+endmodule
+"""
+_MEMORY_PORTS = "address", "enable", "write", "word"
+_INSTANCE = re.compile(r"^  (\w+) (?:#\([^;]*?\) )?(\w+) \(\s*\.[^;]*;$", re.M)
+_HEADER = re.compile(r"^module \w+ \(.*?\);$", re.M | re.S)
+_PORT = re.compile(r"^ +(input|output) +(?:wire|reg) (?:signed )?(\[\S+\] )?(\w+)", re.M)
+
+Sources = Mapping[str, str]
+"""Verilog by the name of its module."""
 
 
-def proved_equivalent(sound: Path, edited: Path, module: str) -> bool:
-    """Whether `module`, or else each module around it, acts alike in the two folders.
+def proof_of_equivalence(folder: Path, fault: Fault) -> str | None:
+    """How the fault was proved to change nothing in the sound `folder`, if it was."""
+    sources = {path.stem: path.read_text("utf-8") for path in folder.glob("rtl/*.v")}
+    [top] = (name for name in sources if name.endswith("_top"))
+    module = Path(fault.file).stem
+    if fault.in_memory or module == top:
+        return None
+    faulty = {**sources, module: fault.applied(sources[module])}
 
-    That is in every cycle from power-up, for any inputs. The whole design is too large to try.
-    """
-    if module.endswith("_top"):
-        return False
-    instance = re.compile(rf"^ +{module} ", re.M)
-    around = [path.stem for path in sound.glob("rtl/*.v") if instance.search(path.read_text())]
-    return _alike(sound, edited, module) or (
-        bool(around) and all(proved_equivalent(sound, edited, parent) for parent in around)
-    )
+    def checkers(chain: Sequence[str]) -> Iterator[Sources]:
+        if fault.width:
+            yield {module: _with_comparison(sources[module], fault)}
+        for twinned in chain:
+            yield {twinned: _pair(sources, faulty, twinned)}
+
+    for stage, chain in _places(sources, top, module):
+        context = {**sources, top: _with_one_stage(sources[top], stage)}
+        if not any(_holds(folder, {**context, **each}, top) for each in checkers(chain)):
+            return None
+    return "Proved equivalent"
 
 
-def _alike(sound: Path, edited: Path, module: str) -> bool:
-    for folder in (sound, edited):
-        _run(folder, "yosys", "-q", "-p", _TO_GATES.format(module=module))
-    check = f"dsec {module}.aig ../{edited.name}/{module}.aig"
-    try:
-        return "Networks are equivalent" in _run(
-            sound, "yosys-abc", "-c", check, limit=PROOF_SECONDS
-        )
-    except subprocess.TimeoutExpired:
-        return False
+def _with_comparison(source: str, fault: Fault) -> str:
+    """Asserts that the faulty expression always has the value of the sound one."""
+    values = (f"{fault.width}'({text})" for text in (fault.old, fault.new))
+    equal = " == ".join(f"$unsigned({value})" for value in values)
+    return source.replace("endmodule", f"always @* assert ({equal});\nendmodule")
+
+
+def _places(sources: Sources, top: str, module: str) -> Iterator[tuple[str, list[str]]]:
+    """Each stage that uses the module, with the modules in it that hold all its uses."""
+
+    def paths(name: str) -> list[list[str]]:
+        parts = (part for part, _ in _INSTANCE.findall(sources[name]) if part in sources)
+        below = [path for part in parts for path in paths(part)]
+        return [[name]] if name == module else [[*path, name] for path in below]
+
+    for name, stage in _INSTANCE.findall(sources[top]):
+        if found := paths(name):
+            yield stage, [each for each in found[0] if all(each in path for path in found)]
+
+
+def _with_one_stage(top: str, stage: str) -> str:
+    [own] = (found[0] for found in _INSTANCE.finditer(top) if found[2] == stage)
+
+    def unless_needed(found: re.Match[str]) -> str:
+        feeds = f"({found[2].removeprefix('rom_')}__word)" in own
+        return found[0] if found[2] == stage or feeds else ""
+
+    return _INSTANCE.sub(unless_needed, top)
+
+
+def _pair(sound: Sources, faulty: Sources, module: str) -> str:
+    """A module that acts as the sound one, and asserts that its twin does too."""
+    header = re.sub(r" = \d+'\w+", "", _HEADER.findall(sound[module])[0].replace(" reg ", " wire "))
+    ports = _PORT.findall(header)
+    names = [name for _, _, name in ports]
+    outputs = {name: bits for way, bits, name in ports if way == "output"}
+    lines = [header, *(f"wire {bits}twin_{name};" for name, bits in outputs.items())]
+    for copy in "sound", "twin":
+        wires = (f"twin_{name}" if copy == "twin" and name in outputs else name for name in names)
+        lines.append(f"{copy}_{module} {copy} ({', '.join(wires)});")
+    for name in outputs:
+        stem, counts = name.removesuffix("__payload"), "1"
+        if f"{stem}__valid" in outputs:
+            counts = f"{stem}__valid"
+        elif f"{stem}__start" in outputs:
+            lines.append(f"reg [{LEAD - 1}:0] due_{stem} = 0;")
+            lines.append(f"always @(posedge clk) due_{stem} <= {{due_{stem}, {stem}__start}};")
+            counts = f"due_{stem}[{LEAD - 1}]"
+        lines.append(f"always @* if ({counts}) assert ({name} == twin_{name});")
+    own_name = re.compile(rf"\b({'|'.join(n for n in sound if not '_rom_' in n)})\b")
+    twins = (own_name.sub(r"twin_\1", faulty[name]) for name in _used_by(sound, module))
+    renamed = sound[module].replace(f"module {module} ", f"module sound_{module} ")
+    return "\n".join([*lines, "endmodule", renamed, *twins])
+
+
+def _used_by(sources: Sources, module: str) -> set[str]:
+    parts = (part for part, _ in _INSTANCE.findall(sources[module]) if part in sources)
+    return {module}.union(*(_used_by(sources, part) for part in parts))
+
+
+def _holds(folder: Path, sources: Sources, top: str) -> bool:
+    has_twin = any("twin_" in source for source in sources.values())
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:  # beside mem/
+        work = Path(scratch)
+        (work / "pair.sv").write_text("\n".join(sources[name] for name in _used_by(sources, top)))
+        (work / "memories.sv").write_text(_MEMORIES)
+        _run(work, "yosys", "-q", "-p", _TO_WORD.format(top=top))
+        netlist = json.loads((work / "pair.json").read_bytes())
+        _forget_contents(netlist["modules"][top]["cells"])
+        (work / "pair.json").write_text(json.dumps(netlist))
+        _run(work, "yosys", "-q", "-p", _TO_GATES.format(top=top))
+        try:
+            check = _CHECK.format(merge="lcorr; scorr; " * has_twin)
+            log = _run(work, "yosys-abc", "-c", check, limit=PROOF_SECONDS)
+        except subprocess.TimeoutExpired:
+            return False
+    # PDR gives no verdict once nothing is left but a constant.
+    return "Property proved" in log or "UNSATISFIABLE" in log
+
+
+def _forget_contents(cells: dict[str, Any]) -> None:
+    """A memory that is written may then hold anything, but the same as its twin."""
+    memories = {
+        name: cell["connections"]
+        for name, cell in cells.items()
+        if cell["type"] == "$mem_v2" and cell["connections"]["WR_EN"]
+    }
+    for name, sound in memories.items():
+        if "sound." in name:
+            wires = {}
+            for copy in "sound", "twin":
+                ports = memories[name.replace("sound.", f"{copy}.")]
+                wires[f"{copy}_address"], wires[f"{copy}_word"] = ports["RD_ADDR"], ports["RD_DATA"]
+                wires[f"{copy}_enable"] = ports["WR_EN"]
+                wires[f"{copy}_write"] = ports["WR_ADDR"] + ports["WR_DATA"]
+            sizes = {port.upper(): len(wires[f"sound_{port}"]) for port in _MEMORY_PORTS}
+            cells[name] = {"type": "used_alike", "parameters": sizes, "connections": wires}
+        elif "twin." in name:
+            del cells[name]
+        else:
+            size, word = {"WIDTH": len(sound["RD_DATA"])}, {"Y": sound["RD_DATA"]}
+            cells[name] = {"type": "$anyseq", "parameters": size, "connections": word}
 
 
 def _run(folder: Path, *command: str, limit: int | None = None) -> str:

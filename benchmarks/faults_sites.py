@@ -2,13 +2,11 @@
 
 These are no sites: logic that leads to no port, power-up values, indices, port connections and ROM
 modules; `+` and `-` of a literal zero or with a one-bit result; the spare low bit of a sum; and for
-width, signals with several assignments, top bits that are a literal or a repeated sign, and top
-bits that only -128 × -128 needs, if no weight is -128.
+width, signals with several assignments, and top bits that are a literal or a repeated sign.
 
 Nothing here knows the vectors or the result of a simulation.
 """
 
-import math
 import random
 import re
 from collections import defaultdict
@@ -33,10 +31,6 @@ _BASES = {"h": 16, "d": 10, "b": 2}
 _SPARE_BITS = re.compile(r"\{.*1'd0\} [-+] \{.*1'd0\}")
 _HANDSHAKE = re.compile(r"\b(\w*(valid|ready)|room|permit|enable)\b")
 _EXTENDED = re.compile(r"\{ ?(\d+'|\{\d+\{|(\w+)(\[\d+\]), \2\b)|\d+'\w+$")
-_PRODUCT = re.compile(
-    r"\$signed\((\w+)(?:\[(\d+):(\d+)\])?\) \* \$signed\(weights__data(?:\[(\d+):(\d+)\])?\)"
-)
-_COPY_OR_SUM = re.compile(r"(\w+)(?:\[\d+:0\])?|(\w+) \+ (\w+)")
 _ROM = re.compile(r'\.WIDTH\((\d+)\), \.DEPTH\((\d+)\).*\.FILE\("(.+?)"\)')
 
 
@@ -63,18 +57,14 @@ class Fault:
 def choose_faults(folder: Path, per_kind: int, chance: random.Random) -> list[Fault]:
     """Each site of a kind is as likely as any other. Half the constants are memory bits."""
     sites = defaultdict(list)
-    words = [word for path in folder.glob("mem/*_weights.mem") for word in path.read_text().split()]
-    largest_weight = 127 + any(0x80 in bytes.fromhex("0" * (len(w) % 2) + w) for w in words)
     for path in sorted(folder.glob("rtl/*.v")):
         if "_rom_" not in path.name:
             module = Module(path.read_text("utf-8"))
-            roomy = _with_spare_sign(module, largest_weight)
             for found in module.live_expressions():
                 file, width = f"rtl/{path.name}", module.width(found)
                 for kind, new in _edits(module, found, chance):
                     fault = Fault(kind, file, found.start, found.text, new, width, found.target)
-                    if kind != "width" or found.target not in roomy:
-                        sites[kind].append(fault)
+                    sites[kind].append(fault)
     bits = list(_memory_faults(folder, per_kind // 2, chance))
     counts = dict.fromkeys(KINDS, per_kind) | {"constant": per_kind - len(bits)}
     return bits + [fault for kind in KINDS for fault in chance.sample(sites[kind], counts[kind])]
@@ -102,31 +92,6 @@ def _edits(module: Module, found: Expression, chance: random.Random) -> Iterator
     if alone and bits > 1 and not _EXTENDED.match(text) and not found.target.isupper():
         extension = "signed" if module.signals[found.target].signed else "unsigned"
         yield "width", f"${extension}({bits - 1}'({text}))"
-
-
-def _with_spare_sign(module: Module, largest_weight: int) -> set[str]:
-    """The products of bytes, and sums of them, that provably fit in one bit less.
-
-    They are sized for -128 x -128, which symmetric weights never give.
-    """
-
-    def bound(name: str) -> float:
-        if len(module.drivers.get(name, ())) != 1 or not name.startswith(("product", "sum")):
-            return math.inf
-        text = module.drivers[name][0].text
-        if product := _PRODUCT.fullmatch(text):
-            value_high, value_low = product[2] or module.signals[product[1]].high, product[3] or 0
-            high, low = (
-                int(product[4] or module.signals["weights__data"].high),
-                int(product[5] or 0),
-            )
-            is_bytes = int(value_high) - int(value_low) == high - low == 7 and low % 8 == 0
-            return 128 * largest_weight if is_bytes else math.inf
-        terms = _COPY_OR_SUM.fullmatch(text)
-        return sum(map(bound, filter(None, terms.groups()))) if terms else math.inf
-
-    signed = {name: signal for name, signal in module.signals.items() if signal.signed}
-    return {name for name, signal in signed.items() if bound(name) < 2 ** (signal.high - 1)}
 
 
 def _memory_faults(folder: Path, count: int, chance: random.Random) -> Iterator[Fault]:
