@@ -130,7 +130,7 @@ def _pair(sound: Sources, faulty: Sources, module: str) -> str:
             lines.append(f"always @(posedge clk) due_{stem} <= {{due_{stem}, {stem}__start}};")
             counts = f"due_{stem}[{LEAD - 1}]"
         lines.append(f"always @* if ({counts}) assert ({name} == twin_{name});")
-    own_name = re.compile(rf"\b({'|'.join(n for n in sound if not '_rom_' in n)})\b")
+    own_name = re.compile(rf"\b({'|'.join(n for n in sound if '_rom_' not in n)})\b")
     twins = (own_name.sub(r"twin_\1", faulty[name]) for name in _used_by(sound, module))
     renamed = sound[module].replace(f"module {module} ", f"module sound_{module} ")
     return "\n".join([*lines, "endmodule", renamed, *twins])

@@ -97,3 +97,59 @@ module in_order #(
     delivers_after_a_reset: cover (interrupted && shown && ready && value != 0);
   end
 endmodule
+
+// A head fires only when permitted, and its flow has the `expected` payload two cycles later.
+module flow_gives #(parameter WIDTH = 1) (
+    input clk, rst, permit, fire, start,
+    input [WIDTH-1:0] expected, payload
+);
+  reg [1:0] due = 0;
+  reg [WIDTH-1:0] soon, now;
+  always @(posedge clk) {due, now, soon} <= {rst ? 2'b0 : {due[0], fire}, soon, expected};
+  always @* if (!rst) begin
+    fires_when_permitted: assert (start == fire && (permit || !fire));
+    if (due[1]) right_value: assert (payload == now);
+  end
+endmodule
+
+// An AXI memory's requests, in order. `word` is the one whose turn it is. It ends with `served`.
+module open_bursts #(parameter BITS = 1, MOST = 2) (
+    input clk, rst, asked, served,
+    input [BITS-1:0] first,
+    input [7:0] more,
+    output any, last,
+    output [BITS-1:0] word
+);
+  localparam SIZE = 2 * BITS;
+  reg [$clog2(MOST + 2)-1:0] count = 0;
+  reg [MOST*SIZE-1:0] bursts = 0, next;
+  wire [BITS-1:0] final_word = first + more;
+  wire ends = served && last;
+  assign any = count != 0, word = bursts[BITS-1:0], last = word == bursts[BITS +: BITS];
+  always @* begin
+    next = ends ? bursts >> SIZE : bursts;
+    if (served && !last) next[BITS-1:0] = word + 1;
+    for (int place = 0; place < MOST; place++)
+      if (asked && count - ends == place) next[place*SIZE +: SIZE] = {final_word, first};
+  end
+  always @(posedge clk) begin
+    bursts <= rst ? 0 : next;
+    count <= rst ? 0 : count + asked - ends;
+  end
+  always @* if (!rst) few_bursts_are_open: assert (count <= MOST);
+endmodule
+
+// A board's reset outlasts its synchronizers, which have none.
+module long_reset (input clk, rst);
+  reg [2:0] cycles = 0;
+  always @(posedge clk) cycles <= rst ? cycles + !cycles[2] : 0;
+  always @* if (cycles != 0 && !cycles[2]) assume (rst);
+endmodule
+
+// A pin from another clock. In the cycle of a change, the first flip-flop takes either value.
+module unsteady (input clk, level, output seen);
+  reg earlier;
+  wire late = $anyseq;
+  always @(posedge clk) earlier <= level;
+  assign seen = late ? earlier : level;
+endmodule
