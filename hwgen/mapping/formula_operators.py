@@ -125,7 +125,8 @@ def _cheapest_of_shapes(
     if pace > 1 and (serial := SerialMultiplier(source, factor, zeros)).passes <= pace:
         candidates.append(serial)
     if technology.dsp_bits:
-        candidates.append(Multiplier(BlockProduct(source, factor, technology.dsp_bits), zeros))
+        blocks = BlockProduct(source, factor, technology.dsp_bits, registered=technology.slow_wires)
+        candidates.append(Multiplier(blocks, zeros))
     if number is not None:
         constants = np.array([number >> zeros[1]], object)
         digits = DigitProduct.fitted(source, constants)
