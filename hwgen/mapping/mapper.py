@@ -232,7 +232,8 @@ class _Mapper:
 
     @cached_property
     def _fastest(self) -> Fit:
-        found, board = [self._within_share(self._routable, _FASTEST)], self._goal.capacity
+        share = max(self._routable, self._goal.technology.fullest_share)
+        found, board = [self._within_share(share, _FASTEST)], self._goal.capacity
         if board and found[0].area.logic_cells < _AMPLE * _HALF * board.logic_cells:
             # The search is inexact, and with more room it can miss the default's design.
             found.append(self._within_share(_HALF, _THRIFTY))
@@ -261,7 +262,8 @@ class _Mapper:
 
         if not self._roomy(room(share)):
             larger = share, self._routable
-            share = next((n for n in larger if not overload(self.smallest.area, room(n))), _MOST)
+            fitting = (n for n in larger if not overload(self.smallest.area, room(n)))
+            share = next(fitting, max(share, _MOST))
         return self._search(room(share), aim)
 
     def _search(self, limits: Area, aim: Aim) -> Fit:

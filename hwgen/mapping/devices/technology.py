@@ -59,6 +59,7 @@ class Technology:
     Packing takes `packing[0]` cells per LUT, and `packing[1]` per flip-flop. Place-and-route can
     fill `usable_share` of the cells and of the flip-flops. With `ram_register`, a block RAM takes
     in the register that follows it.
+    Where hwgen routes, filling `fullest_share` of the cells still costs no clock speed.
     Where synthesis leaves `bare_dsp` blocks, without their own registers, those take flip-flops.
     With `slow_wires`, a signal with many readers across a large layer takes a cycle of its own.
     `fabric` has the delays and cells of unrolled layers. A board adds its `spram_blocks`.
@@ -74,6 +75,7 @@ class Technology:
     comparison_cells: float = 1
     packing: tuple[float, float] = (1, 0)
     usable_share: float = 0.92
+    fullest_share: float = 0
     ram_register: bool = False
     bare_dsp: bool = False
     slow_wires: bool = False
@@ -183,7 +185,7 @@ ECP5 = Technology(
     lut_ram=(16, 4),
     lut_ram_cells=6,
     adder_cells=4.5,
-    packing=(1.04, 0),
+    fullest_share=0.88,
     ram_register=True,
     slow_wires=True,
 )
