@@ -74,8 +74,8 @@ def with_room_for_loops(spec: EngineSpec, schedule: Schedule) -> EngineSpec:
     """With a memory that holds the longest body."""
     if not spec.turn_bits:
         return spec
-    words = record_words(schedule, spec)
-    longest = max((sum(words[body.start : body.stop]) for body in schedule.bodies), default=0)
+    bodies = (schedule.instructions[body.start : body.stop] for body in schedule.bodies)
+    longest = max((sum(record_parts(s, spec).words for s in body) for body in bodies), default=0)
     return replace(spec, body_words=longest + -longest % _BODY_GRANULE)
 
 

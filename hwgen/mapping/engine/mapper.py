@@ -83,8 +83,10 @@ def _with_cache(parts: Partition, goal: Goal, plain: Candidate) -> Design | None
     """An engine that waits for a flash may do better with its image, or a part, in the SPRAM."""
     store, blocks, timing = goal.memory.store, goal.technology.spram_blocks, plain.timing
     # The vector unit's data never loads while it works, so a cache would save little of that.
+    # Nor does it help a loop, which the engine replays by itself.
     steps = zip(timing.waits, plain.schedule.instructions, strict=True)
-    waits = sum(wait for wait, step in steps if not step.load) > _WORTH_A_CACHE * timing.interval
+    saved = sum(wait for wait, step in steps if not step.load and step.turns == 1)
+    waits = saved > _WORTH_A_CACHE * timing.interval
     if not (store and not store.cached_words and blocks and waits and plain.spec.narrow):
         return None
     counts = [1 << power for power in range(blocks.bit_length())]

@@ -127,7 +127,7 @@ class Sizing:
         banked = self._cells >= SMALL_PART and min(bits, self._most_bits) > _BANKED_BITS
         options = self._with_beats(schedule, beats := self._beats(schedule, size), banked)
         # On a small part, a wider vector unit costs some clock, so it must save many cycles.
-        worth = _WORTH_A_WIDER_UNIT * min(option.cycles for option in options)
+        worth = _WORTH_A_WIDER_UNIT * min((one.cycles for one in options), default=math.inf)
         if self._cells < SMALL_PART and schedule.vector_cycles(Pace(beats)) > worth:
             options += (one for b in (2, 1) for one in self._with_beats(schedule, b, banked))
         return options
@@ -143,9 +143,17 @@ class Sizing:
                 schedule, with_room_for_loops(replace(spec, weight_rows=rows), schedule), cycles
             )
             for spec in variants(least, self._goal.technology, self._cells)
+            if not self._lacks_logic(spec)
             for cycles in [least_cycles(schedule, spec, self._goal.memory)]
             for rows in (least.weight_rows, 2 * least.weight_rows)
         ]
+
+    def _lacks_logic(self, spec: EngineSpec) -> bool:
+        """On a small part, that rules out most engines. The smallest stay, for `nearest`."""
+        if self._cells >= SMALL_PART or spec.lanes == 1:
+            return False
+        bare = replace(spec, activation_words=1)
+        return engine_area(bare, self._goal.technology, 0, Area()).logic_cells > self._cells
 
     def _beats(self, schedule: Schedule, size: tuple[int, int]) -> int:
         """The vector unit is as narrow as it can be without slowing the frame."""
