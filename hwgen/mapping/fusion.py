@@ -89,8 +89,10 @@ def _circuit(
     """Sparse layers have little to share, so their least depth can come at nearly no cost."""
 
     aims_at_latency = goal.fastest or not (goal.multipliers or goal.interval or goal.fps)
+    # In a state's loop, every step waits for each register.
+    overlaps = per_pixel and steps[-1].output not in program.looped
     clock_mhz = goal.clock_mhz * (
-        _HEADROOM if per_pixel and goal.capacity and aims_at_latency else 1
+        _HEADROOM if overlaps and goal.capacity and aims_at_latency else 1
     )
 
     def build(depth: int) -> Pipelined:

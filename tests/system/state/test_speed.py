@@ -3,6 +3,7 @@
 import hwgen
 from hwgen.integer.lowering import lower
 from hwgen.integer.primitives import Rescale
+from hwgen.mapping.devices.area import Area
 from hwgen.mapping.goal import Goal
 from hwgen.mapping.mapper import map_program
 from tests.models import OnnxModel
@@ -31,7 +32,9 @@ def test_a_small_gru_goes_round_in_one_unrolled_circuit(tmp_path):
     # Only the three dense layers multiply, each channel by a factor of four significant bits.
     assert sum(bool((s.multiplier & s.multiplier - 1).any()) for s in rescales) == 3
     assert all(((s.multiplier + 512) % (1 << 27) < 1024).all() for s in rescales)
-    design = map_program(program, Goal(fastest=True, max_logic=12_000, clock_mhz=80))
+    design = map_program(
+        program, Goal(fastest=True, capacity=Area(16_000, 16_000, 28, 50), clock_mhz=80)
+    )
     assert design.interval <= 8 * 24
 
 
