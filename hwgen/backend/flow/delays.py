@@ -270,6 +270,8 @@ _ECP5_PRODUCT_OUTPUT = 735  # from its output register to P, by which other grad
 
 def _ecp5_logic(cell: Cell) -> None:
     """nextpnr misses that a write to a LUT RAM changes what is read."""
+    if "F1" in cell.inputs and "OFX" not in cell.outputs:  # it leads nowhere else
+        cell.inputs.remove("F1")
     if "WCK" in cell.inputs:
         cell.arcs += [Arc("WCK", port, *_ECP5_WRITE_TO_READ) for port in cell.outputs]
 

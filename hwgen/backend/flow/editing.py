@@ -112,6 +112,12 @@ class Editor:
                 for net in wire["bits"]
             ]
 
+    def drop_sources(self) -> None:
+        """Where each wire comes from makes up much of a netlist, and nextpnr would copy it."""
+        for wire in self._module["netnames"].values():
+            for key in "src", "hdlname", "unused_bits", "force_downto":
+                wire["attributes"].pop(key, None)
+
     def _enter(self, name: str) -> None:
         cell = self.cells[name]
         for port, way in cell.get("port_directions", {}).items():

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -62,15 +63,7 @@ class Fabric:
 
     def pin(self, site: str, port: str) -> int:
         """The wire at a port of the cell on `site`, as nextpnr names those."""
-        part = site.rpartition("/")[2]
-        if not part.startswith("SLICE"):
-            name = f"J{port}_{'EBR' if part.startswith('EBR') else 'MULT18'}"
-        elif port in ("CE", "LSR", "WRE"):
-            name = f"{port}{'ABCD'.index(part[5])}_SLICE"
-        else:
-            port, half = port if part.endswith("RAMW") else (port, part[-1])
-            name = f"{port.replace('Z', 'F')}{2 * 'ABCD'.index(part[5]) + int(half)}_SLICE"
-        return self.wire(*place_of(site), name)
+        return self.wire(*place_of(site), _pin_name(site.rpartition("/")[2], port))
 
     def wire_name(self, wire: int) -> str:
         tile = int(np.searchsorted(self._first_wire, wire, "right")) - 1
@@ -178,3 +171,24 @@ class Fabric:
     def _array(self, at: int, kind: np.dtype) -> np.ndarray:
         records = self._records(at, kind.itemsize)
         return np.frombuffer(self._bytes, kind, len(records), records.start if records else 0)
+
+
+@cache
+def _pin_name(part: str, port: str) -> str:
+    """`part` is a site within its tile, such as SLICEB.K1, the second LUT of a slice."""
+    if not part.startswith("SLICE"):
+        return f"J{port}_{'EBR' if part.startswith('EBR') else 'MULT18'}"
+    letter, half, pair = part[5], part[-1], "ABCD".index(part[5])
+    if part.endswith("RAMW"):
+        name = f"{port}C" if port.startswith("W") else f"{port[0]}{2 * pair + int(port[1])}"
+    elif port in ("CE", "LSR", "WRE"):
+        name = f"{port}{pair}"
+    elif port.startswith("W"):
+        name = f"{port}{half * (port == 'WD')}{letter}"
+    elif (port, half) in (("FCO", "0"), ("FCI", "1")):
+        name = f"FCI{letter}1"
+    elif port.startswith("FC"):
+        name = port if (port, letter) in (("FCI", "A"), ("FCO", "D")) else f"{port}{letter}"
+    else:
+        name = f"{port.replace('Z', 'F')}{2 * pair + int(half)}"
+    return f"{name}_SLICE"

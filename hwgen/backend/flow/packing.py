@@ -20,6 +20,7 @@ _WIDE_CELLS = ("CCU2C", "TRELLIS_DPR16X4")
 _DOT = "<dot>"  # nextpnr takes quadratic time if many names have the same text after a dot
 _CONSTANTS = {"$PACKER_GND_NET": "0", "$PACKER_VCC_NET": "1"}
 _NEEDS_WIRE = re.compile(r"MULT18X18D\.(CE|RST|SOURCE|SIGNED)|TRELLIS_FF\.DI")
+TIMED_AS_FIRST = "hwgen_timed_as_first"
 # The last column and row of logic, by thousands of LUTs. The first of each is number 2.
 _LAST_TILES = {"25": (70, 48), "45": (88, 69), "85": (124, 93)}
 
@@ -119,6 +120,25 @@ def drive_constants(netlist: Editor) -> None:
         if netlist.readers[net]:
             inputs = dict.fromkeys("ABCD", "0")
             netlist.add(f"$constant{value}", "LUT4", {"INIT": value * 16}, inputs, {"Z": net})
+
+
+def mark_carry_slices(netlist: Editor) -> None:
+    """Shows nextpnr which cells of the placed carry chains are the second of their slice.
+
+    It gives those a slice's first delay once more, unless it has tied the two itself. It does that
+    for a PFUMX, the multiplexer that every slice has behind its LUTs. One that nothing reads leaves
+    the bitstream as it is, but needs the first flip-flop's input M to be free.
+    """
+    cells = netlist.cells.items()
+    at = {site: name for name, cell in cells if (site := cell["attributes"].get("BEL"))}
+    for site, second in at.items():
+        if site.endswith(".K1") and netlist.cells[second]["parameters"].get("MODE") == "CCU2":
+            sums = {"BLUT": netlist.net(at[f"{site[:-1]}0"], "F"), "ALUT": netlist.net(second, "F")}
+            flip_flop = at.get(f"{site[:-2]}FF0")
+            if all(sums.values()) and not (flip_flop and netlist.net(flip_flop, "M")):
+                netlist.add(f"$slice{second}", "PFUMX", {}, sums | {"C0": []}, {"Z": []})
+            else:
+                netlist.cells[second]["attributes"][TIMED_AS_FIRST] = "1"
 
 
 def _drop_unread_ends(netlist: Editor) -> None:

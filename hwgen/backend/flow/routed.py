@@ -11,6 +11,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from .legality import check_route
+
 Pin = tuple[str, str]
 """A cell's name and one of its ports. A model of a block may add ports that lie inside it."""
 
@@ -110,6 +112,8 @@ def _ends(text: str, cells: dict[str, Cell]) -> tuple[Pin, Pin]:
 def _read_netlist(path: Path) -> Routed:
     module: dict[str, Any]
     [module] = json.loads(path.read_bytes())["modules"].values()
+    if module.get("settings", {}).get("arch.name") == "ecp5":
+        check_route(module)
     names = {
         bit: name if len(net["bits"]) == 1 else f"{name}[{index}]"
         for name, net in module["netnames"].items()

@@ -2,7 +2,7 @@
 
 nextpnr's routers stall on a full chip, or give slow wires to the paths that set the clock. Here
 the nets bid for wires in rounds, and a connection bids more the longer its path has been late.
-nextpnr then adds the clock, the carries and the pins, checks the whole, and states every delay.
+nextpnr then adds the clock and the pins, checks the whole, and states every delay.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ _FIRST_BID, _BID_GROWTH, _MOST_BID, _MEMORY = 0.5, 1.3, 30, 0.97
 _AIMING_ROUNDS, _AMBITION = 6, 0.97
 _INSISTING_ROUNDS, _CONCESSION = 20, 1.002
 # nextpnr may free a pin's last wires for a net of its own. Moving tracks would start an avalanche.
-_WEAK, _STRONG = 1, 2
+_WEAK, _LOCKED = 1, 5
 
 
 class Congested(Exception):
@@ -47,15 +47,10 @@ class _Router:
         cells = netlist.cells
         sites = {name: cell["attributes"].get("BEL") for name, cell in cells.items()}
         self._wires = Wires(netlist, {name: 0 for name, site in sites.items() if site})
-        # The others are carries, and wires within LUT RAMs, which have only one way.
-        self._links = np.flatnonzero(
-            self._wires.routed.astype(bool) | [port == "DI" for *_, port in self._wires.links]
-        )
         self._names: list[Net] = []
         nets: list[tuple[int, ...]] = []
         connections: list[tuple[int, ...]] = []
-        links = (self._wires.links[number] for number in self._links)
-        for net, own in itertools.groupby(links, lambda link: link[0]):
+        for net, own in itertools.groupby(self._wires.links, lambda link: link[0]):
             driver, first, root = netlist.drivers[net], len(connections), len(nets)
             for _, reader, port in own:
                 pin = fabric.pin(sites[reader], port)
@@ -74,7 +69,7 @@ class _Router:
         paths = self._estimate()
         goal, pressure, bids = paths.max(), _FIRST_PRESSURE, np.zeros(len(paths))
         counts: list[int] = []
-        period, best = np.inf, (self._trees, self._nets)
+        period, best = np.inf, (self._trees, self._nets, connections)
         while period > goal:
             late = paths > goal
             raised = np.minimum((bids + _FIRST_BID) * _BID_GROWTH, _MOST_BID)
@@ -93,35 +88,34 @@ class _Router:
             elif len(counts) > _INSISTING_ROUNDS:
                 goal *= _CONCESSION
             if not len(shared) and paths.max() < period:
-                period, best = paths.max(), (self._trees, self._nets.copy())
+                period, best = paths.max(), (self._trees, self._nets.copy(), connections.copy())
             if wires := stalled(counts):
                 raise Congested(wires)
-        self._trees, self._nets = best
+        self._trees, self._nets, self._connections = best
 
     def routings(self) -> Iterator[tuple[Net, str]]:
         """In nextpnr's form: a wire or else a switch, and how firmly it is bound, and so on."""
         switches = self._fabric.switch_names(self._trees["switch"])
-        holds = np.where(self._graph.nodes["kind"][self._trees["node"]], _STRONG, _WEAK).tolist()
+        holds = np.where(self._graph.nodes["kind"][self._trees["node"]], _LOCKED, _WEAK).tolist()
         steps = [f";;{switch};{hold}" for switch, hold in zip(switches, holds, strict=True)]
         for name, (pin, _, _, root, end) in zip(self._names, self._nets.tolist(), strict=True):
             yield name, "".join([f"{self._fabric.wire_name(pin)};;{_WEAK}", *steps[root + 1 : end]])
 
     def _estimate(self) -> np.ndarray:
-        nets, nodes, lengths = self._nets, self._graph.nodes, np.zeros(len(self._wires.links))
+        nets, nodes = self._nets, self._graph.nodes
         drivers = nodes[np.repeat(nets["pin"], nets["last"] - nets["first"])]
         readers = nodes[self._connections["pin"]]
-        lengths[self._links] = sum(abs(drivers[axis] - readers[axis]) for axis in "xy")
-        return self._wires.longest_paths(self._wires.delays(lengths))[self._links]
+        lengths = abs(drivers["x"] - readers["x"]) + abs(drivers["y"] - readers["y"])
+        return self._wires.longest_paths(self._wires.delays(lengths))
 
     def _round(self, pressure: float) -> tuple[np.ndarray, np.ndarray]:
         """Gives the wires that several nets use, and the longest path through each connection."""
         self._trees, self._searches = route_nets(
             self._graph, self._nets, self._connections, self._trees, pressure, self._searches
         )
-        used, delays = self._trees["node"], np.zeros(len(self._wires.links))
-        delays[self._links] = self._trees["delay"][self._connections["entry"]]
+        used, delays = self._trees["node"], self._trees["delay"][self._connections["entry"]]
         shared = np.unique(used[self._graph.nodes["users"][used] > 1])
-        return shared, self._wires.longest_paths(delays)[self._links]
+        return shared, self._wires.longest_paths(delays)
 
 
 def _output(cell: Cell, net: Net) -> str:

@@ -7,7 +7,7 @@ Ebeling, 1995), with an A* search for each connection.
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
@@ -102,7 +102,7 @@ def route_nets(
         if missing:
             for entry in range(root, end):
                 nodes[trees[entry].node].entry = entry
-            for index in np.argsort(-own.weight):
+            for index in np.argsort(-own["weight"]):
                 if own[index].entry < 0:
                     search += 1
                     trees = _with_room(trees, end)
@@ -284,7 +284,7 @@ def _grow(
 
 
 @njit(cache=True, forceinline=True)
-def _push(heap: np.ndarray, count: int, bound: float, node: int, cost: float) -> int:
+def _push(heap: np.ndarray, count: int, bound: float, node: int, cost: Any) -> int:
     at = count
     while at and heap[(at - 1) >> 1].bound > bound:
         heap[at] = heap[(at - 1) >> 1]

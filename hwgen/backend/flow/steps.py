@@ -150,7 +150,7 @@ class Flow(Synthesizer):
         netlist = _PLACED_NETLIST if placing else NETLIST
         command = [
             *nextpnr,
-            *(router.large if large and not databases else ()),
+            *(["--no-tmdriv"] if databases else router.large if large else ()),
             *self._pins(router),
             *("--json", netlist, router.result[0], routed, "--report", _TIMING, "--sdf", _DELAYS),
             *(() if routed == _ROUTED_NETLIST else ("--write", _ROUTED_NETLIST)),
@@ -238,6 +238,7 @@ class Flow(Synthesizer):
             except placer.NoRoom:
                 causes = ["Its logic and flip-flops cannot all share tiles."]
                 raise measure.does_not_fit(target, causes) from None
+            packing.mark_carry_slices(editor)
             if databases:
                 from .router import Congested, route  # which takes Numba
 
@@ -247,6 +248,7 @@ class Flow(Synthesizer):
                         route(editor, databases / device.database, check)
                 except Congested as failure:
                     raise measure.congested(target, failure.wires) from None
+            editor.drop_sources()
             self._write(_PLACED_NETLIST, netlist)
             return {}
 

@@ -11,13 +11,14 @@ from collections.abc import Mapping
 import numpy as np
 
 from .editing import Cell, Editor, Net
+from .packing import TIMED_AS_FIRST
 from .retiming import answers_late
 from .tiles import LUTS
 
 _CLOCK_PORT = re.compile(r"CLK[AB0-3]?|WCK")
 _START, _END = 0, 1
 _MOST_LEVELS = 1000  # which only a loop without a register passes
-_LUT, _INTO_CARRY, _CARRY, _OUT_OF_CARRY = 0.236, 0.447, 0.036, 0.42
+_LUT, _INTO_CARRY, _CARRY, _OUT_OF_CARRY = 0.236, 0.447, 0.071, 0.44
 _FLIP_FLOP, _BLOCK_REGISTER, _READ, _PRODUCT = 0.525, 0.9, 5.83, 3.93
 _CONTROL_SETUP, _BLOCK_SETUP = 0.42, 0.2
 _BLOCK_PIN = 0.35  # a block's pins lie in several tiles
@@ -34,7 +35,8 @@ class Wires:
     def __init__(self, netlist: Editor, cells: Mapping[str, int]) -> None:
         # Each cell has two points: that of its carry, and that of its other outputs.
         points = {name: 2 * number for number, name in enumerate(cells, 1)}
-        rows, steps = [], []
+        rows: list[tuple[float, ...]] = []
+        steps = []
         self.links: list[tuple[Net, str, str]] = []
         for net, driver in netlist.drivers.items():
             if driver not in cells:
@@ -45,7 +47,7 @@ class Wires:
             for reader, port in readers:
                 if not _CLOCK_PORT.fullmatch(port):
                     cell = netlist.cells[reader]
-                    for sink, entering in _input(cell, port, points[reader]):
+                    for sink, entering in _input(reader, cell, port, points[reader]):
                         steps.append((len(rows), source, sink, leaving + entering))
                     at_blocks = is_block(cell) + is_block(netlist.cells[driver])
                     routed = port not in ("DI", "FCI") and not port.startswith(("WD", "WAD"))
@@ -115,11 +117,12 @@ def _output(cell: Cell, net: int, point: int) -> tuple[int, float]:
     return _START, _FLIP_FLOP
 
 
-def _input(cell: Cell, port: str, point: int) -> list[tuple[int, float]]:
+def _input(name: str, cell: Cell, port: str, point: int) -> list[tuple[int, float]]:
     """The points to which the port leads, and the delay to each."""
     kind = cell["type"]
     if port == "FCI":
-        return [(point, _OUT_OF_CARRY), (point + 1, _CARRY)]
+        is_first = name.endswith("0") or TIMED_AS_FIRST in cell["attributes"]
+        return [(point, _OUT_OF_CARRY), (point + 1, _CARRY * is_first)]
     if kind in LUTS and len(port) == 1:
         carries = "FCO" in cell["connections"]
         return [(point, _LUT), *[(point + 1, _INTO_CARRY)] * carries]

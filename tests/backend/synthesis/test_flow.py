@@ -3,13 +3,16 @@ import os
 import re
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import pytest
 
 import hwgen
 from hwgen.backend.flow import figures, steps
 from hwgen.backend.flow.analysis import analyse
+from hwgen.backend.flow.errors import FlowError
 from hwgen.backend.flow.families import FAMILIES, RESOURCES
+from hwgen.backend.flow.legality import check_route
 from hwgen.backend.flow.routed import read_routed
 from hwgen.backend.toolchain import find_router, find_tool
 from tests.backend.synthesis.conftest import emit_tiny
@@ -239,15 +242,10 @@ def test_nextpnr_keeps_our_sites_and_wires_and_packs_the_same_logic_as_without_t
     given, used = switches("placed.json"), switches("routed.json")
     tracks = {name for name in used if re.search(r"[HV]0[26]\w+$", name)}
     assert len(given & used) > 0.99 * len(given) and len(tracks - given) < 0.1 * len(tracks)
-    # nextpnr does not check that a LUT's inputs may change places.
-    modes = {c["attributes"]["NEXTPNR_BEL"]: c["parameters"].get("MODE") for c in routed.values()}
-    swaps = {"LOGIC": set(), "CCU2": set(), "DPRAM": set(), "RAMW_BLOCK": set()}
-    for name in given:
-        if found := re.fullmatch(r"(.*)/0_0_([A-D])(\d)->0_0_([A-D])\d_SLICE", name):
-            site = f"{found[1]}/SLICE{'ABCD'[int(found[3]) // 2]}.K{int(found[3]) % 2}"
-            swaps[modes[site] or "LOGIC"].add("".join(sorted({found[2], found[4]})))
-    assert "AD" in swaps["LOGIC"] and swaps["CCU2"] <= {*"ABCD", "AB", "CD"}
-    assert swaps["DPRAM"] == swaps["RAMW_BLOCK"] == set("ABCD")
+    # The second cell of a slice passes a carry on in no time, as in chains that nextpnr packs.
+    delays = (tmp_path / "build/synth/routed.sdf").read_text()
+    carries = re.findall(r"IOPATH FCI FCO \((\d+)", delays)
+    assert 0.3 < carries.count("0") / len(carries) <= 0.5
 
     nextpnr, _ = find_router(FAMILIES["ecp5"].router)
     files = ["--json", "build/synth/netlist.json", "--write", "build/synth/plain.json"]
@@ -270,8 +268,28 @@ def _logic(cells):
             ports = {
                 "DI" if port == "M" else port: bits
                 for port, bits in cell["connections"].items()
-                if bits and port != "FCO"
+                if bits and port not in ("FCO", "F1")
             }
             parameters = {key: value for key, value in cell["parameters"].items() if key != "SD"}
             logic[name] = parameters, {port: drivers.get(bits[0]) for port, bits in ports.items()}
     return logic
+
+
+@pytest.mark.parametrize(
+    ("mode", "second", "fault"),
+    [
+        ("LOGIC", "X3/Y2/D1;;1", None),
+        ("LOGIC", "X3/Y2/D0;;1", "b shares the wire X3/Y2/D0"),
+        ("CCU2", "", "a enters X3/Y2/SLICEA.K0 on D instead of B"),
+        ("DPRAM", "", "instead of B"),
+    ],
+)
+def test_a_shared_wire_or_a_wrong_pin_of_a_lut_is_found(mode, second, fault):
+    first = "X3/Y2/D0;;1;X3/Y2/B0_SLICE;X3/Y2/0_0_D0->0_0_B0_SLICE;1"
+    cell = {"attributes": {"NEXTPNR_BEL": "X3/Y2/SLICEA.K0"}, "parameters": {"MODE": mode}}
+    nets = {
+        name: {"bits": [bit], "attributes": {"ROUTING": routing}}
+        for bit, (name, routing) in enumerate({"a": first, "b": second}.items())
+    }
+    with pytest.raises(FlowError, match=fault) if fault else nullcontext():
+        check_route({"cells": {"lut": cell}, "netnames": nets})
