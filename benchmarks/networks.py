@@ -190,6 +190,18 @@ def deep_residual(widths: Sequence[int] = (8, 16, 24, 32), layers: int = 100) ->
     return nn.Sequential(*stages, nn.Conv2d(widths[-1], 4, 1))
 
 
+def deep_separable(layers: int = 100, widths: Sequence[int] = (4, 8, 8, 16, 16)) -> nn.Module:
+    """Depthwise and pointwise layers in turn, few enough channels to fit a board as a stage each.
+    Each width but the first halves the map."""
+    modules = []
+    for inputs, width in pairwise((3, *widths)):
+        for block in range(layers // len(widths) // 2):
+            source, stride = (width, 1) if block else (inputs, 2 if modules else 1)
+            modules += [*_conv_bn(source, source, 3, stride, groups=source), nn.ReLU()]
+            modules += _conv_bn(source, width, 1)
+    return nn.Sequential(*modules)
+
+
 class Recurrent(nn.Module):
     """Two LSTM layers and a GRU over a sequence, and a classifier of the last step."""
 

@@ -128,11 +128,10 @@ class DigitProduct:
     @classmethod
     def fitted(cls, source: Shape, constants: np.ndarray) -> "DigitProduct":
         """The fewest digits that can form all of `constants`."""
-        distinct, positions = np.unique(constants), 1
-        while abs(recode(distinct, positions)[-1]).max() > 2:
-            positions += 1
-        digits = tuple(tuple(np.unique(row).tolist()) for row in recode(distinct, positions))
-        return cls(source, digits)
+        rows = [np.unique(constants)]
+        while abs(rows[-1]).max() > 2:
+            rows[-1:] = recode(rows[-1], 2)
+        return cls(source, tuple(tuple(sorted(set(row.tolist()))) for row in rows))
 
     @property
     def stored_bits(self) -> int:

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from functools import lru_cache
 
-from hwgen.gateware.width_converter import Move, row_plan
+from hwgen.gateware.width_converter import row_plan
 from hwgen.mapping.layout import AnyBeats, Layout
 from hwgen.mapping.plan import divisors
 
@@ -15,11 +15,6 @@ class Conversion:
 
     source: int
     result: Layout
-
-    @property
-    def row_moves(self) -> list[Move]:
-        pattern, repeats, ending = row_plan(self.result.row, self.source, self.result.lanes)
-        return pattern * repeats + ending
 
     @property
     def cycles(self) -> int:

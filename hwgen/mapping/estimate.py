@@ -190,6 +190,11 @@ def _serializer(spec: SerializerSpec, technology: Technology) -> Area:
 
 @estimate.register
 def _rescale(spec: RescaleSpec, technology: Technology) -> Area:
+    return _rescale_area(spec, technology.family)
+
+
+@lru_cache(maxsize=1 << 14)
+def _rescale_area(spec: RescaleSpec, technology: Technology) -> Area:
     x_bits, total_bits = spec.product.source.width, spec.total_shape.width
     offset_bits = max(field.width for field in spec.offsets)
     serial, fixed = spec.passes > 1, not spec.multiplier.width

@@ -1,6 +1,6 @@
 """The area of the two cores that compute formulas."""
 
-from functools import reduce
+from functools import lru_cache, reduce
 
 from hwgen.gateware.adder_tree import Term
 from hwgen.gateware.formula_pipeline import FormulaPipelineSpec, Node
@@ -22,6 +22,7 @@ from hwgen.mapping.devices.technology import Technology
 from hwgen.mapping.estimate import blocks_area, counter_area, estimate, tree_area
 
 
+@lru_cache(maxsize=4096)
 def multiplier_area(multiplier: Multiplier | SerialMultiplier, technology: Technology) -> Area:
     if isinstance(multiplier, SerialMultiplier):
         bits, digits = multiplier.source.width + 2, 2 * multiplier.passes

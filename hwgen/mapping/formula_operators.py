@@ -107,18 +107,20 @@ def _cheapest_multiplier(
 ) -> Multiplier | SerialMultiplier:
     source = Shape(a.range.bits - zeros[0], a.range.signed)
     factor = Shape(b.range.bits - zeros[1], b.range.signed)
-    return _cheapest_of_shapes(source, factor, number_of(b), zeros, pace, technology)
+    family = technology.family
+    candidates = _multipliers(source, factor, number_of(b), zeros, pace, family)
+    return min(candidates, key=lambda each: technology.prices.of(multiplier_area(each, family)))
 
 
 @lru_cache(maxsize=4096)
-def _cheapest_of_shapes(
+def _multipliers(
     source: Shape,
     factor: Shape,
     number: int | None,
     zeros: tuple[int, int],
     pace: int,
     technology: Technology,
-) -> Multiplier | SerialMultiplier:
+) -> list[Multiplier | SerialMultiplier]:
     candidates: list[Multiplier | SerialMultiplier] = [
         Multiplier(RowProduct(source, factor), zeros)
     ]
@@ -131,4 +133,4 @@ def _cheapest_of_shapes(
         constants = np.array([number >> zeros[1]], object)
         digits = DigitProduct.fitted(source, constants)
         candidates.append(Multiplier(digits, zeros, int(digits.excess(constants)[0])))
-    return min(candidates, key=lambda each: technology.prices.of(multiplier_area(each, technology)))
+    return candidates

@@ -10,6 +10,7 @@ from functools import cached_property, lru_cache
 from hwgen.graph.collector import collector_paused
 from hwgen.integer.primitives import Conv, Gather
 from hwgen.integer.program import Program
+from hwgen.mapping import pacing
 from hwgen.mapping.allocation import Allocator
 from hwgen.mapping.contenders import contenders
 from hwgen.mapping.design import Design
@@ -113,6 +114,8 @@ class _Mapper:
         budget = max(_MODEST_MULTIPLIERS, _MODEST_PER_LAYER * self._fewest)
         interval = max(self._allocator.best_interval(budget) or 0, _MODEST_INTERVAL)
         modest = self._balanced(interval, budget)
+        if goal.max_bram is None and modest.area.bram > pacing.MOST_BLOCKS:
+            return pacing.paced(self._allocator, self._allocator.balance(interval, budget), modest)
         return modest if modest.fits else self.smallest
 
     @cached_property

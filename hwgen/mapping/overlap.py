@@ -4,7 +4,6 @@ This is the recurrence of `timing`, by value instead of by beat, so that the fig
 hold whatever its neighbours are. It leaves out converters, and is only a guide for the search.
 """
 
-from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -127,7 +126,9 @@ class Overlap:
         self._known: dict[Hashable, list[_Pace]] = {}
         self._path: list[tuple[_Hop, tuple[int, int]]] = []
         self._laps = 1
-        self._times: dict[Hashable, np.ndarray] = {}
+        self._times = dict(self.sent)
+        self._ways: dict[Hashable, list[tuple[_Hop, _Pace, np.ndarray]]] = {}
+        self._traced: dict[Unit, np.ndarray] = {}
 
     def add(self, unit: Unit, folding: Hashable, plan: Plan) -> None:
         """One more plan. Those of one `folding` differ mostly in the length of their pipelines."""
@@ -141,15 +142,18 @@ class Overlap:
 
     def trace(self, shares: Shares) -> float:
         """The latency of a blend of plans. Its critical path joins those that `waits` gives."""
-        times = self._times = dict(self.sent)
-        ways: dict[Hashable, list[tuple[_Hop, _Pace, np.ndarray]]] = defaultdict(list)
+        times, ways, changed = self._times, self._ways, False
         for unit, hops in self._hops.items():
+            if not (changed := changed or shares[unit] is not self._traced.get(unit)):
+                continue
+            self._traced[unit] = shares[unit]
+            ways |= {hop.target: [] for hop in hops}
             for hop in hops:
-                pace = hop.blend(shares[unit])
+                pace, others = hop.blend(shares[unit]), ways[hop.target]
                 delays = np.maximum.accumulate(times[hop.source] - pace.reads)
                 offered = pace.offers + delays[pace.needs - 1]
-                times[hop.target] = np.maximum(times.get(hop.target, offered), offered)
-                ways[hop.target].append((hop, pace, offered))
+                times[hop.target] = np.maximum(times[hop.target], offered) if others else offered
+                others.append((hop, pace, offered))
 
         finishes = [times[stream][place] * n + rest for (stream, place), n, rest in self.exits]
         (stream, output), self._laps, _ = self.exits[int(np.argmax(finishes))]

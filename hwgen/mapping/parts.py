@@ -19,7 +19,7 @@ from hwgen.gateware.scan import Scan, demand
 from hwgen.gateware.separable import SeparableSpec
 from hwgen.gateware.state import StateHead
 from hwgen.gateware.unrolled import CircuitSpec, Pipeline
-from hwgen.gateware.width_converter import WidthConverter
+from hwgen.gateware.width_converter import WidthConverter, row_plan
 from hwgen.gateware.window import ARRIVAL_TO_READ, WindowSpec
 from hwgen.gateware.window_pair import WindowPairSpec
 from hwgen.mapping.conversion import Conversion
@@ -153,9 +153,7 @@ def pipeline_part(kind: str, plan: Plan, inputs: tuple[Stream, ...], output: str
 
 @lru_cache(maxsize=256)
 def converter_part(source: Stream, conversion: Conversion, output: str) -> Part:
-    result, moves = conversion.result, conversion.row_moves
-    takes = _in_each_row(tuple(bool(move.takes) for move in moves), result.rows)
-    gives = _in_each_row(tuple(move.gives is not None for move in moves), result.rows)
+    result, (takes, gives) = conversion.result, _moves(conversion)
     behaviour = Behaviour(
         firings=conversion.cycles,
         intakes=(Intake(source.name, takes, taken_by=takes),),
@@ -172,10 +170,20 @@ def converter_part(source: Stream, conversion: Conversion, output: str) -> Part:
 
 
 @lru_cache(maxsize=64)
-def _in_each_row(marks: tuple[bool, ...], rows: int) -> np.ndarray:
-    if all(marks):
-        return counting(len(marks) * rows, 1, 0)
-    return np.add.outer(np.arange(rows) * len(marks), np.flatnonzero(marks)).ravel()
+def _moves(conversion: Conversion) -> tuple[np.ndarray, ...]:
+    """The cycles in which a converter takes a beat, and those in which it gives one."""
+    result = conversion.result
+    pattern, repeats, ending = row_plan(result.row, conversion.source, result.lanes)
+    repeated, last = (
+        np.array([(move.takes, move.gives is not None) for move in moves], bool).reshape(-1, 2).T
+        for moves in (pattern, ending)
+    )
+    return tuple(
+        counting(conversion.cycles, 1, 0)
+        if row.all()
+        else np.flatnonzero(np.tile(row, result.rows))
+        for row in np.hstack([np.tile(repeated, repeats), last])
+    )
 
 
 def fifo_part(source: Stream, output: str) -> Part:

@@ -14,7 +14,7 @@ from hwgen.gateware.rom import Field
 from hwgen.integer.primitives import Rescale
 from hwgen.integer.program import Value
 from hwgen.mapping.constants import ConstantTable
-from hwgen.mapping.devices.technology import Prices, Technology
+from hwgen.mapping.devices.technology import Technology
 from hwgen.mapping.estimate import estimate
 from hwgen.mapping.finishing import Finish
 from hwgen.mapping.layout import ceil_div
@@ -62,6 +62,7 @@ class Rescaler:
         self._variant = cache(self._build_variant)
         self._area = cache(lambda key, family: estimate(self._variant(key)[0], family))
         self._chosen: dict[tuple[int, Technology], _Variant] = {}
+        self._built: dict[tuple[object, ...], Finish] = {}
 
     def sum_bits(self, missing: np.ndarray) -> int:
         return self._form.biased_bits
@@ -77,8 +78,14 @@ class Rescaler:
     def build(
         self, source: Shape, lanes: int, pace: int, missing: np.ndarray, technology: Technology
     ) -> Finish:
-        form = self._form
-        spec, scales = self._variant(self._cheapest(min(pace, self.slowest), technology))
+        variant = self._cheapest(min(pace, self.slowest), technology)
+        key = variant, source, lanes, *missing.ravel().tolist()
+        if key not in self._built:
+            self._built[key] = self._build(variant, source, lanes, missing)
+        return self._built[key]
+
+    def _build(self, variant: _Variant, source: Shape, lanes: int, missing: np.ndarray) -> Finish:
+        form, (spec, scales) = self._form, self._variant(variant)
         invert = (form.sign < 0).astype(np.int64)
         bias = form.sign * (self._table.column(missing) + self._offset) - form.pivot + invert
         half = 1 << (form.biased_bits - 1)
@@ -108,7 +115,7 @@ class Rescaler:
             keys = [_Variant(passes) for passes in sorted(paces) if passes <= pace]
             keys += [_Variant(passes, sides) for passes in range(1, min(pace, 3) + 1)]
             keys += [_Variant(1, way, split=True) for way in dict.fromkeys([sides, sides[::-1]])]
-            family = replace(technology, prices=Prices())
+            family = technology.family
             self._chosen[pace, technology] = min(
                 keys, key=lambda key: technology.prices.of(self._area(key, family))
             )

@@ -1,6 +1,7 @@
 """From a blend of plans to one whole plan for each layer."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -21,7 +22,13 @@ Picks = dict[Unit, int]
 
 
 def whole(picks: Picks, areas: Mapping[Unit, np.ndarray]) -> Shares:
-    return {unit: 1.0 * (np.arange(len(areas[unit])) == n) for unit, n in picks.items()}
+    return {unit: _only(n, len(areas[unit])) for unit, n in picks.items()}
+
+
+@lru_cache(maxsize=1 << 14)
+def _only(plan: int, plans: int) -> np.ndarray:
+    """Always the same array, by which `Overlap.trace` knows the layers that did not change."""
+    return 1.0 * (np.arange(plans) == plan)
 
 
 class Rounding:
@@ -36,6 +43,7 @@ class Rounding:
     ) -> None:
         self._overlap, self._areas, self._offered, self._terms = overlap, areas, offered, terms
         self._plans = [(unit, n) for unit, plans in offered.items() for n in plans]
+        self._places = {plan: place for place, plan in enumerate(self._plans)}
         self._layers = np.repeat(np.arange(len(offered)), [len(p) for p in offered.values()])
         self._sizes = np.array([areas[unit][n] for unit, n in self._plans])
         self._edges: dict[Hashable, np.ndarray] = {}
@@ -43,7 +51,7 @@ class Rounding:
 
     def descend(self, start: Picks, *, gently: bool = False) -> tuple[float, Picks]:
         """The objective and the plans. `gently` stays near a start that is nearly right."""
-        taken = np.array([self._plans.index(pick) for pick in start.items()])
+        taken = np.array([self._places[pick] for pick in start.items()])
         self._learn(taken)
         for softness, strictness in _STAGES[-1:] if gently else _STAGES:
             for _ in range(_MOST_STEPS):
@@ -86,7 +94,10 @@ class Rounding:
             price = change @ terms.prices
             total = terms.worth * late + used @ terms.prices + price[first, None] + price[second]
             for n in np.flatnonzero(np.isfinite(terms.limits)):
-                over = (used[n] - terms.limits[n] + change[first, n])[:, None] + change[second, n]
+                ones, others = used[n] - terms.limits[n] + change[first, n], change[second, n]
+                if not strictness or ones.max() + others.max() <= 0:
+                    continue
+                over = ones[:, None] + others
                 total += np.maximum(over, 0) * (strictness * terms.scale / max(terms.limits[n], 1))
             return total
 

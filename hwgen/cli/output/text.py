@@ -86,7 +86,7 @@ def _describe_engine(engine: Mapping[str, Any]) -> Lines:
         for layer in engine["layers"]
     )
     cause = (
-        "A stage per layer does not fit or misses the goal, so the"
+        "A stage per layer is too large or misses the goal, so the"
         if engine["automatic"]
         else "The"
     )

@@ -1,8 +1,8 @@
 """What an FPGA family offers, and what its resources are worth against each other."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import lru_cache, reduce
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache, reduce
 from operator import or_
 
 from hwgen.gateware.cost import Cost
@@ -86,6 +86,11 @@ class Technology:
     def __hash__(self) -> int:
         """Of what differs within a search, since every plan is looked up by it."""
         return hash((self.prices.dsp, self.prices.bram, self.prices.flip_flop))
+
+    @cached_property
+    def family(self) -> "Technology":
+        """Without its own prices, as the key to an area that none of them changes."""
+        return replace(self, prices=Prices())
 
     @property
     def bram_bits(self) -> int:

@@ -81,6 +81,11 @@ class Fusion:
         whole = self._schedule.placement.words
         return min(whole, self._least(whole).words)
 
+    @property
+    def least_peak(self) -> float:
+        """`least_words`, without the gaps that only placing shows."""
+        return min(self._peak((), e) for e in self._eager_sets(self._schedule.placement.words))
+
     def _least(self, words: int, enough: int = 0) -> Placement:
         eager = min(self._eager_sets(words), key=lambda eager: self._peak((), eager))
         return self._placed((), eager, enough)

@@ -3,11 +3,12 @@
 import math
 from bisect import bisect_left
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 
 from hwgen.gateware.engine.spec import EngineSpec
 from hwgen.gateware.engine.vector_spec import Pace
 from hwgen.mapping.devices.area import Area
+from hwgen.mapping.devices.technology import SPRAM_SHAPE
 from hwgen.mapping.engine.area import SMALL_PART, engine_area, variants
 from hwgen.mapping.engine.fusion import Fusion
 from hwgen.mapping.engine.image import record_words, with_room_for_loops
@@ -81,6 +82,8 @@ class Sizing:
                 one = self._fitted(option, limits)
                 if one and (not best or self.cycles(one) < self.cycles(best)):
                     best, bar = one, _WORTH_A_TRY * self.cycles(one)
+                if not best and self._lacks_memory(option, limits):
+                    return None
         return best and self.smallest(limits, _NEARLY * self.cycles(best))
 
     def smallest(self, limits: Area, cycles: float) -> Candidate | None:
@@ -108,6 +111,20 @@ class Sizing:
     def _may_fit(self, size: tuple[int, int], limits: Area) -> bool:
         """Spares the schedules of arrays that are plainly too large."""
         return math.prod(size) <= _MOST_PER_BLOCK * limits.dsp + limits.logic_cells / _LEAST_CELLS
+
+    def _lacks_memory(self, failed: _Option, limits: Area) -> bool:
+        """Whether all of the chip's memory is too little for the activations of any engine."""
+        technology, schedule = self._goal.technology, failed.schedule
+        room = limits.bram * technology.bram_bits + technology.spram_blocks * math.prod(SPRAM_SHAPE)
+        if technology.lut_ram:
+            room += limits.logic_cells * math.prod(technology.lut_ram) / technology.lut_ram_cells
+        room /= self._parts.bits
+        return schedule.placement.words * schedule.lanes > room and self._least_values > room
+
+    @cached_property
+    def _least_values(self) -> float:
+        narrowest = self._options(self._sizes[-1])[-1]
+        return Fusion(narrowest.schedule, narrowest.spec, self._goal.memory).least_peak
 
     def _bound(self, size: tuple[int, int]) -> float:
         return self._parts.macs / math.prod(size)

@@ -1,6 +1,6 @@
 """One module as nodes that drive numbered nets. Names are only labels on those nets."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import groupby
@@ -128,7 +128,7 @@ class Netlist:
         for label in self.labels:
             label.bits = tuple(map(source, label.bits, label.bits))
 
-    def identity(self) -> Hashable:
+    def identity(self) -> tuple[object, ...]:
         """Equal for netlists that give the same Verilog."""
         return (
             *[(n.kind, *n.inputs, n.output, n.signed, n.matches, n.of) for n in self.nodes],

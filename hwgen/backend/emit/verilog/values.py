@@ -87,10 +87,9 @@ class Values:
 
     def fields(self, form: Any, path: str) -> Iterator[tuple[str, Number]]:
         """The parts of a signal with a layout, which only its format still knows."""
-        inner = getattr(form, "_fields", ())
-        named = isinstance(inner, Mapping)
-        for key, field in inner.items() if named else enumerate(inner):
-            name = f"{path}.{key}" if named else f"{path}[{key}]"
+        inner: Any = getattr(form, "_fields", ())
+        for key, field in inner.items() if isinstance(inner, Mapping) else enumerate(inner):
+            name = f"{path}.{key}" if isinstance(key, str) else f"{path}[{key}]"
             shown = [c[0] for c in getattr(field, "_chunks", ()) if not isinstance(c, str)]
             shown = [field._value] if hasattr(field, "_value") else shown
             if len(shown) == 1:
