@@ -5,6 +5,7 @@ Every rule is `(u * multiplier + offset) >> shift` with an offset that depends o
 the line with the shortest multiplier is the cheapest hardware. Folded layers use it too.
 """
 
+from copy import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -67,9 +68,23 @@ class _Staircase:
             whole = whole - np.where(total == whole << self.shift, whole & 1, 0)
         return np.clip(whole + self.zero_point, self.step.low, self.step.high)
 
+    def in_machine_words(
+        self, active: np.ndarray, pivot: np.ndarray, level: int
+    ) -> tuple["_Staircase", np.ndarray, np.ndarray]:
+        """This and both arrays in int64, which is far quicker, if no step up to `level` and no
+        input within `active` can overflow that."""
+        sums = (abs(active) + 1) * (self.multiplier + 1)
+        sums += (level + abs(self.zero_point) + 2) << self.shift
+        if sums.max() >= _UNBOUNDED >> 1:
+            return self, active, pivot
+        short = copy(self)
+        for name in "zero_point", "multiplier", "shift", "up", "down":
+            setattr(short, name, getattr(self, name).astype(np.int64))
+        return short, active.astype(np.int64), pivot.astype(np.int64)
+
     def rise(self, levels: np.ndarray) -> np.ndarray:
         """The first `u` that reaches each level, or the one before where a tie falls short."""
-        whole = levels.astype(object) - self.zero_point
+        whole = levels.astype(self.zero_point.dtype) - self.zero_point
         missing = (whole << self.shift) - np.where(whole > 0, self.up, self.down)
         return -(-missing // np.maximum(self.multiplier, 1))
 
@@ -122,6 +137,7 @@ def affine_form(
     if highest - lowest > _MOST_STEPS:
         return exact
 
+    stairs, active, pivot = stairs.in_machine_words(active, pivot, max(-lowest, highest))
     rises = stairs.rise(np.arange(lowest + 1, highest + 1))
     around = [rises + distance for distance in range(-1, 1 + stairs.ties)]
     corners = np.hstack([*around, active, pivot[:, None] - 1, pivot[:, None]])

@@ -3,6 +3,7 @@
 import inspect
 import textwrap
 from dataclasses import fields, is_dataclass
+from functools import cache
 from typing import Any
 
 from amaranth.lib import data
@@ -25,9 +26,8 @@ _INTERFACES = {
 def heading(elaborated: Elaborated) -> list[str]:
     """Lines of plain text: what the component does, its parameters, latency and ports."""
     component = elaborated.component
-    kind, lines = type(component), []
-    for paragraph in inspect.cleandoc(kind.__doc__ or "").split("\n\n"):
-        lines += [*textwrap.wrap(paragraph, _COLUMNS), ""]
+    kind = type(component)
+    lines = [*_paragraphs(kind.__doc__ or "")]
     lines.append(f"Written by hwgen from the Amaranth component {kind.__name__}.")
     parameters = getattr(component, "parameters", {})
     lines += _table("Parameters (built in)", {k: _shown(v) for k, v in parameters.items()})
@@ -49,6 +49,12 @@ def port_notes(elaborated: Elaborated) -> dict[str, str]:
             places = (f"{k} [{f.offset + f.width - 1}:{f.offset}]" for k, f in layout if f.width)
             notes[port.name] = ", ".join(places)
     return notes
+
+
+@cache
+def _paragraphs(docstring: str) -> list[str]:
+    paragraphs = inspect.cleandoc(docstring).split("\n\n")
+    return [line for each in paragraphs for line in (*textwrap.wrap(each, _COLUMNS), "")]
 
 
 def _table(title: str, rows: dict[str, str]) -> list[str]:

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from dataclasses import replace
+from functools import lru_cache
 
 from hwgen.backend.emit.verilog.netlist import (
     CHOICES,
@@ -52,6 +53,7 @@ _KEYWORDS = frozenset(
 )
 
 
+@lru_cache(maxsize=4096)
 def legal(name: str) -> str:
     """Without the number by which Amaranth tells equal names apart, and never a keyword."""
     word = re.sub(r"\W+", "_", re.sub(r"\$\d+", "", name), flags=re.A).strip("_")

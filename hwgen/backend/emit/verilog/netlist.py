@@ -185,6 +185,9 @@ def runs(bits: Bits, drivers: dict[int, Node]) -> Iterator[tuple[Bits, int]]:
 
     Only single bits repeat.
     """
+    if bits and (whole := drivers.get(bits[0])) and whole.output == bits:
+        yield bits, 1
+        return
     start = 0
     while start < len(bits):
         first, end = bits[start], start + 1

@@ -24,6 +24,7 @@ _COMPARISONS: dict[str, Callable[..., int]] = {
     **{"==": operator.eq, "!=": operator.ne},
     **{"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge},
 }
+_NARROWING = {*_ARITHMETIC, *CHOICES, "<<"}
 
 
 def simplify(netlist: Netlist) -> None:
@@ -32,7 +33,8 @@ def simplify(netlist: Netlist) -> None:
         nets: dict[int, int] = {}
         kept = []
         for node in netlist.nodes:
-            node.inputs = [tuple(map(nets.get, bits, bits)) for bits in node.inputs]
+            if nets:
+                node.inputs = [tuple(map(nets.get, bits, bits)) for bits in node.inputs]
             if (wiring := _as_wiring(node)) is None:
                 kept.append(node)
             else:
@@ -51,15 +53,16 @@ def _trim(netlist: Netlist) -> None:
     }
     waiting = [bits for _, bits in netlist.ends()] + [bits for n in widths for bits in n.inputs]
     while waiting:
-        for net in reversed(waiting.pop()):
-            node = drivers.get(net)
+        nets = sorted(waiting.pop())  # so that each node is left with its highest
+        for node, net in dict(zip(map(drivers.get, nets), nets, strict=True)).items():
             if node and net - node.output[0] >= widths.get(node, 0):
-                narrows = node.kind in (*_ARITHMETIC, *CHOICES, "<<")
+                narrows = node.kind in _NARROWING
                 widths[node] = net - node.output[0] + 1 if narrows else len(node.output)
                 waiting += _inputs_for(node, widths[node])
     netlist.nodes = [node for node in netlist.nodes if node in widths]
-    for node in netlist.nodes:
-        node.inputs, node.output = _inputs_for(node, widths[node]), node.output[: widths[node]]
+    for node, width in widths.items():
+        if width < len(node.output):
+            node.inputs, node.output = _inputs_for(node, width), node.output[:width]
 
 
 def _inputs_for(node: Node, width: int) -> list[Bits]:
