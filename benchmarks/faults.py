@@ -35,8 +35,8 @@ DESIGNS = ("mlp", "cnn", "residual", "binary", "unrolled", "kws", "engine")
 PER_KIND = 10
 CHECKSUMS_FILE = "checksums.hex"
 STOPPED = "A stream differs from its stored checksum"
-_LOGGED_CHECKSUM = re.compile(r'\$fdisplay\(frames_log, "[^"]*", (\w+), ([^,]+),[^;]*, sum\);')
-_OWN_CHECK = re.compile(f"({STOPPED}|The engine refuses).*")
+_LOGGED_CHECKSUM = re.compile(r'\$fdisplay\(frames_log, "[^"]*", (\w+), ([^,]+),[^;]*, (\w*sum)\);')
+_OWN_CHECK = re.compile(rf"{STOPPED}.*|Assertion failed in \w+_harness.*")
 
 
 def emit(design: str, folder: Path, models: Path) -> None:
@@ -83,7 +83,7 @@ def stop_at_first_mismatch(folder: Path) -> None:
     (folder / CHECKSUMS_FILE).write_text("".join(f"{each:x}\n" for each in sums.flat))
     parts, harness = (folder / name for name in plan.sources[-2:])
     for path in parts, harness:
-        check = r"\g<0> stop_if_wrong(\1, \2, sum);"
+        check = r"\g<0> stop_if_wrong(\1, \2, \3);"
         path.write_text(_LOGGED_CHECKSUM.sub(check, path.read_text("utf-8")))
     parts.write_text(f"""
         function automatic void stop_if_wrong(int probe, int frame, logic [63:0] sum);

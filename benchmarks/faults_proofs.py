@@ -21,7 +21,7 @@ from faults_sites import Fault
 from hwgen.backend.toolchain import tool_environment
 from hwgen.gateware.streams import LEAD
 
-PROOF_SECONDS = 2
+PROOF_SECONDS = 3
 _TO_WORD = (
     "read_verilog -formal -sv -defer pair.sv; hierarchy -top {top}; proc; flatten; "
     "delete -output; setattr -unset keep; setundef -undriven -anyseq; async2sync; "
@@ -33,7 +33,7 @@ _TO_GATES = (
     "setundef -undriven -zero -init; opt_expr -mux_bool; opt_merge; opt_clean; "
     "aigmap; techmap; aigmap; write_aiger -zinit pair.aig"
 )
-_CHECK = "read pair.aig; orpos; scleanup; {merge}pdr -q; dsat"
+_CHECK = "read pair.aig; orpos; scleanup; {merge}pdr -q -T {seconds}; dsat"
 # Two memories that are used alike hold the same, and it need not be known what.
 _MEMORIES = """
 module used_alike #(parameter ADDRESS = 1, ENABLE = 1, WRITE = 1, WORD = 1) (
@@ -69,7 +69,7 @@ def proof_of_equivalence(folder: Path, fault: Fault) -> str | None:
     faulty = {**sources, module: fault.applied(sources[module])}
 
     def checkers(chain: Sequence[str]) -> Iterator[Sources]:
-        if fault.width:
+        if fault.kind == "width":
             yield {module: _with_comparison(sources[module], fault)}
         for twinned in chain:
             yield {twinned: _pair(sources, faulty, twinned)}
@@ -153,8 +153,8 @@ def _holds(folder: Path, sources: Sources, top: str) -> bool:
         (work / "pair.json").write_text(json.dumps(netlist))
         _run(work, "yosys", "-q", "-p", _TO_GATES.format(top=top))
         try:
-            check = _CHECK.format(merge="lcorr; scorr; " * has_twin)
-            log = _run(work, "yosys-abc", "-c", check, limit=PROOF_SECONDS)
+            check = _CHECK.format(merge="lcorr; scorr; " * has_twin, seconds=PROOF_SECONDS)
+            log = _run(work, "yosys-abc", "-c", check, limit=2 * PROOF_SECONDS)
         except subprocess.TimeoutExpired:
             return False
     # PDR gives no verdict once nothing is left but a constant.
