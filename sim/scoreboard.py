@@ -102,6 +102,7 @@ class Scoreboard:
             found.mismatches += int(wrong[:fresh].sum())
             parts.append(actual[:fresh])
         found.inner_mismatches += int(differs[:fresh, self.plan.indices("inner")].sum())
+        found.fault = self._miscounted_queue()
         if differs.any() and found.first_difference is None:
             frame, index = map(int, np.argwhere(differs)[0])
             sample = self.first_sample + int(samples[frame])
@@ -119,6 +120,10 @@ class Scoreboard:
         if log.is_file():  # the harness of an older folder has no gauges
             rows = map(str.split, log.read_text().splitlines())
             self.findings.queues = {stage: list(map(int, peaks)) for stage, *peaks in rows}
+
+    def _miscounted_queue(self) -> str | None:
+        stages = [stage for stage, figures in self.findings.queues.items() if any(figures[2:])]
+        return f"The queue of u_{stages[0]} has lost count of its room." if stages else None
 
     def _time(self, starts: np.ndarray, ends: np.ndarray, left: np.ndarray) -> None:
         """In cycles from the batch's first input beat. `left` is when each frame was out."""

@@ -2,7 +2,7 @@
 
 import io
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from hwgen.backend.emit.names import Files, model_file
 from hwgen.backend.emit.queues import queue_of
 from hwgen.backend.emit.scripts import script_files
 from hwgen.backend.emit.templates import render
+from hwgen.backend.emit.textures import textured_frames
 from hwgen.backend.emit.vectors import Codes, golden_vectors, synthetic_frames
 from hwgen.data import Dataset
 from hwgen.integer.host import encode_inputs
@@ -24,6 +25,7 @@ from hwgen.support.progress import Progress
 
 _CHOSEN_CYCLES = 200_000
 _MOST_CHOSEN = 992
+_FEWEST_NOISY = 4
 _BATCH_CYCLES = 2**20
 _SMALLEST_BATCH, _LARGEST_BATCH = 64, 4096
 
@@ -86,8 +88,7 @@ def _stored_frames(design: Design, probes: list[Probe], data: Dataset | None) ->
     plain, real_samples = _plain_frames(design, data)
     most = min(_CHOSEN_CYCLES // design.interval, _MOST_CHOSEN)
     chosen = chosen_frames(design.program, plain, most)
-    parts = plain, chosen, _frame_to_cut(design, probes)
-    return {name: np.concatenate([part[name] for part in parts]) for name in plain}, real_samples
+    return _joined([plain, chosen, _frame_to_cut(design, probes)]), real_samples
 
 
 def _frame_to_cut(design: Design, probes: list[Probe]) -> Codes:
@@ -101,14 +102,22 @@ def _frame_to_cut(design: Design, probes: list[Probe]) -> Codes:
 
 
 def _plain_frames(design: Design, data: Dataset | None) -> tuple[Codes, int]:
-    """The user's first samples, up to half of all, then random and extreme frames."""
+    """The user's first samples, up to half of all, then random, extreme and textured frames."""
     program, count = design.program, plain_count(design.interval)
-    if data is None:
-        return synthetic_frames(program, count, 0, extremes=True), 0
-    real = data.head(count // 2)
-    given = encode_inputs(program, real.inputs)
-    made = synthetic_frames(program, count - len(real), 0, extremes=True)
-    return {name: np.concatenate([given[name], made[name]]) for name in made}, len(real)
+    parts: list[Codes] = []
+    real_samples = 0
+    if data is not None:
+        real = data.head(count // 2)
+        parts, real_samples = [encode_inputs(program, real.inputs)], len(real)
+    made = count - real_samples
+    noisy = min(max(made // 4, _FEWEST_NOISY), made)
+    parts.append(synthetic_frames(program, noisy, 0, extremes=True))
+    parts.append(textured_frames(program, made - noisy, 0))
+    return _joined(parts), real_samples
+
+
+def _joined(parts: Sequence[Codes]) -> Codes:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[-1]}
 
 
 def _stored_values(design: Design) -> dict[str, tuple[str, StoredValue]]:

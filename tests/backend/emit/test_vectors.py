@@ -7,6 +7,7 @@ import pytest
 
 from hwgen.backend.emit.chosen_frames import chosen_frames
 from hwgen.backend.emit.exercise import NO_GOAL, Goals, most_exercising
+from hwgen.backend.emit.textures import textured_frames
 from hwgen.backend.emit.vectors import synthetic_frames
 from hwgen.backend.simulation import simulate
 from hwgen.integer.builder import ProgramBuilder
@@ -81,6 +82,22 @@ def test_several_inputs_get_frames_in_their_own_shapes_and_ranges():
     assert {len(values) > 32 for values in stored.values()} == {True}
 
 
+def test_textures_reach_means_that_noise_does_not_and_stay_in_range():
+    builder = ProgramBuilder("means")
+    image = builder.input("image", (16, 16, 1), BYTES)
+    wide = builder.input("wide", (3,), Range(-(2**61), 2**61))
+    sums = builder.conv(image, np.ones((1, 8, 8, 1), int), name="sums")
+    program = builder.finish(sums, builder.rescale(wide, name="narrowed", shift=56))
+    noise, textures = (
+        np.ptp(execute(program, frames)[sums.name]) / 64
+        for frames in (
+            synthetic_frames(program, 8, 0, extremes=False),
+            textured_frames(program, 8, 0),
+        )
+    )
+    assert noise < 64 and textures > 128
+
+
 def test_the_choice_repeats():
     first, second = (plain_and_all(small_program(), 20)[1] for _ in range(2))
     assert all(np.array_equal(first[name], second[name]) for name in first)
@@ -102,3 +119,11 @@ def test_a_queue_that_overflows_fails_a_run_without_stalls(tmp_path):
     assert simulate(tmp_path, samples=plain).mismatches == 0
     with pytest.raises(CheckError, match="only when the ports paused for long"):
         simulate(tmp_path)
+
+
+def test_a_queue_that_frees_room_for_no_beat_fails_though_every_value_is_right(tmp_path):
+    emit(small_program(), tmp_path)
+    for path in tmp_path.glob("rtl/*queue*.v"):
+        path.write_text(path.read_text().replace("<= o__valid & o__ready;", "<= o__ready;"))
+    with pytest.raises(CheckError, match="has lost count of its room"):
+        simulate(tmp_path, samples=4)
