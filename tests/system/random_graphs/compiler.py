@@ -139,6 +139,7 @@ def _on_any_engine(program, goal, seed):
     lanes, fan_in = sorted(random.choice([1, 2, 4, 8], 2).tolist(), reverse=True)
     form = {key: random.random() < 0.5 for key in ("single_port", "quick_loading")}
     form = {"word_bits": 16, **form} if seed % 2 else {}
+    form["rolled"] = seed % 3 > 0
     return on_engine(program, lanes, fan_in, int(random.choice([1, 1, 2, 4])), goal, **form)
 
 
