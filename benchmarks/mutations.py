@@ -183,7 +183,7 @@ def run_format(name, files, options):
     # Whatever is loaded on first use is then loaded once, and not in each worker.
     warm = work / f"warm{suffix}"
     warm.write_bytes(next(iter(models.values())))
-    compile_file(warm, False, True)
+    compile_file(warm, name == next(iter(FORMATS)), True)
     warm.unlink()
     gc.freeze()
     worker = Worker()

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from hwgen.graph import GraphEditor, Tensor
-from hwgen.graph.limits import check_size
+from hwgen.graph.limits import STEPS, check_size
 from hwgen.graph.state import State, add_read, add_state, start_of
 from hwgen.ops.builder import add_node
 
@@ -36,6 +36,7 @@ class Cell:
     ) -> None:
         self.editor, self.name, self.source, self._carries = editor, name, source, carries
         self.steps, self.units = editor.tensors[source].shape[1], units
+        STEPS.check(self.steps, "its sequence has")
         self._reads: dict[str, State] = {}
 
     def add(self, operator: str, inputs: Sequence[str], role: str, **attributes: Any) -> str:

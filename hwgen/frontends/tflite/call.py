@@ -86,7 +86,10 @@ class Call:
 
     def option(self, key: str, default: Any = 0) -> Any:
         """The runtimes read zeros where an operator has no table of options."""
-        return self.operator.options.get(key, default)
+        value = self.operator.options.get(key, default)
+        if isinstance(value, float) and not math.isfinite(value):
+            raise ValueError(f"its {key.lower()} is {value}, and must be a finite number")
+        return value
 
     def add(self, operator: str, inputs: Sequence[str], **attributes: Any) -> str:
         """Add a node whose result is not rounded. On constants, add that result instead."""

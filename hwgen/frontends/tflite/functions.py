@@ -35,10 +35,7 @@ def _gelu(call: Call) -> str:
 
 @IMPORTERS.register("LEAKY_RELU")
 def _leaky_relu(call: Call) -> str:
-    alpha = float(call.option("Alpha"))
-    if not np.isfinite(alpha):
-        raise ValueError(f"its alpha is {alpha}, and must be a finite number")
-    return _applied(call, "leaky_relu", alpha=alpha)
+    return _applied(call, "leaky_relu", alpha=float(call.option("Alpha")))
 
 
 @IMPORTERS.register("PRELU")

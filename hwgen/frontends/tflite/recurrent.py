@@ -108,7 +108,7 @@ def _in_integers(call: Call, cell: Cell, hidden: Tensor, memory: Tensor, limit: 
     ]
     kept = cell.add("add", parts, "c_sum" if limit else "c_next")
     if limit:
-        bound = min(math.floor(limit / grid.scale), grid.high) * float(grid.scale)
+        bound = math.floor(min(limit / grid.scale, grid.high)) * float(grid.scale)
         kept = cell.add("clip", [kept], "c_next", low=-bound, high=bound)
     cell.keep("c", call.rounded(kept, memory))
     squashed = add("tanh", [kept], "c_activated", gates)

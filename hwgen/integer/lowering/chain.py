@@ -20,6 +20,7 @@ from hwgen.support.errors import InputError
 # In steps of the result: the most that an added constant may be off by.
 _TOLERANCE = 1 / 32
 _MOST_FRACTION_BITS = 24
+_FLOAT32_ERROR = 2.0**-24
 _GUARD_BITS = 4
 _WIDEST_OPERAND = 62
 _PRODUCT_BITS, _LEAST_PRECISION = 60, 18
@@ -138,8 +139,12 @@ def scale_steps(
     decisive = decisive + max(abs(fields["low"]), abs(fields["high"]))
     offset = np.clip(bias, -decisive, decisive) / np.where(factor == 0, 1, factor) - zero
 
-    bits = _fraction_bits(offset, factor, tolerance)
-    reach = math.ceil(size + np.abs(offset).max()) << bits
+    bits, reach = _fraction_bits(offset, factor, tolerance), math.ceil(size + np.abs(offset).max())
+    if lowering.has_formats and (room := _WIDEST_OPERAND - reach.bit_length()) in range(bits):
+        # A format's fine grid has more digits than the float32 of the runtime that it follows.
+        span = fields["high"] - fields["low"]
+        bits = min(bits, max(room, _fraction_bits(offset, factor, span * _FLOAT32_ERROR)))
+    reach <<= bits
     if reach.bit_length() > _WIDEST_OPERAND:
         raise InputError(
             f"Layer {fields['name']!r} needs {reach.bit_length()} bits to add its constants, and "

@@ -10,8 +10,10 @@ import pytest
 import hwgen
 from hwgen.frontends import onnx as reader
 from hwgen.frontends.onnx import validity
+from hwgen.frontends.tflite import import_tflite
 from tests.models import OnnxModel
 from tests.system.bad_input import importers
+from tests.system.state.test_tflite import fused_lstm
 
 
 def test_importers_refuse_the_inputs_of_others():
@@ -53,3 +55,13 @@ def test_a_format_whose_scale_the_target_cannot_keep_is_quantized_anew(tmp_path)
     path, x = model.save(tmp_path, model.op("MatMul", "x", weights)), model.weights(8, 4)
     (actual,) = hwgen.run(path, x, calibrate=x, calibrator="minmax").outputs.values()
     np.testing.assert_allclose(actual[:, 1] / 2**15, x.sum(axis=1), atol=0.1)
+
+
+def test_an_endless_sequence_and_an_infinite_option_are_refused():
+    net, result = fused_lstm("int8", 2**16)
+    with pytest.raises(hwgen.InputError, match="its sequence has 65,536 steps"):
+        import_tflite(net.finish(result), "model")
+    net, result = fused_lstm("int8", 2)
+    net.graph.operators[-1].builtinOptions.cellClip = np.inf
+    with pytest.raises(hwgen.InputError, match="its cellclip is inf"):
+        import_tflite(net.finish(result), "model")

@@ -20,6 +20,7 @@ from tests.frontends.quantized.models import QonnxModel, run_hwgen, run_qonnx
 from tests.frontends.tflite.checks import check_exact
 from tests.frontends.tflite.layers import Net
 from tests.models import OnnxModel
+from tests.system.formats.test_onnx import float_quant
 from tests.system.operators.case import Case, Input
 from tests.system.operators.cases import CASES
 from tests.system.operators.checks import prepared, quantized, steps_apart, unrounded
@@ -122,3 +123,13 @@ def test_a_tensor_that_is_also_dequantized_keeps_its_tflite_kernels(dtype):
     bent = net.op("LEAKY_RELU", [x], (1, 60), net.grid(9), "LeakyReluOptions", alpha=0.2)
     real = net.op("DEQUANTIZE", [bent], (1, 60), dtype="float32")
     check_exact(net, real, net.dense(bent, 60))
+
+
+def test_a_minifloat_after_a_channel_without_gain(tmp_path):
+    model, e4m3 = QonnxModel({"x": (1, 4)}), (4, 3, 7, 448)
+    weights = float_quant(model, model.weights(4, 2), 0.007, *e4m3)
+    x = model.op("MatMul", model.bipolar("x", 0.9), weights)
+    x = model.op("BatchNormalization", x, [1.3, 0.0], [0.3, 0.7], [0.1, 0.2], [1.0, 1.0])
+    path = model.save(tmp_path, float_quant(model, x, 0.06, 3, 2, 3, 28))
+    samples = model.weights(16, 4)
+    np.testing.assert_allclose(run_hwgen(path, samples), run_qonnx(path, samples), rtol=1e-6)
