@@ -18,8 +18,8 @@ from hwgen.gateware.loops import nested_loops
 from hwgen.gateware.registers import named, pulse_chain, register
 from hwgen.gateware.streams import LEAD
 
-_RIPPLE_BITS = 2
-"""A digit of up to this width is added in look-up tables, about two for each bit."""
+_RIPPLE_BITS = 1
+"""A digit of up to this width is added in look-up tables, two for each bit."""
 
 _CHAIN_BITS = 30
 """Wider digits share carry chains of at most this length."""
@@ -80,7 +80,7 @@ class SerialArraySpec:
 
     def cost(self) -> Cost:
         bits = self.digit_bits
-        adder = Cost(2.3 * bits - 0.3)
+        adder = Cost(2 * bits)
         if bits > _RIPPLE_BITS:  # half of the adders subtract
             chains = sum(0.5 / _chain_length(bits, subtracts) for subtracts in (False, True))
             adder = Cost(bits + 1.5, chains=chains)
@@ -204,7 +204,7 @@ class SerialArray(FlowCore):
 
 
 def _chain_length(bits: int, subtracts: bool) -> int:
-    return _CHAIN_BITS // (bits + 1 + subtracts)
+    return (_CHAIN_BITS - (not subtracts)) // (bits + 1 + subtracts)
 
 
 def _by_neighbourhood(wiring: Wiring, inputs: int) -> list[int]:
