@@ -13,6 +13,7 @@ from hwgen.gateware.arrays import (
     MultiplyArray,
     PackedArray,
     PairedArray,
+    PairedRowsArray,
     PlainArray,
 )
 from hwgen.gateware.arrays.coded import DecodingArray, ShiftArray, ShiftProduct, WeightCode
@@ -58,7 +59,7 @@ def whole_arrays(
 ) -> list[MultiplyArray]:
     """Those that are all in DSP blocks, or all in logic."""
     in_blocks = _in_blocks(operands, inputs, outputs, technology.dsp_bits)
-    return [*in_blocks, _in_logic(operands, inputs, outputs)]
+    return [*in_blocks, *_in_logic(operands, inputs, outputs)]
 
 
 def cheapest_array(
@@ -85,7 +86,8 @@ def mixed_arrays(
         if not arrays:
             break
         blocks = min(arrays, key=lambda array: technology.area(array.cost()).dsp)
-        mixes.append(MixedArray(blocks, _in_logic(operands, inputs - share, outputs)))
+        rest = _in_logic(operands, inputs - share, outputs)
+        mixes.append(MixedArray(blocks, min(rest, key=lambda one: array_price(one, technology))))
     return mixes
 
 
@@ -94,8 +96,8 @@ def outputs_per_copy(array: MultiplyArray) -> int:
     match array:
         case MixedArray():
             return outputs_per_copy(array.logic)
-        case CrossedArray():
-            rows = 2  # an adder, which lies by its DSP block
+        case CrossedArray() | PairedRowsArray():
+            rows = 2  # an adder, which lies by its product
         case PlainArray(DigitProduct() as product) if array.source.width > 1:
             rows = len(product.outline())
         case _:  # operands have registers of their own, or rows of one bit lie close together
@@ -131,9 +133,13 @@ def _in_blocks(
     )
 
 
-def _in_logic(operands: Operands, inputs: int, outputs: int) -> MultiplyArray:
+@lru_cache(maxsize=1 << 14)
+def _in_logic(operands: Operands, inputs: int, outputs: int) -> tuple[MultiplyArray, ...]:
     code, product = operands.code, operands.digits or RowProduct(operands.source, operands.factor)
     if code and not code.factors:
-        return ShiftArray(cast(Any, ShiftProduct(operands.source, code)), inputs, outputs)
+        return (ShiftArray(cast(Any, ShiftProduct(operands.source, code)), inputs, outputs),)
     array = PlainArray(product, inputs, outputs)
-    return DecodingArray(code, array) if code else array
+    if code:
+        return (DecodingArray(code, array),)
+    paired = PairedRowsArray(RowProduct(operands.source, operands.factor), inputs, outputs)
+    return (paired, array) if operands.digits and paired.within_limits else (array,)

@@ -4,6 +4,7 @@ from hwgen.gateware.arrays.array import MultiplyArray
 from hwgen.gateware.arrays.mixed import MixedArray
 from hwgen.gateware.arrays.packed import PackedArray
 from hwgen.gateware.arrays.paired import CrossedArray, PairedArray
+from hwgen.gateware.arrays.paired_rows import PairedRowsArray
 from hwgen.gateware.arrays.plain import PlainArray
 
 __all__ = [
@@ -12,5 +13,6 @@ __all__ = [
     "MultiplyArray",
     "PackedArray",
     "PairedArray",
+    "PairedRowsArray",
     "PlainArray",
 ]

@@ -3,10 +3,17 @@
 import numpy as np
 from amaranth import signed, unsigned
 
-from hwgen.gateware.arrays import CrossedArray, MixedArray, PackedArray, PairedArray, PlainArray
+from hwgen.gateware.arrays import (
+    CrossedArray,
+    MixedArray,
+    PackedArray,
+    PairedArray,
+    PairedRowsArray,
+    PlainArray,
+)
 from hwgen.gateware.layer import Yield
 from hwgen.gateware.matvec import MatVecSpec
-from hwgen.gateware.products import BlockProduct, DigitProduct
+from hwgen.gateware.products import BlockProduct, DigitProduct, RowProduct
 from hwgen.mapping.serial import SerialMatrix
 from tests.gateware.case import beats, direct, draw, layer_case
 
@@ -60,6 +67,11 @@ def blocks(kind, source, constant, *sizes, **options):
 
 def digits(source, kind, *sizes, **options):
     return matvec(in_logic(source, kind, *sizes), kind, **options)
+
+
+def paired_rows(source, constant, *sizes, **options):
+    array = PairedRowsArray(RowProduct(source, constant), *sizes)
+    return matvec(array, constant, sum_bits=24, **options)
 
 
 def packed(source, bits, *sizes, **options):
@@ -116,6 +128,8 @@ CASES = {
     "paired_unsigned": blocks(PairedArray, unsigned(3), unsigned(5), 2, delay=3, sum_bits=7),
     "paired_widest": blocks(PairedArray, signed(17), signed(17), 2, delay=3, sum_bits=38),
     "paired_copies": blocks(PairedArray, INT8, INT8, 2, 3, delay=4, sharing=2, groups=2, taps=2),
+    "paired_rows_odd_bits": paired_rows(INT8, INT8, 6, 2, delay=6),
+    "paired_rows_even_bits": paired_rows(unsigned(7), signed(5), 2, 3, delay=5, sharing=2),
     "crossed_odd": blocks(CrossedArray, signed(12), signed(11), 3, 1, delay=3, sum_bits=26),
     "packed_narrow": packed(unsigned(4), 4, delay=5),
     "packed_oblong": packed(INT8, 8, 2, 4, (25, 18), delay=4),
