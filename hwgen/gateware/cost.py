@@ -45,3 +45,9 @@ _PLAIN_ADDER_BITS = 3
 def adder_cost(bits: int) -> Cost:
     """An adder with a sum of `bits`, without its register."""
     return Cost(bits, chains=1) if bits > _PLAIN_ADDER_BITS else Cost(bits - 0.5)
+
+
+def shifter_cost(bits: int, most: int) -> Cost:
+    """A look-up table chooses between two bits, and two of them with their mux between four."""
+    levels = range(1, most.bit_length() + 1)
+    return Cost(sum(bits + min(most, (1 << level) - 1) for level in levels))

@@ -223,6 +223,24 @@ class Elementwise(Primitive):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
+class Encode(Elementwise):
+    """A formula that gives the code of the nearest minifloat, and has hardware of its own.
+
+    The input has `guard_bits` below the format's smallest step. `codes` says what a code is.
+    """
+
+    mantissa_bits: int
+    guard_bits: int
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Decode(Elementwise):
+    """A formula that gives the whole number for a minifloat's code, likewise."""
+
+    mantissa_bits: int
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Cue(Primitive):
     """One bit per frame, ready when the input begins to arrive.
 

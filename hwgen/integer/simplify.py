@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from hwgen.graph import Shape
+from hwgen.integer.codes import decode_late
 from hwgen.integer.dead_channels import drop_dead_channels
 from hwgen.integer.gaps import skip_gaps
 from hwgen.integer.pointwise import POINTWISE, with_constants_at
@@ -14,8 +15,8 @@ from hwgen.integer.windows import positions
 
 def simplify(program: Program) -> Program:
     if program.loadable:  # the other rewrites rely on the constants' values
-        return skip_gaps(crop_unused(program))
-    return drop_dead_channels(skip_gaps(crop_unused(merge_tables(program))))
+        return decode_late(skip_gaps(crop_unused(program)))
+    return decode_late(drop_dead_channels(skip_gaps(crop_unused(merge_tables(program)))))
 
 
 def crop_unused(program: Program) -> Program:

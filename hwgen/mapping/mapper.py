@@ -86,7 +86,8 @@ _unrestricted_units = lru_cache(maxsize=1)(form_units)
 
 class _Mapper:
     def __init__(self, program: Program, goal: Goal) -> None:
-        units, carriers = form_units(program) if goal.foldings else _unrestricted_units(program)
+        form = form_units if goal.foldings else _unrestricted_units
+        units, carriers = form(program, unrolled=bool(goal.unroll))
         _apply_foldings(units, goal.foldings)
         self._program, self._goal, self._limits = program, goal, limits_of(goal)
         self._carriers = carriers

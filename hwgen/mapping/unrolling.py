@@ -82,7 +82,7 @@ def choices_of(program: Program, units: Sequence[Unit], goal: Goal) -> dict[Unit
 
 def unrollable(program: Program, unit: Unit, *, per_pixel: bool) -> bool:
     return all(
-        can_unroll(program, step, per_pixel=per_pixel, first=step is _conv(unit))
+        can_unroll(program, step, per_pixel=per_pixel, first=step is _conv(unit) is unit.steps[0])
         for step in own_steps(program, unit)
     )
 
@@ -132,7 +132,7 @@ def sketch(program: Program, unit: Unit, choice: Choice, technology: Technology)
 
 
 def _conv(unit: Unit) -> Conv | None:
-    return first if isinstance(first := unit.steps[0], Conv) else None
+    return next((step for step in unit.steps if isinstance(step, Conv)), None)
 
 
 def _sweep(conv: Conv, source: Value, beat_pixels: int) -> Sweep:

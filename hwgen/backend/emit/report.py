@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field, TypeAdapter
 
-from hwgen.gateware.engine.spec import CodedEngineSpec, EngineSpec
+from hwgen.gateware.engine.spec import CodedEngineSpec, EngineSpec, FormatEngineSpec
 from hwgen.graph.quantization_record import QuantizationRecord
 from hwgen.mapping.goal import Goal
 
@@ -84,7 +84,7 @@ class Engine(BaseModel):
     memory: str = "axi"
     image_bytes: int
     image_sha256: str
-    spec: CodedEngineSpec | EngineSpec
+    spec: FormatEngineSpec | CodedEngineSpec | EngineSpec
     input_width: int | None
     output_width: int | None
     layers: list[EngineLayer]

@@ -9,7 +9,8 @@ from amaranth import Cat, Const, Module, Mux, Shape, Value, signed
 from hwgen.gateware.adder_tree import Term, adder_tree, tree_cost, tree_levels
 from hwgen.gateware.arrays.array import MultiplyArray, Rows
 from hwgen.gateware.arrays.plain import PlainArray
-from hwgen.gateware.cost import Cost, adder_cost
+from hwgen.gateware.cost import Cost, adder_cost, shifter_cost
+from hwgen.gateware.minifloat import ValueCode
 from hwgen.gateware.products import RowProduct
 from hwgen.gateware.registers import delayed, named, register
 from hwgen.gateware.streams import limits, shape_for
@@ -60,7 +61,7 @@ class WeightCode:
 
     @property
     def decoding_cost(self) -> Cost:
-        return self.parting_cost + _shifter_cost(self.significand.width, self.most_shift)
+        return self.parting_cost + shifter_cost(self.significand.width, self.most_shift)
 
     def stored(self, elements: np.ndarray) -> np.ndarray:
         if not self.exponent_bits:
@@ -90,21 +91,17 @@ class WeightCode:
         return named(m, significand << shift, f"{name}_decoded", self.weight)
 
 
-def _shifter_cost(bits: int, most: int) -> Cost:
-    """A look-up table chooses between two bits, and two of them with their mux between four."""
-    levels = range(1, most.bit_length() + 1)
-    return Cost(sum(bits + min(most, (1 << level) - 1) for level in levels))
-
-
 @dataclass(frozen=True)
 class ShiftProduct:
     """The value times a weight's short significand, in logic, and then shifted.
 
-    A power of two needs only the shift.
+    A power of two needs only the shift. With `values`, the source is a minifloat's significand and
+    shift too, so that only the two significands are multiplied.
     """
 
     source: Shape
     code: WeightCode
+    values: ValueCode | None = None
 
     @property
     def stored_bits(self) -> int:
@@ -116,13 +113,16 @@ class ShiftProduct:
 
     @property
     def cost(self) -> Cost:
-        code, bits = self.code, self.source.width + self.code.significand.width - 1
-        waiting = code.most_shift.bit_length() * (self.latency - 1)
+        code, most = self.code, self._most_shift
+        bits = self._digits.width + code.significand.width - self._digits.signed
+        waiting = most.bit_length() * (self.latency - 1)
         registers = Cost(flip_flops=bits + waiting + self.outline()[0].shape.width)
         product = adder_cost(bits)
         if not self._is_sign:
             product = self._rows.cost + tree_cost(self._rows.outline())
-        return code.parting_cost + product + _shifter_cost(bits, code.most_shift) + registers
+        if 0 < code.most_shift < most:
+            product += adder_cost(most.bit_length())
+        return code.parting_cost + product + shifter_cost(bits, most) + registers
 
     def stored(self, elements: np.ndarray) -> np.ndarray:
         return self.code.stored(elements)
@@ -131,20 +131,28 @@ class ShiftProduct:
         return np.zeros_like(weights)
 
     def outline(self) -> list[Term]:
-        corners = [a * b for a in limits(self.source) for b in limits(self.code.weight)]
+        numbers = self.values.number if self.values else self.source
+        corners = [a * b for a in limits(numbers) for b in limits(self.code.weight)]
         return [Term(min(corners), max(corners))]
 
     def terms(self, m: Module, value: Value, stored: Value, name: str) -> list[Term]:
         significand, shift = self.code.parts(m, stored, name)
+        shift = register(m, shift, f"{name}_shift_held")
+        own: Value = Const(0)
+        if self.values:
+            value, own = self.values.split(value)
+            own = register(m, own, f"{name}_value_shift")
         if self._is_sign:
             flipped = Mux(significand[1], -value, Mux(significand[0], value, 0))
-            small = register(m, flipped, f"{name}_signed", shape=signed(self.source.width + 1))
+            small = register(m, flipped, f"{name}_signed", shape=signed(len(value) + 1))
         else:
             value = register(m, value, f"{name}_value_held")
             significand = register(m, significand, f"{name}_significand_held")
             rows = self._rows.terms(m, value, significand, f"{name}_row")
             small = adder_tree(m, rows, f"{name}_rows").shifted()
-        shift = delayed(m, shift, self.latency - 1, f"{name}_shift_late")
+        if self.values:
+            shift = named(m, shift + own, f"{name}_shifts", shape_for(0, self._most_shift))
+        shift = delayed(m, shift, self.latency - 2, f"{name}_shift_late")
         (term,) = self.outline()
         product = register(m, small << shift, f"{name}_shifted", shape=term.shape)
         return [Term(term.low, term.high, value=product)]
@@ -154,8 +162,16 @@ class ShiftProduct:
         return not self.code.mantissa_bits
 
     @property
+    def _digits(self) -> Shape:
+        return self.values.significand if self.values else self.source
+
+    @property
+    def _most_shift(self) -> int:
+        return self.code.most_shift + (self.values.most_shift if self.values else 0)
+
+    @property
     def _rows(self) -> RowProduct:
-        return RowProduct(self.source, self.code.significand)
+        return RowProduct(self._digits, self.code.significand)
 
 
 class ShiftArray(PlainArray):

@@ -8,6 +8,7 @@ from hwgen.gateware.arrays import MultiplyArray, PairedArray, PlainArray
 from hwgen.gateware.arrays.paired import SpreadPairedArray
 from hwgen.gateware.component import Component
 from hwgen.gateware.engine.spec import TABLE_INDEX_BITS, Action, EngineSpec
+from hwgen.gateware.minifloat import DECODING_CYCLES
 from hwgen.gateware.pool import maximum
 from hwgen.gateware.products import BlockProduct
 from hwgen.gateware.registers import delayed, named, own_register, pulse_chain, register
@@ -21,18 +22,27 @@ _NEIGHBOURS = 4
 
 def multiply_array(spec: EngineSpec) -> MultiplyArray:
     """Lanes may take different first values, as long as their other values and weights are 0."""
-    product = BlockProduct(spec.value, signed(spec.weight_bits), spec.dsp_bits, registered=True)
+    product = BlockProduct(spec.operand, signed(spec.weight_bits), spec.dsp_bits, registered=True)
     paired = SpreadPairedArray if spec.banked and spreading(spec) else PairedArray
     return (paired if spec.paired else PlainArray)(product, spec.fan_in, spec.lanes)
 
 
 def spreading(spec: EngineSpec) -> int:
-    """The cycles that values take to reach all lanes. The row of weights comes that much later."""
+    """The cycles that values take to reach all lanes."""
     return int(spec.lanes > 2 * _NEIGHBOURS)
 
 
+def operand_delay(spec: EngineSpec) -> int:
+    """The cycles from a step until the multipliers take its values, and its row of weights."""
+    return spec.word_delay + _decoding(spec) + 1 + spreading(spec)
+
+
+def _decoding(spec: EngineSpec) -> int:
+    return DECODING_CYCLES if spec.minifloat else 0
+
+
 def array_latency(spec: EngineSpec) -> int:
-    return spec.word_delay + 1 + spreading(spec) + multiply_array(spec).latency + 1
+    return operand_delay(spec) + multiply_array(spec).latency + 1
 
 
 def sums_of(spec: EngineSpec) -> ArrayLayout:
@@ -47,11 +57,12 @@ class WindowSums(Component):
     """Multiply activations by a row of weights, and gather each lane's results over a window.
 
     In a convolution, every lane takes the same slice of the word. Otherwise each lane takes its own
-    value. `row` comes one cycle after its `word`. `sums` hold for one cycle.
+    value. `row` comes `operand_delay` cycles after its step. `sums` hold for one cycle.
     """
 
     action: Signal  # in
     fill: Signal  # in: the value of the padding
+    decodes: Signal  # in, with a minifloat: `word` holds its codes
     stepping: Signal  # in
     part: Signal  # in: which slice of the word the step reads
     on_map: Signal  # in
@@ -67,6 +78,7 @@ class WindowSums(Component):
             {
                 "action": In(spec.instruction["action"].shape),
                 "fill": In(spec.value),
+                **({"decodes": In(1)} if spec.minifloat else {}),
                 **dict.fromkeys(("stepping", "on_map", "ends_window"), In(1)),
                 "part": In(max(1, spec.slice_bits)),
                 "word": In(spec.word),
@@ -120,13 +132,26 @@ class WindowSums(Component):
         copies = [own_register(m, value, f"{name}_copy{n}") for n in range(lanes // _NEIGHBOURS)]
         return [copies[lane // _NEIGHBOURS] for lane in range(lanes)]
 
+    def _numbers(self, m: Module) -> View:
+        """The word as the multipliers take it."""
+        if not (code := self._spec.value_code):
+            return self.word
+        decodes = register(m, self.decodes, "decoding")
+        plain = delayed(m, self.word, DECODING_CYCLES, "plain")
+        numbers = Signal(ArrayLayout(self._spec.operand, self._spec.lanes))
+        for lane, value in enumerate(self.word):
+            number = code.decoded(m, value, f"lane{lane}")
+            m.d.comb += numbers[lane].eq(Mux(decodes, number, plain[lane]))
+        return numbers
+
     def _operands(self, m: Module) -> list[list[Value]]:
         """For each lane, what its multipliers take."""
-        spec = self._spec
-        on_map = delayed(m, self.on_map, spec.word_delay - 1, "on_map")
-        part = delayed(m, self.part, spec.word_delay, "part") if spec.slice_bits else 0
-        layout = ArrayLayout(spec.value, spec.fan_in)
-        chosen = named(m, self.word.as_value().word_select(part, layout.size), "chosen", layout)
+        spec, word = self._spec, self._numbers(m)
+        arrival = spec.word_delay + _decoding(spec)
+        on_map = delayed(m, self.on_map, arrival - 1, "on_map")
+        part = delayed(m, self.part, arrival, "part") if spec.slice_bits else 0
+        layout = ArrayLayout(spec.operand, spec.fan_in)
+        chosen = named(m, word.as_value().word_select(part, layout.size), "chosen", layout)
         apart = register(m, self.action != Action.CONVOLVE, "apart") if spec.depthwise else Const(0)
         takes_own = register(m, apart & on_map, "takes_own")
         on_map = register(m, on_map, "inside")
@@ -143,7 +168,7 @@ class WindowSums(Component):
             return list(map(list, zip(shared(first, 0), *columns, strict=True)))
         wait = spreading(spec)
         first = delayed(m, first, wait, "first")
-        word, choices = delayed(m, self.word, wait, "word"), self._copies(m, takes_own, "takes_own")
+        word, choices = delayed(m, word, wait, "word"), self._copies(m, takes_own, "takes_own")
         own = [
             register(m, Mux(choices[lane], word[lane], first), f"lane{lane}_value")
             for lane in range(spec.lanes)

@@ -10,7 +10,7 @@ from amaranth.lib.wiring import In, Out
 
 from hwgen.gateware.axis import axis_of
 from hwgen.gateware.component import Component
-from hwgen.gateware.engine.array import WindowSums, array_latency, spreading
+from hwgen.gateware.engine.array import WindowSums, array_latency, operand_delay
 from hwgen.gateware.engine.buffer import BankedBuffer, Buffer, LoadedBuffer
 from hwgen.gateware.engine.finisher import Finisher, finisher_latency
 from hwgen.gateware.engine.loader import Loader
@@ -157,7 +157,7 @@ class Engine(Component):
         # Between instructions, the loader may fill the activations through the vector unit.
         lent = register(m, ~busy | (instruction.action == Action.VECTOR), "lent") if vector else 0
         self._share_activations(m, activations, finisher, mover, vector, lent, walking)
-        row_delay = spec.word_delay + 1 + spreading(spec) - 2  # the buffer takes 2
+        row_delay = operand_delay(spec) - 2  # the buffer takes 2
         on_map = walker.on_map & ~(fresh & instruction.forgets) if spec.state else walker.on_map
         m.d.comb += [
             retires.eq(computed | weighed | mover.done | (vector.done if vector else 0)),
@@ -186,6 +186,8 @@ class Engine(Component):
             mover.ends_window.eq(walker.ends_window),
             mover.ends.eq(walker.ends),
         ]
+        if spec.minifloat:
+            m.d.comb += array.decodes.eq(instruction.decodes)
         if spec.lookup:
             wiring.connect(m, loader.tables, finisher.tables)
             looks_up = register(m, instruction.action == Action.LOOKUP, "looks_up")

@@ -13,6 +13,7 @@ from amaranth.lib.wiring import In, Out
 from hwgen.gateware.adder_tree import Term, adder_tree, plus, tree_levels
 from hwgen.gateware.component import Component
 from hwgen.gateware.engine.spec import POINT, EngineSpec, Rule
+from hwgen.gateware.minifloat import ENCODING_CYCLES
 from hwgen.gateware.products import BlockProduct, ExactDigits
 from hwgen.gateware.registers import delayed, named, pulse_chain, register
 from hwgen.gateware.rescale import kept_for, sum_of_passes
@@ -41,7 +42,8 @@ def scaler_product(spec: EngineSpec) -> BlockProduct | ExactDigits:
 
 
 def scaler_latency(spec: EngineSpec) -> int:
-    return _product_latency(spec) + 1 + _shifter_latency(spec) + 2
+    encoding = ENCODING_CYCLES + 1 if spec.minifloat else 0
+    return _product_latency(spec) + 1 + _shifter_latency(spec) + 2 + encoding
 
 
 def _first_pass(spec: EngineSpec) -> int:
@@ -111,7 +113,12 @@ class Scaler(Component):
         level = register(m, halves.shift_right(1) + self.clamp.zero_point + up, "level")
         low, high = self.clamp.low, self.clamp.high
         clamped = Mux(level < low, low, Mux(level > high, high, level))
-        m.d.sync += self.result.eq(Mux(self.clamp.wraps, level, clamped) if spec.wraps else clamped)
+        result = Mux(self.clamp.wraps, level, clamped) if spec.wraps else clamped
+        if encoding := spec.encoding:
+            fine = register(m, result, "fine", shape=spec.level)
+            plain = delayed(m, fine[: spec.value_bits], ENCODING_CYCLES, "plain")
+            result = Mux(self.clamp.encodes, encoding.encoded(m, fine, "minifloat"), plain)
+        m.d.sync += self.result.eq(result)
         return m
 
     def _scaled(self, m: Module, addend: Term, first: Value) -> _Scaled:
@@ -143,7 +150,7 @@ class Scaler(Component):
         `shift` comes a cycle after the others. Whatever passes `kept` bits is clamped in any case.
         """
         spec, negative = self._spec, scaled.upper[-1]
-        kept, latency = spec.value_bits + 4, 1 + _shifter_latency(spec)
+        kept, latency = spec.level.width + 4, 1 + _shifter_latency(spec)
         # After this nudge, to round twice is to round half up.
         nudge = Mux(rule == Rule.TWICE, Mux(negative, -1, 1), 0)
         nudged = plus(scaled.upper, nudge, scaled.carry)

@@ -28,6 +28,7 @@ from amaranth.lib.data import ArrayLayout, StructLayout
 from hwgen.gateware.arrays.coded import WeightCode
 from hwgen.gateware.axis import Framing
 from hwgen.gateware.engine.vector_spec import Pace, VectorSpec
+from hwgen.gateware.minifloat import Encoding, ValueCode
 
 WORD_BITS, NARROW_WORD_BITS = 64, 16
 BURST_WORDS = 16
@@ -90,6 +91,19 @@ class PortSpec:
     framing: Framing = "frame"
     line: int = 0
     lines: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Minifloat:
+    """Its whole numbers have `number_bits` with their sign, and are rounded from `fine_bits`."""
+
+    mantissa_bits: int
+    guard_bits: int
+    number_bits: int
+
+    @property
+    def fine_bits(self) -> int:
+        return self.number_bits + self.guard_bits
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -212,6 +226,31 @@ class EngineSpec:
         return None
 
     @property
+    def minifloat(self) -> "Minifloat | None":
+        """The format of activations that the array can decode, and the scalers round to."""
+        return None
+
+    @property
+    def operand(self) -> Shape:
+        """That of a value at the multipliers."""
+        return signed(max(self.value_bits, self.minifloat.number_bits if self.minifloat else 0))
+
+    @property
+    def level(self) -> Shape:
+        """That of a rescaled value, before it is rounded to a minifloat."""
+        return signed(max(self.value_bits, self.minifloat.fine_bits if self.minifloat else 0))
+
+    @property
+    def value_code(self) -> ValueCode | None:
+        found = self.minifloat
+        return found and ValueCode(found.mantissa_bits, self.value, signed(found.number_bits))
+
+    @property
+    def encoding(self) -> Encoding | None:
+        found = self.minifloat
+        return found and Encoding(found.mantissa_bits, found.guard_bits, self.level, self.value)
+
+    @property
     def without_decoder(self) -> "EngineSpec":
         return EngineSpec(**{field.name: getattr(self, field.name) for field in fields(EngineSpec)})
 
@@ -271,9 +310,10 @@ class EngineSpec:
 
     @property
     def clamp(self) -> StructLayout:
-        ends = dict.fromkeys(("low", "high"), self.value)
+        ends = dict.fromkeys(("low", "high"), self.level)
         zero_point = signed(self.value_bits + 2)
-        return StructLayout({"zero_point": zero_point, **ends, "wraps": int(self.wraps)})
+        modes = {"wraps": int(self.wraps), **({"encodes": 1} if self.minifloat else {})}
+        return StructLayout({"zero_point": zero_point, **ends, **modes})
 
     @property
     def walk(self) -> StructLayout:
@@ -311,6 +351,7 @@ class EngineSpec:
                 "rows": self.row_bits + 1,
                 **({"coded": 1, "scale_run": range(LONGEST_SCALE_RUN)} if self.code else {}),
                 **({"bounds_body": 1, "repeats": self.turn_bits} if self.turn_bits else {}),
+                **({"decodes": 1} if self.minifloat else {}),
                 "target": self.address_bits,
                 "target_step": self.address_bits,
                 "fill": self.value,
@@ -328,7 +369,10 @@ class EngineSpec:
 @dataclass(frozen=True, kw_only=True)
 class CodedEngineSpec(EngineSpec):
     """Unless it is narrow, its loader decodes weights of one format, whose blocks have shifts of up
-    to `most_shift`. An instruction's `scale_run` is the rows that share those, less 1."""
+    to `most_shift`. An instruction's `scale_run` is the rows that share those, less 1.
+
+    Only stored folders have one that is no `FormatEngineSpec`.
+    """
 
     exponent_bits: int
     mantissa_bits: int
@@ -336,7 +380,28 @@ class CodedEngineSpec(EngineSpec):
 
     @property
     def code(self) -> WeightCode | None:
+        return None if self.narrow else self._code
+
+    @property
+    def _code(self) -> WeightCode:
         sizes = self.exponent_bits, self.mantissa_bits
-        return (
-            None if self.narrow else WeightCode(*sizes, signed(self.weight_bits), self.most_shift)
-        )
+        return WeightCode(*sizes, signed(self.weight_bits), self.most_shift)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FormatEngineSpec(CodedEngineSpec):
+    """It decodes weights even if it is narrow, unless their exponent and mantissa have no bits.
+
+    With `activations`, an instruction that `decodes` reads the codes of that format, and one that
+    `encodes` writes them.
+    """
+
+    activations: Minifloat | None
+
+    @property
+    def code(self) -> WeightCode | None:
+        return self._code if self.exponent_bits or self.mantissa_bits else None
+
+    @property
+    def minifloat(self) -> Minifloat | None:
+        return self.activations

@@ -21,7 +21,7 @@ from hwgen.support.errors import InputError
 _TOLERANCE = 1 / 32
 _MOST_FRACTION_BITS = 24
 _FLOAT32_ERROR = 2.0**-24
-_GUARD_BITS = 4
+_GUARD_BITS, _MANTISSA_GUARD_BITS = 4, 11
 _WIDEST_OPERAND = 62
 _PRODUCT_BITS, _LEAST_PRECISION = 60, 18
 
@@ -165,6 +165,9 @@ def scale_steps(
         )
     if lowering.shifts_only:
         precision = (fields["high"] - fields["low"]).bit_length() + _GUARD_BITS
+        multiplier, shift = short_fixed_point(factor / 2**bits, precision, reach)
+    elif lowering.has_target and fields["output"] in lowering.mantissas:
+        precision = lowering.mantissas[fields["output"]] + _MANTISSA_GUARD_BITS
         multiplier, shift = short_fixed_point(factor / 2**bits, precision, reach)
     elif lowering.has_target and lowering.has_formats and reach >> _PRODUCT_BITS - 31:
         # A format's sums are wide for the sake of range, and its results have few digits.

@@ -88,8 +88,13 @@ class Lowering:
         # Where hwgen chose the grids, there is no other runtime whose arithmetic to follow.
         self.has_target = "target" in graph.metadata
         self.shifts_only = graph.metadata.get("target_rules", {}).get("power_of_two", False)
-        rounds = any(MANTISSA in node.attributes for node in graph.nodes)
-        self.has_formats = rounds or any(tensor.format for tensor in graph.tensors.values())
+        self.mantissas = {
+            node.inputs[0]: node.attributes[MANTISSA]
+            for node in graph.nodes
+            if MANTISSA in node.attributes
+        }
+        """For each tensor that is rounded to a minifloat next, the bits of its mantissa."""
+        self.has_formats = bool(self.mantissas) or any(t.format for t in graph.tensors.values())
         self.operands: dict[str, Operand] = {}
         self.shared: dict[Hashable, Any] = {}
         """Work that one rule has done for several nodes, under a key of that rule's choice."""

@@ -77,8 +77,7 @@ def _lower_open(graph: Graph, *, loadable: bool = False) -> tuple[Program, dict[
     check_shared_grids(graph)
     graph, preprocessing = without_pixels(graph)
     graph = split_phases(with_plain_grids(graph))
-    # A loadable design takes no formats, and `declared_ranges` says so.
-    graph = clear_moves(graph if loadable else with_even_grids(graph))
+    graph = clear_moves(with_even_grids(graph))
     lowering = Lowering(graph, whole_codes, declared_ranges(graph) if loadable else None)
     operands = lowering.operands
     host, entries, inputs = graph, [], []

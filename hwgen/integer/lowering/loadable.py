@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from hwgen.graph import Graph, Node
 from hwgen.graph.state import states_of
 from hwgen.integer.primitives import (
+    Decode,
     Elementwise,
+    Encode,
     Gather,
     MatMul,
     Primitive,
@@ -30,12 +32,6 @@ def declared_ranges(graph: Graph) -> dict[str, Range]:
             "the stages cannot be loadable. Try --architecture engine, or leave --loadable out."
         )
     grids = {name: tensor.quantization for name, tensor in graph.tensors.items()}
-    for name, grid in grids.items():
-        if grid and grid.format:
-            raise InputError(
-                f"The tensor {name!r} has the format {grid.format.name}, and a stage per layer "
-                "loads only integers. Try --architecture engine, or leave --loadable out."
-            )
     return {name: Range(grid.low, grid.high) for name, grid in grids.items() if grid}
 
 
@@ -48,6 +44,7 @@ def not_loadable(node: Node) -> InputError:
 
 def check_loaded(node: Node, steps: Sequence[Primitive]) -> None:
     """`steps` are those that `node` added."""
-    built_in = any(isinstance(step, _WITH_CONSTANTS) and not step.loaded for step in steps)
+    fixed = (step for step in steps if not (step.loaded or isinstance(step, Decode | Encode)))
+    built_in = any(isinstance(step, _WITH_CONSTANTS) for step in fixed)
     if built_in and node.operator not in _FIXED_FORMULAS:
         raise not_loadable(node)

@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from hwgen.graph import Graph, NameManager, Node, Quantization
-from hwgen.graph.rounding import Rounding
 from hwgen.graph.state import user_inputs
-from hwgen.integer import formula
+from hwgen.integer.codes import code_range, decoding, encoding
 from hwgen.integer.lowering.context import MANTISSA, Lowering, Operand, step_fields
+from hwgen.integer.primitives import Decode, Encode
+from hwgen.integer.range import Range
 from hwgen.ops import traits
 
 # The width of the fine grid. Another runtime's rounding is followed more closely.
@@ -72,19 +73,24 @@ def _keeps_values(graph: Graph, node: Node) -> bool:
 
 def round_to_mantissa(lowering: Lowering, node: Node) -> Operand:
     source, result = lowering.codes(node), lowering.graph.tensors[node.outputs[0]]
-    grid, limits = result.quantization, source.value.range
+    grid, fine, mantissa = result.quantization, source.value, node.attributes[MANTISSA]
     assert grid is not None
     guard = round(np.log2(grid.scale / source.scale))
-    kept = node.attributes[MANTISSA] + 1
-
-    def nearest(value: formula.Expression) -> formula.Expression:
-        size = formula.maximum(value, -value) if limits.low < 0 else value
-        size = formula.maximum(size, 0)
-        exponent = formula.bit_length(size >> guard + kept)
-        mantissa = formula.shift_right(size, exponent + guard, Rounding.HALF_EVEN)
-        # The limits change no value. They tell the proof of ranges what it cannot see.
-        steps = formula.minimum(formula.clip(mantissa, 0, 1 << kept) << exponent, grid.high)
-        return formula.select(formula.less(value, 0), -steps, steps) if limits.low < 0 else steps
-
-    value = lowering.builder.elementwise([source.value], nearest, **step_fields(node, result.name))
-    return Operand.of_codes(value, grid, result.shape)
+    numbers = Range(-grid.high if fine.range.signed else 0, grid.high)
+    limits = code_range(numbers, mantissa)
+    assert limits is not None
+    encode = Encode(
+        inputs=(fine.name,),
+        terms=encoding(fine.range, limits, mantissa, guard),
+        mantissa_bits=mantissa,
+        guard_bits=guard,
+        **step_fields(node, f"{result.name}.codes"),
+    )
+    codes = lowering.builder.add(encode, fine.shape)
+    decode = Decode(
+        inputs=(codes.name,),
+        terms=decoding(codes.range, numbers, mantissa),
+        mantissa_bits=mantissa,
+        **step_fields(node, result.name),
+    )
+    return Operand.of_codes(lowering.builder.add(decode, fine.shape), grid, result.shape)

@@ -90,14 +90,23 @@ def aligned_pair(
 
 def result_grid(lowering: Lowering, node: Node) -> Quantization | None:
     """The grid on which the node's result ends up, if at most a clip or a rounding is between."""
+    grid = lowering.graph.tensors[_rounded_result(lowering, node)].quantization
+    return grid if grid and grid.axis is None else None
+
+
+def result_mantissa(lowering: Lowering, node: Node) -> int | None:
+    """The mantissa's bits, if hwgen itself chose a minifloat for the result."""
+    return lowering.mantissas.get(_rounded_result(lowering, node)) if lowering.has_target else None
+
+
+def _rounded_result(lowering: Lowering, node: Node) -> str:
     graph, name = lowering.graph, node.outputs[0]
     while graph.tensors[name].quantization is None and len(graph.consumers[name]) == 1:
         (reader,) = graph.consumers[name]
         if not (traits(reader).clamps or reader.operator == "round_to_step"):
             break
         name = reader.outputs[0]
-    grid = graph.tensors[name].quantization
-    return grid if grid and grid.axis is None else None
+    return name
 
 
 def paired(lowering: Lowering, node: Node, function: Callable[[Scaled, Scaled], Scaled]) -> Operand:

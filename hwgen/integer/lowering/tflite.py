@@ -28,7 +28,7 @@ from hwgen.integer.lowering.context import (
 from hwgen.integer.lowering.curves.fixed_point import ONE, product, reciprocal
 from hwgen.integer.lowering.loadable import not_loadable
 from hwgen.integer.lowering.multipliers import fixed_point
-from hwgen.integer.lowering.pairs import broadcast_to, result_grid
+from hwgen.integer.lowering.pairs import broadcast_to, result_grid, result_mantissa
 from hwgen.integer.lowering.quotients import magnitude, sign_times
 from hwgen.integer.lowering.staircase import rounded
 from hwgen.integer.range import Range
@@ -51,6 +51,8 @@ def _exact_result(lowering: Lowering, node: Node) -> Operand | None:
     joins = lowering.has_target and traits(node).elementwise
     if not (lowering.rounding is Rounding.TWICE or joins):
         return None
+    if joins and result_mantissa(lowering, node) is not None and not lowering.loadable:
+        return None  # TFLite has no minifloats, and its factors are far too long for them
     grids = [lowering.graph.tensors[name].quantization for name in node.inputs]
     if any(grid is None for grid in grids):
         return None

@@ -20,12 +20,13 @@ from hwgen.integer.lowering.pairs import (
     broadcast_to,
     paired,
     result_grid,
+    result_mantissa,
 )
 from hwgen.integer.lowering.unrounded import join
 from hwgen.ops import traits
 
 # Each approximation stays this many bits below a step of the result.
-_SPARE_BITS = 5
+_SPARE_BITS, _MANTISSA_SPARE_BITS = 5, 7
 
 
 class _Need(NamedTuple):
@@ -55,6 +56,10 @@ class _Need(NamedTuple):
 
 def _tolerance(lowering: Lowering, node: Node, *sides: Scaled) -> float:
     """For a result that may also stay unrounded."""
+    bits = result_mantissa(lowering, node)
+    if bits is not None and all(s.real is None for s in sides):
+        # The error is that of a factor, so it shrinks with the values, as the format's steps do.
+        return math.ldexp(min(side.reach for side in sides), -bits - _MANTISSA_SPARE_BITS)
     if result_grid(lowering, node):
         return _Need.of(lowering, node).tolerance
     return math.ldexp(sum(side.reach for side in sides if side.real is None), -FLOAT_PRECISION)

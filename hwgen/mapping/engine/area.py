@@ -147,7 +147,8 @@ def _datapath(spec: EngineSpec, technology: Technology) -> Area:
     area = _array(spec, technology) + _scaler(spec, technology) * spec.scalers
     area += _loaded(spec, technology, 1 << spec.row_bits, spec.row.size)
     if code := spec.code:
-        decoder = code.decoding_cost + Cost(spec.weight_bits / 2, spec.weight_bits)
+        held = code.bits if spec.narrow else spec.weight_bits
+        decoder = code.decoding_cost + Cost(spec.weight_bits / 2, held)
         area += technology.area(decoder * spec.row.length) + Area(
             30, 10 + spec.lanes * code.scale_bits
         )
@@ -163,20 +164,22 @@ def _datapath(spec: EngineSpec, technology: Technology) -> Area:
 
 
 def _array(spec: EngineSpec, technology: Technology) -> Area:
-    word, sums, slices = spec.word.size, sums_of(spec).size, spec.lanes // spec.fan_in
-    shared = spec.fan_in * spec.value_bits
+    word, shared = spec.lanes * spec.operand.width, spec.fan_in * spec.operand.width
+    sums, slices = sums_of(spec).size, spec.lanes // spec.fan_in
     area = technology.area(multiply_array(spec).cost())
+    if code := spec.value_code:
+        area += technology.area(code.decoding_cost * spec.lanes) + Area(word, 2 * spec.word.size)
     area += Area(shared * (mux_cells(slices) + 1), shared) + Area(word, word) * spec.depthwise
     area += _registers(spreading(spec) * (shared * spec.lanes / 4 + word), technology)
     # Only the iCE40's adders leave room for a choice in their look-up tables.
     restarting = sums * (technology.adder_cells > 0)
     area += Area(sums + restarting + max(0, technology.adder_cells) * spec.lanes, sums)
-    return area + Area(2 * word * spec.lookup + 3 * word * spec.maximum + 30, 30)
+    return area + Area(spec.word.size * (2 * spec.lookup + 3 * spec.maximum) + 30, 30)
 
 
 def _scaler(spec: EngineSpec, technology: Technology) -> Area:
     bits, passes, latency = spec.sum_bits, spec.passes, scaler_latency(spec)
-    total, kept = bits + spec.piece_bits, spec.value_bits + 4
+    total, kept = bits + spec.piece_bits, spec.level.width + 4
     area = technology.area(sum_cost(scaler_product(spec), 1))
     adding = total * (passes > 1 or not spec.scaler_blocks) + bits * (passes > 1)
     area += Area(bits + adding, bits + total)
@@ -184,6 +187,8 @@ def _scaler(spec: EngineSpec, technology: Technology) -> Area:
     area += Area(spec.scaled_bits + 1.45 * shifter + 6 * kept, spec.scaled_bits + 5 * kept)
     waiting = (2 * passes - 1) * spec.piece_bits + (passes - 1) * spec.part["share"].width
     area += _registers(waiting + latency * (1 + 6 / passes) + 20, technology)
+    if encoding := spec.encoding:
+        area += technology.area(encoding.cost + Cost(spec.value_bits, 5 * spec.value_bits + kept))
     if spec.lookup:
         table = _loaded(spec, technology, 1 << TABLE_INDEX_BITS, TABLE_ENTRY_BITS)
         area += table * 2 + Area(2 * bits, bits)

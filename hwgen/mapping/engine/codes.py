@@ -1,29 +1,63 @@
-"""Which weights an engine's image holds as short codes, and their bits there."""
+"""Which weights and activations an engine holds as short codes, and the bits of the weights."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from hwgen.gateware.engine.spec import LONGEST_SCALE_RUN, CodedEngineSpec, EngineSpec
+from hwgen.gateware.engine.spec import LONGEST_SCALE_RUN, EngineSpec, FormatEngineSpec, Minifloat
 from hwgen.graph.formats import NumberFormat
+from hwgen.integer.primitives import Decode, Encode, Primitive
+from hwgen.integer.program import Program
 from hwgen.mapping.engine.jobs import Job
 
 
-def with_decoder(spec: EngineSpec, jobs: Iterable[Job]) -> EngineSpec:
-    """An engine decodes one format: the one that most of the weights have."""
+def usual_minifloat(program: Program) -> Minifloat | None:
+    """An engine has hardware for one format of activations: the one that most of them have."""
+    counts, widths = Counter[tuple[int, int]](), dict[tuple[int, int], int]()
+    for step in program.steps:
+        if isinstance(step, Encode):
+            kind, fine = (step.mantissa_bits, step.guard_bits), program.values[step.inputs[0]]
+            counts[kind] += fine.size
+            widths[kind] = max(widths.get(kind, 2), fine.range.signed_bits - step.guard_bits)
+    if not counts:
+        return None
+    mantissa, guard = kind = max(sorted(counts), key=counts.__getitem__)
+    return Minifloat(mantissa_bits=mantissa, guard_bits=guard, number_bits=widths[kind])
+
+
+def can_code(program: Program, step: Primitive | None, found: Minifloat | None, bits: int) -> bool:
+    """Whether `step` is a `Decode` or an `Encode` that an engine's own hardware computes."""
+    if not (found and isinstance(step, Decode | Encode)):
+        return False
+    source, result = (program.values[name].range for name in (*step.inputs, step.output))
+    if isinstance(step, Decode):
+        fits = source.signed_bits <= bits and result.signed_bits <= found.number_bits
+    else:
+        fits = result.signed_bits <= bits and source.signed_bits <= found.fine_bits
+        fits &= step.guard_bits == found.guard_bits
+    return fits and step.mantissa_bits == found.mantissa_bits
+
+
+def with_decoder(spec: EngineSpec, jobs: Sequence[Job], minifloat: Minifloat | None) -> EngineSpec:
+    """An engine decodes one format of weights: the one that most of them have."""
     counts, shifts = Counter[tuple[int, int]](), dict[tuple[int, int], int]()
     for job in jobs:
         if job.format and job.weights is not None and job.groups == 1:
             element = job.format.exponent_bits, job.format.mantissa_bits
             counts[element] += job.weights.size
             shifts[element] = max(shifts.get(element, 0), job.most_shift)
-    if not counts:
+    minifloat = minifloat if any(job.decode or job.encode for job in jobs) else None
+    if not (counts or minifloat):
         return spec
-    exponent, mantissa = element = max(sorted(counts), key=counts.__getitem__)
-    return CodedEngineSpec(
-        **vars(spec), exponent_bits=exponent, mantissa_bits=mantissa, most_shift=shifts[element]
+    exponent, mantissa = element = max(sorted(counts), key=counts.__getitem__, default=(0, 0))
+    return FormatEngineSpec(
+        **vars(spec),
+        exponent_bits=exponent,
+        mantissa_bits=mantissa,
+        most_shift=shifts.get(element, 0),
+        activations=minifloat,
     )
 
 

@@ -9,11 +9,9 @@ import numpy as np
 
 from hwgen.gateware.engine.spec import POINT
 from hwgen.integer.range import Range
-from hwgen.mapping.engine.jobs import Job
+from hwgen.mapping.engine.jobs import BEYOND_BITS, Job
 
 _LEAST_SUM_BITS = 24
-_BEYOND_BITS = 19
-"""No clamp lies so many bits from its zero point."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,12 +43,13 @@ def constants_of(job: Job, value_bits: int) -> Constants:
 def _constants(job: Job, value_bits: int) -> Constants:
     """A multiplier or bias that puts all results beyond the clamp is cut to one that just does."""
     lacking = np.maximum(POINT - job.shift, 0).astype(object)
-    most = 1 << (POINT + _BEYOND_BITS)
+    most = 1 << (POINT + BEYOND_BITS)
     multiplier = np.clip(job.multiplier.astype(object) << lacking, -most, most)
     shift = np.maximum(job.shift - POINT, 0)
     bias, sums = job.bias, job.sums
     if job.weights is not None and job.limbs == 1:
-        reach = np.abs(job.weights.astype(np.int64)).sum(axis=(1, 2, 3)) << (value_bits - 1)
+        bits = job.decode.terms[-1].range.signed_bits if job.decode else value_bits
+        reach = np.abs(job.weights.astype(np.int64)).sum(axis=(1, 2, 3)) << (bits - 1)
         levels = 2 + max(abs(end - job.zero_point) for end in (job.clamp.low, job.clamp.high))
         active = (levels << (POINT + shift).astype(object)) // np.maximum(abs(multiplier), 1) + 1
         bound = reach + np.where(multiplier == 0, 0, active)

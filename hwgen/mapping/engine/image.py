@@ -197,6 +197,8 @@ def _fields(step: Instruction, schedule: Schedule, spec: EngineSpec) -> dict[str
             walk |= {"seam": step.seam, "jump": step.jump}
         clamp = {"zero_point": job.zero_point, "low": job.clamp.low, "high": job.clamp.high}
         fields |= {"fill": job.fill, "clamp": clamp | {"wraps": job.limbs > 1}}
+        if spec.minifloat:
+            fields["decodes"], fields["clamp"]["encodes"] = bool(job.decode), bool(job.encode)
     return fields
 
 

@@ -8,7 +8,9 @@ from hwgen.gateware.engine.spec import SHIFT_BITS, TABLE_ENTRY_BITS, TABLE_INDEX
 from hwgen.graph.formats import NumberFormat
 from hwgen.integer.primitives import (
     Conv,
+    Decode,
     Elementwise,
+    Encode,
     Pair,
     Pool,
     Primitive,
@@ -27,6 +29,8 @@ from hwgen.mapping.places import window_has_padding
 
 _MOST_WEIGHT_BITS, _MOST_SUM_BITS, _MOST_MULTIPLIER_BITS = 16, 48, 36
 _FIRST_ROUNDING_BITS = 31
+BEYOND_BITS = 19
+"""No clamp lies so many bits from its zero point, unless a minifloat is rounded from it."""
 
 
 @dataclass(frozen=True)
@@ -86,6 +90,14 @@ class Job:
         return self.steps[0].name
 
     @property
+    def decode(self) -> Decode | None:
+        return next((step for step in self.steps if isinstance(step, Decode)), None)
+
+    @property
+    def encode(self) -> Encode | None:
+        return next((step for step in self.steps if isinstance(step, Encode)), None)
+
+    @property
     def macs(self) -> int:
         return 0 if self.weights is None else self.output.size * self.weights[0].size // self.limbs
 
@@ -96,17 +108,26 @@ def stored_offset(values: Range, bits: int) -> int:
     return half if values.high >= half else 0
 
 
-def job_of(program: Program, step: Primitive, rescale: Rescale | None, bits: int) -> Job | None:
-    """`step` and then `rescale`, on values of `bits`. None if an engine cannot do that."""
-    inputs = tuple(program.values[name] for name in step.inputs)
-    result, output = program.values[step.output], program.values[(rescale or step).output]
+def job_of(
+    program: Program,
+    step: Primitive,
+    rescale: Rescale | None,
+    bits: int,
+    *,
+    decode: Decode | None = None,
+    encode: Encode | None = None,
+) -> Job | None:
+    """`decode`, `step`, `rescale` and `encode` on values of `bits`, or None if that is too much."""
+    steps = tuple(filter(None, (decode, step, rescale, encode)))
+    inputs = tuple(program.values[name] for name in steps[0].inputs)
+    result, output = program.values[step.output], program.values[steps[-1].output]
     if any(value.range.bits > bits or not value.shape for value in (*inputs, output)):
         return None
     channels, offset = output.shape[-1], stored_offset(inputs[0].range, bits)
     flat, zeros = (1, output.size // channels), np.zeros(channels, np.int64)
     taken_off = stored_offset(output.range, bits)
     plain = Job(
-        steps=(step, rescale) if rescale else (step,),
+        steps=steps,
         inputs=inputs,
         output=output,
         action=Action.DEPTHWISE,
@@ -117,7 +138,7 @@ def job_of(program: Program, step: Primitive, rescale: Rescale | None, bits: int
         shift=zeros,
         rule=zeros + Rule.FLOOR,
         zero_point=-taken_off,
-        clamp=output.range.minus(taken_off),
+        clamp=program.values[(rescale or step).output].range.minus(taken_off),
     )
     job: Job | None = None
     if isinstance(step, Conv | Pool):
@@ -128,25 +149,31 @@ def job_of(program: Program, step: Primitive, rescale: Rescale | None, bits: int
     elif isinstance(step, Table | Elementwise) and bits == TABLE_INDEX_BITS:
         job = _looked_up(plain, step, result)
     elif isinstance(step, Rescale) and not rescale:
-        job, rescale = replace(plain, sums=inputs[0].range), step
+        job, rescale = replace(plain, sums=program.values[step.inputs[0]].range), step
     if job and rescale:
         job = _rescaled(job, rescale, bits)
+    if job and decode and job.action in (Action.MAXIMUM, Action.LOOKUP):
+        return None
+    if job and encode and (np.abs(job.multiplier) >> job.shift >> BEYOND_BITS).any():
+        return None
     return job if job and job.sums.signed_bits <= _MOST_SUM_BITS else None
 
 
-def wide_job_of(program: Program, step: Conv, stored: Value, bits: int) -> Job | None:
+def wide_job_of(
+    program: Program, step: Conv, stored: Value, bits: int, decode: Decode | None = None
+) -> Job | None:
     """The sums of `step` as they are, in the limbs of `stored`. Each limb is a channel."""
     result = program.values[step.output]
     limbs = stored.size // result.size
     weights, bias = (array.repeat(limbs, axis=0) for array in (step.weights, step.bias))
-    values = {step.inputs[0]: program.values[step.inputs[0]], step.output: stored}
-    job = job_of(
-        replace(program, values=values), replace(step, weights=weights, bias=bias), None, bits
-    )
+    source = program.values[(decode or step).inputs[0]]
+    view = replace(program, values={source.name: source, step.output: stored})
+    job = job_of(view, replace(step, weights=weights, bias=bias), None, bits, decode=decode)
     if not job or result.range.signed_bits > _MOST_SUM_BITS:
         return None
     shift = np.resize(np.arange(limbs) * bits, len(bias))
-    return replace(job, steps=(step,), sums=result.range, shift=shift, limbs=limbs)
+    steps = (*job.steps[:-1], step)
+    return replace(job, steps=steps, sums=result.range, shift=shift, limbs=limbs)
 
 
 def _windowed(job: Job, step: Windowed, offset: int, bits: int) -> Job | None:

@@ -4,14 +4,17 @@ import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from itertools import groupby
+from typing import Any, TypeVar
 
 import numpy as np
 
-from hwgen.gateware.engine.spec import Action, PortSpec
+from hwgen.gateware.engine.spec import Action, EngineSpec, PortSpec
 from hwgen.graph import NameManager, Shape
 from hwgen.integer.primitives import (
     Concat,
     Conv,
+    Decode,
+    Encode,
     History,
     Primitive,
     Rearrange,
@@ -20,6 +23,7 @@ from hwgen.integer.primitives import (
     Reshape,
 )
 from hwgen.integer.program import Port, Program, Value
+from hwgen.mapping.engine.codes import can_code, usual_minifloat
 from hwgen.mapping.engine.jobs import Job, job_of, wide_job_of
 from hwgen.mapping.engine.on_the_way import steps_on_the_way
 from hwgen.mapping.engine.products import Product, with_array_products
@@ -39,6 +43,7 @@ _PRODUCTS_PER_STEP = 16
 _WHOLE_BITS = 62
 _LONGEST_ROW, _FEW_CHANNELS = 512, 7
 
+Coder = TypeVar("Coder", Decode, Encode)
 Ports = tuple[tuple[PortSpec, ...], tuple[PortSpec, ...]]
 
 
@@ -66,18 +71,20 @@ class Partition:
         without: Collection[Action] = (),
         *,
         rolled: bool = False,
+        built: EngineSpec | None = None,
     ) -> None:
         self.program, self.bits, self.ports, self.without = program, bits, ports, without
         self._steps, bodies = in_single_steps(program, rolled=rolled)
+        self.minifloat = built.minifloat if built else usual_minifloat(program)
         if Action.WEIGH not in without:
             self._steps = with_array_products(self._steps, bits)
         self._values, self._readers = dict(self._steps.values), self._steps.readers()
         self._names = NameManager(self._values)
         self._sent_bits = {p.value: s.lane_bits for p, s in self._with_specs(program.outputs, 1)}
+        self._makers = {step.output: step for step in self._steps.steps}
         self._array = self._array_jobs()
         on_array = {step for job in self._array.values() for step in job.steps}
         self._made_by = steps_on_the_way(self._steps, on_array, program.values, bits)
-        self._makers = {step.output: step for step in self._steps.steps}
         self._kept: dict[str, str] = {}
         self._copies: dict[tuple[str, int, Shape], str] = {}
         self.tensors: dict[str, Tensor] = {}
@@ -132,7 +139,8 @@ class Partition:
     def has_wide_convolutions(self) -> bool:
         """Whether the values of any are too wide for the array to rescale, or even to read."""
         convolutions = (step for step in self._steps.steps if isinstance(step, Conv))
-        return any(step not in self._array or self._array[step].limbs > 1 for step in convolutions)
+        narrow = {step for job in self._array.values() if job.limbs == 1 for step in job.steps}
+        return not narrow.issuperset(convolutions)
 
     def _with_specs(self, ports: tuple[Port, ...], side: int) -> list[tuple[Port, PortSpec]]:
         return list(zip(ports, self.ports[side], strict=True))
@@ -141,21 +149,40 @@ class Partition:
         """By their first steps. A tensor of one channel would take a word for each value."""
         jobs, made = dict[Primitive, Job](), set[str]()
         for step in self._steps.steps:
-            reader, *others = self._readers[step.output] or [None]
-            fits = all(self._values[n].shape[-1:] > (1,) or n in made for n in step.inputs)
             if isinstance(step, TakeTurn | PutTurn | Overwrite):
                 continue
-            if step.output in made or not step.inputs or not (fits or isinstance(step, Conv)):
+            if step.output in made or not step.inputs or self._coder(step, Decode):
                 continue
-            rescale = reader if isinstance(reader, Rescale) and not others else None
-            both = rescale and job_of(self._steps, step, rescale, self.bits)
-            job = both or job_of(self._steps, step, None, self.bits)
-            if not job and isinstance(step, Conv):
-                job = wide_job_of(self._steps, step, self._tensor(step.output).stored, self.bits)
+            decode = self._coder(self._makers.get(step.inputs[0]), Decode)
+            read = (decode or step).inputs
+            fits = all(self._values[name].shape[-1:] > (1,) or name in made for name in read)
+            job = self._job_of(step, decode) if fits or isinstance(step, Conv) else None
             if job and job.action not in self.without:
-                jobs[step] = job
-                made.add(job.output.name)
+                jobs[job.steps[0]] = job
+                made.update(each.output for each in job.steps)
         return jobs
+
+    def _job_of(self, step: Primitive, decode: Decode | None) -> Job | None:
+        """With as many of the steps after it as the array can take."""
+        reader = self._only_reader(step)
+        for rescale in (reader, None) if isinstance(reader, Rescale) else (None,):
+            last = self._coder(self._only_reader(rescale or step), Encode)
+            for encode in (last, None) if last else (None,):
+                around: dict[str, Any] = {"decode": decode, "encode": encode}
+                if job := job_of(self._steps, step, rescale, self.bits, **around):
+                    return job
+        if not isinstance(step, Conv):
+            return None
+        return wide_job_of(self._steps, step, self._tensor(step.output).stored, self.bits, decode)
+
+    def _only_reader(self, step: Primitive) -> Primitive | None:
+        reader, *others = self._readers[step.output] or [None]
+        return None if others else reader
+
+    def _coder(self, step: Primitive | None, kind: type[Coder]) -> Coder | None:
+        if not (isinstance(step, kind) and can_code(self._steps, step, self.minifloat, self.bits)):
+            return None
+        return step if kind is Encode or self._only_reader(step) else None
 
     def _place(self, step: Primitive) -> None:
         if isinstance(step, Rescale) and (alias := self._alias(step)):

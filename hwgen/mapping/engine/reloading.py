@@ -66,9 +66,8 @@ def _mapped(program: Program, goal: Goal, spec: EngineSpec, *, rolled: bool) -> 
     if not spec.wraps or spec.weight_bits < spec.value_bits:
         missing.add(Action.WEIGH)
     ports = spec.inlets, spec.outlets
-    parts = Partition(
-        program, spec.value_bits, ports, missing if spec.vector else {Action.WEIGH}, rolled=rolled
-    )
+    without = missing if spec.vector else {Action.WEIGH}
+    parts = Partition(program, spec.value_bits, ports, without, rolled=rolled, built=spec)
     schedule = Schedule(parts, spec.lanes, spec.fan_in)
     schedule = schedule.within_rows(spec.weight_rows) if spec.splits else schedule
     least = schedule.least_spec(

@@ -205,7 +205,7 @@ class Schedule:
             seams=any(step.jump for step in steps),
             turn_bits=max(step.turns - 1 for step in steps).bit_length(),
         )
-        return with_decoder(spec, jobs)
+        return with_decoder(spec, jobs, self.parts.minifloat)
 
     def _follow(self, placement: Placement) -> None:
         self.placement, self.instructions = placement, list[Instruction]()

@@ -7,7 +7,9 @@ from hwgen.integer.primitives import (
     Concat,
     Conv,
     Cue,
+    Decode,
     Elementwise,
+    Encode,
     Gather,
     History,
     MatMul,
@@ -26,6 +28,12 @@ from hwgen.integer.primitives import (
 from hwgen.integer.program import Program
 from hwgen.mapping.plan import Unit
 from hwgen.mapping.units.accumulating import FINISHERS, AccumulatingUnit
+from hwgen.mapping.units.coded_values import (
+    CodedConvUnit,
+    CodedPointwiseUnit,
+    CodedPoolUnit,
+    CodingUnit,
+)
 from hwgen.mapping.units.concat import ConcatUnit
 from hwgen.mapping.units.conv import ConvUnit
 from hwgen.mapping.units.elementwise import ElementwiseUnit
@@ -54,33 +62,58 @@ UNITS: dict[type[Primitive], Callable[[Program, list[Any]], Unit]] = {
     Spread: SpreadUnit,
     Concat: ConcatUnit,
     Elementwise: ElementwiseUnit,
+    Decode: CodingUnit,
+    Encode: CodingUnit,
     Cue: CueUnit,
     History: HistoryUnit,
     Recall: RecallUnit,
 }
 
 
-def form_units(program: Program) -> tuple[list[Unit], dict[str, str]]:
+_CODED: dict[type[Primitive], Callable[[Program, list[Any]], Unit]] = {
+    Conv: CodedConvUnit,
+    Pool: CodedPoolUnit,
+    Rescale: CodedPointwiseUnit,
+}
+"""The units that can take in a `Decode` before their steps and an `Encode` after them."""
+
+
+def form_units(program: Program, *, unrolled: bool = False) -> tuple[list[Unit], dict[str, str]]:
     """The units in running order, and for each value the one whose stream carries it.
 
     A step that accumulates takes in the step that finishes its sums, if nothing else reads them. A
-    reshape needs no hardware.
+    reshape needs no hardware. A window holds a minifloat's codes, unless it is to be `unrolled`.
     """
     readers = program.readers()
     carriers = {name: name for name in program.values}
     groups: dict[str, list[Primitive]] = {}
     for step in program.steps:
         source = step.inputs[0]
-        before = groups.get(source, [])
+        before = groups.get(source, []) if len(readers[source]) == 1 else []
         if isinstance(step, Reshape):
             carriers[step.output] = carriers[source]
-        elif type(step) in FINISHERS and len(readers[source]) == 1 and _accumulates(before):
+        elif before and _continues(before, step, unrolled):
             groups[step.output] = [*groups.pop(source), step]
         else:
             groups[step.output] = [step]
-    return [UNITS[type(steps[0])](program, steps) for steps in groups.values()], carriers
+    return [_unit_of(program, steps) for steps in groups.values()], carriers
 
 
-def _accumulates(steps: list[Primitive]) -> bool:
-    unit = UNITS[type(steps[0])] if len(steps) == 1 else None
-    return isinstance(unit, type) and issubclass(unit, AccumulatingUnit)
+def _continues(before: list[Primitive], step: Primitive, unrolled: bool) -> bool:
+    if isinstance(step, Encode):
+        return any(type(first) in _CODED for first in _inner(before)[:1])
+    if isinstance(before[-1], Decode):
+        return type(step) in _CODED and not unrolled
+    unit = UNITS[type(before[-1])]
+    return type(step) in FINISHERS and isinstance(unit, type) and issubclass(unit, AccumulatingUnit)
+
+
+def _inner(steps: list[Primitive]) -> list[Primitive]:
+    return [step for step in steps if not isinstance(step, Decode | Encode)]
+
+
+def _unit_of(program: Program, steps: list[Primitive]) -> Unit:
+    inner = _inner(steps)
+    if inner and len(inner) < len(steps):
+        return _CODED[type(inner[0])](program, steps)
+    return UNITS[type(steps[0])](program, steps)

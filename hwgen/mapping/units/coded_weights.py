@@ -12,24 +12,38 @@ from hwgen.gateware.rom import Field, pack_words
 from hwgen.gateware.streams import shape_for
 from hwgen.graph.formats import NumberFormat
 from hwgen.integer.primitives import Conv
+from hwgen.integer.range import Range
 from hwgen.mapping.plan import RomPlan, divisors
 from hwgen.mapping.units.weights import Extent, Weights
 from hwgen.support.wording import counted
 
 
 class CodedWeights:
-    """Each weight is one of the `elements`, which the memory holds as `code`, times a scale."""
+    """Each weight is one of the `elements`, which the memory holds as `code`, times a scale.
+
+    Weights that are loaded can be any of the format's that are `declared`.
+    """
 
     def __init__(
-        self, number_format: NumberFormat, elements: np.ndarray, scales: np.ndarray, whole: Extent
+        self,
+        number_format: NumberFormat,
+        elements: np.ndarray,
+        scales: np.ndarray,
+        whole: Extent,
+        declared: Range | None = None,
     ) -> None:
-        weights = elements * scales
+        weights = declared or Range.of(elements * scales)
         stored = scales if number_format.factors else np.log2(scales).astype(np.int64)
+        most_scale, self._loaded = int(np.abs(stored).max()), declared is not None
+        if declared and number_format.factors:
+            most_scale = declared.magnitude
+        elif declared and number_format.block:
+            most_scale = max(declared.high.bit_length() - number_format.largest.bit_length(), 0)
         self.code = WeightCode(
             number_format.exponent_bits,
             number_format.mantissa_bits,
-            shape_for(min(int(weights.min()), -1), max(int(weights.max()), 0)),
-            int(np.abs(stored).max()),
+            shape_for(min(weights.low, -1), max(weights.high, 0)),
+            most_scale,
             number_format.factors,
         )
         self.elements, self._scales = Weights(elements, whole), Weights(stored, whole)
@@ -42,7 +56,9 @@ class CodedWeights:
     def of(cls, conv: Conv, whole: Extent) -> "CodedWeights | None":
         """None for plain integers, and where a rewrite has torn the blocks apart."""
         parts = conv.format and conv.format.split(conv.weights)
-        return cls(conv.format, *parts, whole) if conv.format and parts else None
+        if not (conv.format and parts):
+            return None
+        return cls(conv.format, *parts, whole, conv.weight_range)
 
     def _order(self, fold: Extent) -> ScaleOrder | None:
         """The order that stores the fewest scales."""
@@ -72,4 +88,5 @@ class CodedWeights:
             f"{counted(matvec.scale_count, kind)} of {counted(bits, 'bit')}, by output and block "
             "of weights from the lowest bits up"
         )
-        return [RomPlan(SCALE_PORT, matvec.scale_words, matvec.scale_count * bits, contents, fill)]
+        width = matvec.scale_count * bits
+        return [RomPlan(SCALE_PORT, matvec.scale_words, width, contents, fill, self._loaded)]

@@ -62,7 +62,7 @@ def conv_of(layer: Unit) -> Conv:
 
 def rescale_form(unit: Unit) -> Form | None:
     """What layers must have in common to share a rescaler. None for a unit that cannot."""
-    if not isinstance(unit, ConvUnit) or conv_of(unit).format:  # each has a decoder of its own
+    if type(unit) is not ConvUnit or conv_of(unit).format:  # each has a decoder of its own
         return None
     if not isinstance(rescale := unit.steps[1], Rescale) or rescale.loaded:
         return None

@@ -201,7 +201,7 @@ class SeparableUnit(Unit):
 
 def separable_link(chain: Sequence[Unit], unit: Unit) -> bool:
     """Whether `unit` can follow the layers of `chain`, or begin one."""
-    if not isinstance(unit, ConvUnit) or unit.one_vector:
+    if type(unit) is not ConvUnit or unit.one_vector:
         return False
     conv, (height, width, channels) = conv_of(unit), unit.inputs[0].shape
     pixels = unit.output.shape[0] * unit.output.shape[1]

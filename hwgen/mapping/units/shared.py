@@ -163,7 +163,7 @@ def with_shared_arrays(
 
 
 def _dense_link(chain: Sequence[Unit], unit: Unit) -> bool:
-    is_dense = isinstance(unit, ConvUnit) and unit.one_vector
+    is_dense = type(unit) is ConvUnit and unit.one_vector
     return is_dense and (not chain or rescale_form(chain[-1]) == rescale_form(unit))
 
 

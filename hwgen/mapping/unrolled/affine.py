@@ -17,6 +17,8 @@ from hwgen.integer.range import Range
 _MOST_STEPS = 4096
 """A staircase with more steps needs all the bits of its multiplier anyway."""
 
+_FINE_STEPS = 1 << 17
+
 # Stated again on purpose: the hardware takes no arithmetic from the golden model.
 _FIRST_ROUNDING_BITS = 31
 _UNBOUNDED = 1 << 62
@@ -107,7 +109,9 @@ def affine_form(
     active = np.clip(active, reach[:, :1], reach[:, 1:])
     active[flat] = (reach[flat].sum(axis=1) // 2)[:, None]
     two_sided = (active[:, 0] < 0) & (active[:, 1] >= 0) & (stairs.up != stairs.down)[:, 0]
-    pivot = np.where(two_sided, 0, (active.sum(axis=1) + 1) // 2)
+    # A pivot saves one bit of the product, and a fine staircase would pay with a wide offset.
+    is_fine = step.high - step.low > _FINE_STEPS
+    pivot = np.where(two_sided | (is_fine & ~flat), 0, (active.sum(axis=1) + 1) // 2)
 
     common = max(stairs.shift[~flat, 0], default=1)
     stretch = 1 << np.where(flat, 0, common - stairs.shift[:, 0])

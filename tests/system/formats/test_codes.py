@@ -7,6 +7,8 @@ from amaranth import Module, Signal, signed
 from amaranth.sim import Simulator
 
 from hwgen.gateware.arrays.coded import WeightCode
+from hwgen.gateware.minifloat import DECODING_CYCLES, ENCODING_CYCLES, Encoding, ValueCode
+from hwgen.gateware.streams import shape_for
 from hwgen.graph import Graph, Node, Quantization, Tensor
 from hwgen.graph.formats import parse_format
 from hwgen.integer.golden import execute
@@ -110,3 +112,25 @@ def test_blocks_follow_the_ocp_conversion(name, top_octave):
     weights = Tensor("w", real.shape, data=real)
     [coded] = quantize_weights(weights, None, source, load_target("int8"), Bits(weight_format=name))
     np.testing.assert_array_equal(coded.real_data, np.concatenate(wanted, axis=1))
+
+
+@pytest.mark.parametrize("name", TYPES)
+def test_the_hardware_rounds_activations_as_ml_dtypes_and_reads_them_back(name):
+    steps, found, m = around_every_tie(name), parse_format(name), Module()
+    steps = steps[abs(steps) <= found.largest]
+    number, short = shape_for(-found.largest, found.largest), signed(found.bits)
+    eighths = Signal(signed(number.width + 3))
+    code = Encoding(found.mantissa_bits, 3, eighths.shape(), short).encoded(m, eighths, "in")
+    back, read = ValueCode(found.mantissa_bits, short, number).decoded(m, code, "out"), []
+
+    async def send(ctx):
+        for step in [*steps, *[0] * (ENCODING_CYCLES + DECODING_CYCLES - 1)]:
+            ctx.set(eighths, int(8 * step))
+            await ctx.tick()
+            read.append(ctx.get(back))
+
+    simulator = Simulator(m)
+    simulator.add_clock(1e-8)
+    simulator.add_testbench(send)
+    simulator.run()
+    np.testing.assert_array_equal(read[-len(steps) :], reference(name, steps))

@@ -17,9 +17,14 @@ from tests.system.random_graphs import bench
 
 
 @pytest.mark.parametrize(
-    ("name", "large"), [("mxint4-4", True), ("mxfp4-8", False), ("e4m3", False)]
+    ("name", "form"),
+    [
+        ("mxint4-4", {"paired": True, "banked": True}),
+        ("e4m3", {}),
+        ("mxfp4-8", {"word_bits": 16}),
+    ],
 )
-def test_coded_and_plain_layers_take_turns(name, large, tmp_path, monkeypatch):
+def test_coded_and_plain_layers_take_turns(name, form, tmp_path, monkeypatch):
     monkeypatch.setattr(bench, "_TIMED_FRAMES", 4)
     builder, found = ProgramBuilder(), parse_format(name)
     x = coded_layer(builder, builder.input("x", (2, 2, 12), INT8), "blocks", found, 10, (2, 1))
@@ -27,7 +32,7 @@ def test_coded_and_plain_layers_take_turns(name, large, tmp_path, monkeypatch):
     x = coded_layer(builder, layer(builder, x, "plain", 10), "short_block", found, 5)
     x = coded_layer(builder, x, "other", parse_format("log"), 2)
     program = builder.finish(coded_layer(builder, x, "one_row", found, 3))
-    design = on_engine(program, 4, 2, goal=Goal(capacity=ROOMY), paired=large, banked=large)
+    design = on_engine(program, 4, 2, goal=Goal(capacity=ROOMY), **form)
     assert design.engine.spec.code.bits == found.bits and not design.engine.spec.vector
     values = execute(program, synthetic_frames(program, 4, 0, extremes=True), program.values)
     trial = bench.Trial(design, values, np.random.default_rng(0))

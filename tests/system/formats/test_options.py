@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import onnx
 import pytest
 
 import hwgen
@@ -66,10 +67,22 @@ def test_what_cannot_be_built_is_refused_by_name(model, options, message):
         hwgen.quantize(model, calibrate=SAMPLES, **options)
 
 
-def test_loadable_stages_refuse_a_format(model, tmp_path):
-    options = {"calibrate": SAMPLES, "weight_format": "e4m3", "architecture": "stream"}
-    with pytest.raises(InputError, match="has the format e4m3, and a stage per layer loads only"):
-        hwgen.emit_rtl(model, tmp_path / "design", loadable=True, **options)
+def test_loadable_stages_take_other_weights_of_their_format(model, tmp_path):
+    options = {"weight_format": "mxfp4-8", "activation_format": "e2m3", "accept_loss": True}
+    goal, folder = {"architecture": "stream", "multipliers": 5}, tmp_path / "design"
+    hwgen.emit_rtl(
+        model, folder, loadable=True, calibrate=SAMPLES, repairs="none", **goal, **options
+    )
+    [image] = (folder / "mem").glob("*_image.*")
+    before, other = image.read_bytes(), onnx.load(model)
+    for tensor in other.graph.initializer:
+        values = onnx.numpy_helper.to_array(tensor)
+        uneven = values * np.exp2(np.arange(values.size) // 8 % -6).reshape(values.shape)
+        tensor.CopyFrom(onnx.numpy_helper.from_array(uneven.astype(values.dtype), tensor.name))
+    onnx.save(other, tmp_path / "other.onnx")
+    hwgen.reload(folder, tmp_path / "other.onnx", calibrate=SAMPLES, repairs="none", **options)
+    assert image.read_bytes() != before
+    assert hwgen.simulate(folder, data=SAMPLES, samples=2).mismatches == 0
 
 
 def test_the_verifier_finds_another_format(model, tmp_path):
