@@ -4,6 +4,7 @@ from functools import partial, reduce
 from typing import Any
 
 import numpy as np
+import onnx
 
 from hwgen.frontends.keras.call import LAYERS, Call, Value, array
 
@@ -12,7 +13,7 @@ _FUNCTIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "elu": ("Elu", {}),
     "exponential": ("Exp", {}),
     "gelu": ("Gelu", {}),
-    "hard_sigmoid": ("HardSigmoid", {"alpha": 1 / 6}),
+    "hard_sigmoid": ("HardSigmoid", {}),
     "hard_silu": ("HardSwish", {}),
     "leaky_relu": ("LeakyRelu", {"alpha": 0.2}),
     "linear": ("Identity", {}),
@@ -28,7 +29,6 @@ _FUNCTIONS: dict[str, tuple[str, dict[str, Any]]] = {
 }
 _CLIPS = {"relu6": (0.0, 6.0), "hard_tanh": (-1.0, 1.0)}
 ACTIVATIONS = (*_FUNCTIONS, *_CLIPS, "silu")
-_KERAS_2_SLOPE = 0.2
 _LEAST_DEVIATION = 1e-7
 
 
@@ -37,6 +37,10 @@ def activation_name(function: Any) -> str:
     if not getattr(function, "__module__", "").startswith("keras.") or name not in ACTIVATIONS:
         raise ValueError(f"its activation {name} is none of Keras's {', '.join(ACTIVATIONS)}")
     return name
+
+
+def hard_sigmoid_slope(call: Call) -> float:
+    return 0.2 if call.draft.from_keras_2 else 1 / 6
 
 
 def activated(call: Call, source: str) -> str:
@@ -52,8 +56,8 @@ def _function(name: str, call: Call, source: Value | str | None = None, role: st
     if name == "silu":
         return call.add("Mul", [source, call.add("Sigmoid", [source], "gate")], role)
     operator, attributes = _FUNCTIONS[name]
-    if name == "hard_sigmoid" and call.draft.from_keras_2:
-        attributes = {"alpha": _KERAS_2_SLOPE}
+    if name == "hard_sigmoid":
+        attributes = {"alpha": hard_sigmoid_slope(call)}
     return call.add(operator, [source], role, **attributes)
 
 
@@ -90,11 +94,12 @@ def _activation(call: Call) -> str:
 @LAYERS.register("ReLU")
 def _relu(call: Call) -> str:
     slope, top = float(call.layer.negative_slope), call.layer.max_value
-    if call.layer.threshold:
-        raise ValueError("it has a threshold; train it with a threshold of 0")
-    if not slope:
+    if (threshold := float(call.layer.threshold)) and slope:
+        raise ValueError("it has a threshold and a slope; train it with only one of them")
+    if not (slope or threshold):
         return call.add("Clip", [call.source, 0.0, *([] if top is None else [top])])
-    bent = call.add("LeakyRelu", [call.source], alpha=slope)
+    operator = "ThresholdedRelu" if threshold else "LeakyRelu"
+    bent = call.add(operator, [call.source], alpha=threshold or slope)
     return bent if top is None else call.add("Clip", [bent, "", top], "limit")
 
 
@@ -145,6 +150,33 @@ def _average(call: Call) -> str:
     return call.add("Mul", [_merge("Add", call), 1 / len(call.arguments[0])], "mean")
 
 
+@LAYERS.register("Dot")
+def _dot(call: Call) -> str:
+    pair = list(call.arguments[0])
+    axes = [axis % x.rank for axis, x in zip(np.resize(call.layer.axes, 2), pair, strict=True)]
+    if {x.rank for x in pair} not in ({2}, {3}):
+        raise ValueError("its inputs are not two vectors or two matrices; reshape them")
+    sides: list[Any] = pair
+    if call.layer.normalize:
+        sides = [
+            call.add("LpNormalization", [x], "unit", axis=int(axis), p=2)
+            for x, axis in zip(pair, axes, strict=True)
+        ]
+    if pair[0].rank == 2:
+        return call.add("ReduceSum", [call.add("Mul", sides, "products"), call.integers([1])])
+    sides = [
+        x if axis == wanted else call.add("Transpose", [x], "in", perm=(0, 2, 1))
+        for x, axis, wanted in zip(sides, axes, (2, 1), strict=True)
+    ]
+    return call.add("MatMul", sides)
+
+
+@LAYERS.register("ops.Cast")
+def _cast(call: Call) -> str:
+    dtype = np.dtype("float32" if "float" in call.layer.dtype else call.layer.dtype)
+    return call.add("Cast", [call.source], to=onnx.helper.np_dtype_to_tensor_dtype(dtype))
+
+
 def _reduction(operator: str, call: Call) -> str:
     if call.layer.axis is None:
         raise ValueError("it runs over the whole batch; give it an axis")
@@ -180,7 +212,8 @@ def _normalization(call: Call) -> str:
 @LAYERS.register("BatchNormalization")
 def _batch_norm(call: Call) -> str:
     layer, source = call.layer, call.source
-    size, axis = source.shape[layer.axis], layer.axis % source.rank
+    axis = call.keywords.get("axis", layer.axis) % source.rank
+    size = source.shape[axis]
     gain = layer.gamma if layer.scale else np.ones(size or 1)
     shift = layer.beta if layer.center else np.zeros(size or 1)
     perm = list(range(source.rank))

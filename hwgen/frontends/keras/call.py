@@ -18,6 +18,7 @@ class Value:
     name: str
     shape: tuple[int | None, ...]
     failures: frozenset[str] = frozenset()
+    is_whole: bool = False
 
     @property
     def rank(self) -> int:

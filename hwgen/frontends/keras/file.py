@@ -19,6 +19,7 @@ from typing import Any
 
 from hwgen.frontends.keras.arithmetic import ACTIVATIONS
 from hwgen.frontends.keras.model import import_keras
+from hwgen.frontends.keras.upgrading import objects, upgrade
 from hwgen.frontends.refusal import refusing, root_cause
 from hwgen.frontends.sizes import NO_SIZES, Sizes
 from hwgen.graph import Graph
@@ -35,14 +36,6 @@ _LISTS = tuple, list
 _HOMES = ("layers", "initializers", "regularizers", "constraints")
 # Among Keras's own layers, these run stored code or open files that the model names.
 _UNSAFE = ("Lambda", "IntegerLookup", "StringLookup", "TextVectorization")
-_UNUSED_WEIGHTS = ("kernel_initializer", "kernel_regularizer", "kernel_constraint", "groups")
-# Keras 2 wrote these settings, which had no effect and which Keras 3 refuses.
-_DROPPED = {
-    "DepthwiseConv": _UNUSED_WEIGHTS,
-    "SeparableConv": _UNUSED_WEIGHTS,
-    "Conv1DTranspose": ("groups",),
-    "Conv2DTranspose": ("groups",),
-}
 
 
 def load_keras(path: Path, outputs: Sequence[str] = (), sizes: Sizes = NO_SIZES) -> Graph:
@@ -54,9 +47,9 @@ def load_keras(path: Path, outputs: Sequence[str] = (), sizes: Sizes = NO_SIZES)
     is_archive = zipfile.is_zipfile(path)
     with tempfile.TemporaryDirectory(prefix="hwgen-") as folder:
         # Keras goes by the exact suffix and unpacks beside the file, so it gets a copy.
-        copy = Path(shutil.copyfile(path, Path(folder, "m.keras" if is_archive else "m.h5")))
+        copy = Path(folder, "m.keras" if is_archive else "m.h5")
         try:
-            config, version = _archived(copy, path) if is_archive else _upgraded(copy, path)
+            config, version = (_copy_archive if is_archive else _copy_h5)(path, copy)
             keras = _require_keras()
             _check_classes(config, keras, path)
             with warnings.catch_warnings(action="ignore"), _weights_within(keras, _size(copy)):
@@ -114,37 +107,49 @@ def _require_keras() -> ModuleType:
         os.environ.update({"KERAS_BACKEND": chosen} if chosen else {})
 
 
-def _archived(copy: Path, path: Path) -> tuple[Any, str]:
-    """The model's description, and the version of Keras that wrote it."""
-    with zipfile.ZipFile(copy) as archive:
+def _prepared(text: str | bytes, version: str) -> Any:
+    config = json.loads(text)
+    # Losses and optimizers may be the user's own code, and Keras would compile a nested model.
+    for entry in objects(config):
+        entry.pop("compile_config", None)
+    if version < "3":
+        upgrade(config)
+    return config
+
+
+def _copy_archive(path: Path, copy: Path) -> tuple[Any, str]:
+    """The description that the copy has, and the version of Keras that wrote the file."""
+    with zipfile.ZipFile(path) as archive, zipfile.ZipFile(copy, "w") as written:
         with refusing(path):
-            FILE_BYTES.check(_size(copy), "it unpacks to")
+            FILE_BYTES.check(_size(path), "it unpacks to")
         version = json.loads(archive.read("metadata.json"))["keras_version"]
-        return json.loads(archive.read("config.json")), version
+        config = _prepared(archive.read("config.json"), version)
+        written.writestr("config.json", json.dumps(config))
+        for name in sorted({*archive.namelist()} - {"config.json"}):
+            written.writestr(name, archive.read(name))
+    return config, version
 
 
-def _upgraded(copy: Path, path: Path) -> tuple[Any, str]:
-    """As `_archived`. The copy loses the settings that only Keras 2 knew."""
+def _copy_h5(path: Path, copy: Path) -> tuple[Any, str]:
+    """As `_copy_archive`."""
     import h5py
 
-    with h5py.File(copy, "r+") as file:
+    with h5py.File(shutil.copyfile(path, copy), "r+") as file:
         if "model_config" not in file.attrs:
             raise InputError(
                 f"{path} holds arrays or weights, but no layers. Load the weights into their "
                 "model, and write that with model.save('model.keras')."
             )
-        config, version = json.loads(file.attrs["model_config"]), file.attrs["keras_version"]
-        for entry in _objects(config):
+        version = file.attrs["keras_version"]
+        version = version.decode() if isinstance(version, bytes) else version
+        config = _prepared(file.attrs["model_config"], version)
+        for entry in objects(config):
             settings = entry.get("config")
-            if isinstance(settings, dict):
-                kinds = (kind for kind in _DROPPED if entry["class_name"].startswith(kind))
-                idle = ("time_major",) if settings.get("time_major") is False else ()
-                for key in (*_DROPPED.get(next(kinds, ""), ()), *idle):
-                    settings.pop(key, None)
-                if "name" in settings and isinstance(settings.get("axis"), list | dict):
-                    settings["axis"] = _only_axis(settings, path)
+            is_layer = isinstance(settings, dict) and "name" in settings and "module" not in entry
+            if is_layer and isinstance(entry["config"].get("axis"), list | dict):
+                entry["config"]["axis"] = _only_axis(entry["config"], path)
         file.attrs["model_config"] = json.dumps(config)
-    return config, version.decode() if isinstance(version, bytes) else version
+    return config, version
 
 
 def _only_axis(settings: dict[str, Any], path: Path) -> Any:
@@ -159,20 +164,8 @@ def _only_axis(settings: dict[str, Any], path: Path) -> Any:
     return axes[0] if axes else settings["axis"]
 
 
-def _objects(config: Any) -> Iterator[dict[str, Any]]:
-    """All that Keras would build from `config`."""
-    if isinstance(config, dict):
-        if "class_name" in config:
-            yield config
-        config = [*config.values()]
-    if isinstance(config, list):
-        for part in config:
-            yield from _objects(part)
-
-
 def _check_classes(config: Any, keras: ModuleType, path: Path) -> None:
-    # Losses and optimizers may be the user's own. Keras skips them, since nothing is compiled.
-    for entry in _objects({**config, "compile_config": None}):
+    for entry in objects(config):
         if not _is_safe(entry, keras, path):
             kind, settings = entry["class_name"], entry.get("config")
             name = settings.get("name") if isinstance(settings, dict) else settings

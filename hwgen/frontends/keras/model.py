@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import onnx
 
+from hwgen.frontends.keras import moves
 from hwgen.frontends.keras.call import LAYERS, Call, Draft, Value, kind_of
 from hwgen.frontends.onnx import import_onnx
 from hwgen.frontends.refusal import import_refusal
@@ -86,11 +87,13 @@ class _Translation:
     def __init__(self, draft: Draft) -> None:
         self.draft = draft
         self.values: dict[str, Value] = {}
+        self._floats: dict[str, Value] = {}
         self._unsupported: dict[str, str] = {}
         self._problems: dict[str, str] = {}
 
     def input(self, tensor: Any) -> Value:
-        value = Value(self.draft.names.claim(tensor._keras_history.operation.name), tensor.shape)
+        name = self.draft.names.claim(tensor._keras_history.operation.name)
+        value = Value(name, tensor.shape, is_whole="float" not in tensor.dtype)
         self.values[value.name] = value
         return value
 
@@ -100,8 +103,11 @@ class _Translation:
         known = dict(zip(map(id, keras.tree.flatten(function.inputs)), sources, strict=True))
         for _, nodes in sorted(function._nodes_by_depth.items(), reverse=True):
             for node in (node for node in nodes if not node.is_input):
-                arguments, keywords = node.arguments.fill_in(known)
-                reads = [known[id(tensor)] for tensor in node.input_tensors]
+                given = {id(tensor): known[id(tensor)] for tensor in node.input_tensors}
+                if _computes_in_float(node):
+                    given = {key: self._as_float(value) for key, value in given.items()}
+                arguments, keywords = node.arguments.fill_in(given)
+                reads = [given[id(tensor)] for tensor in node.input_tensors]
                 name = scope + node.operation.name
                 if (inner := _function_of(node.operation)) is not None:
                     results = self.run(inner, reads[: len(inner.inputs)], f"{name}.")
@@ -112,6 +118,13 @@ class _Translation:
                     results = self._apply(call, reads, node.outputs)
                 known.update(zip(map(id, node.outputs), results, strict=True))
         return [known[id(tensor)] for tensor in keras.tree.flatten(function.outputs)]
+
+    def _as_float(self, value: Value) -> Value:
+        if value.is_whole and not value.failures and value.name not in self._floats:
+            call = Call(self.draft, None, value.name, [], {})
+            name = call.add("Cast", [value], "float", to=onnx.TensorProto.FLOAT)
+            self._floats[value.name] = replace(value, name=name, is_whole=False)
+        return self._floats.get(value.name, value)
 
     def _apply(self, call: Call, reads: Sequence[Value], results: Sequence[Any]) -> list[Value]:
         kind, first, made = kind_of(call.layer), len(self.draft.nodes), []
@@ -133,7 +146,11 @@ class _Translation:
         for node in self.draft.nodes[first:]:
             for side in (node.input, node.output):
                 side[:] = [renamed.get(name, name) for name in side]
-        values = [Value(n, tuple(t.shape), failures) for n, t in zip(names, results, strict=True)]
+        moved = _only_moves(kind) and all(value.is_whole for value in reads)
+        values = [
+            Value(name, tuple(tensor.shape), failures, moved or "float" not in tensor.dtype)
+            for name, tensor in zip(names, results, strict=True)
+        ]
         self.values |= {value.name: value for value in values}
         return values
 
@@ -154,6 +171,19 @@ class _Translation:
                     unsupported[kind].append(name)
             problems = [text for name, text in self._problems.items() if name in failures]
             raise import_refusal(model, unsupported, problems, LAYERS)
+
+
+def _only_moves(kind: str) -> bool:
+    return kind in LAYERS and getattr(LAYERS[kind], "__module__", "") == moves.__name__
+
+
+def _computes_in_float(node: Any) -> bool:
+    """Keras's layers turn integers into floats as they read them, as `Rescaling` does a picture."""
+    kind, tensors = kind_of(node.operation), node.input_tensors
+    if _only_moves(kind):
+        return len({tensor.dtype for tensor in tensors}) > 1
+    reads_indices = kind == "Embedding" or _function_of(node.operation) is not None
+    return not reads_indices and any("float" in tensor.dtype for tensor in node.outputs)
 
 
 def _checked(call: Call) -> Call:

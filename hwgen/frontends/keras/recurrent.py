@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hwgen.frontends.keras.arithmetic import activation_name
+from hwgen.frontends.keras.arithmetic import activation_name, hard_sigmoid_slope
 from hwgen.frontends.keras.call import LAYERS, Call, Value, array, kind_of
 from hwgen.frontends.keras.moves import sliced
 
@@ -16,7 +16,7 @@ _CELLS = {
     "LSTMCell": ("LSTM", [0, 3, 1, 2]),
 }
 _MERGES = {"concat": "Concat", "sum": "Add", "ave": "Mean", "mul": "Mul"}
-_PER_ROW = ("Dense", "Activation", "ReLU", "LeakyReLU", "ELU", "Dropout")
+_PER_ROW = ("Dense", "Activation", "ReLU", "LeakyReLU", "ELU", "Dropout", "BatchNormalization")
 
 
 def _first_states(call: Call) -> list[Value]:
@@ -46,7 +46,11 @@ def _run(call: Call, first: list[Value], *, in_input_order: bool = False) -> lis
     operator, order = _CELLS[kind_of(cell)]
     functions = [cell.activation] * (2 if operator == "LSTM" else 1)
     functions = functions if operator == "RNN" else [cell.recurrent_activation, *functions]
-    settings: dict[str, Any] = {"activations": [activation_name(f).title() for f in functions]}
+    names = [activation_name(function).title().replace("_", "") for function in functions]
+    settings: dict[str, Any] = {"activations": names}
+    if "HardSigmoid" in names:
+        settings["activation_alpha"] = [hard_sigmoid_slope(call)] * names.count("HardSigmoid")
+        settings["activation_beta"] = [0.5] * names.count("HardSigmoid")
     if operator == "GRU":
         settings["linear_before_reset"] = int(cell.reset_after)
     source: Value | str = call.source
@@ -91,4 +95,6 @@ def _bidirectional(call: Call) -> list[str]:
 def _time_distributed(call: Call) -> str | list[str]:
     if (kind := kind_of(call.layer.layer)) not in _PER_ROW:
         raise ValueError(f"it holds a {kind}, and can hold only {', '.join(_PER_ROW)}")
-    return LAYERS[kind](replace(call, layer=call.layer.layer))
+    # The inner layer counts its axes without that of time.
+    axis = getattr(call.layer.layer, "axis", -1)
+    return LAYERS[kind](replace(call, layer=call.layer.layer, keywords={"axis": axis + (axis > 0)}))

@@ -90,11 +90,29 @@ def _activations(call: Call, index: int, directions: int) -> list[Activation]:
     names = [name.decode() for name in call.attribute("activations", ())] or [*usual] * directions
     if len(names) < len(usual) * directions:
         raise ValueError(f"it names {len(names)} activations, and needs {len(usual) * directions}")
-    if unknown := [name for name in names if name.lower() not in _ACTIVATIONS]:
-        raise ValueError(f"its activation {unknown[0]} is unsupported; use Sigmoid, Tanh or Relu")
+    if unknown := [name for name in names if name.lower() not in (*_ACTIVATIONS, "hardsigmoid")]:
+        raise ValueError(
+            f"its activation {unknown[0]} is unsupported; use Sigmoid, Tanh, Relu or HardSigmoid"
+        )
     if call.attribute("clip", None) is not None:
         raise ValueError("it clips its gates' inputs; export it without `clip`")
-    return [_ACTIVATIONS[name.lower()] for name in names[index * len(usual) :]]
+    # Each function that has such settings takes the next of them.
+    slopes, centres = (iter(call.attribute(f"activation_{key}", ())) for key in ("alpha", "beta"))
+    found = [
+        _ACTIVATIONS.get(name.lower()) or _hard_sigmoid(next(slopes, 0.2), next(centres, 0.5))
+        for name in names
+    ]
+    return found[index * len(usual) :]
+
+
+def _hard_sigmoid(slope: float, centre: float) -> Activation:
+    def add(cell: Cell, source: str, role: str) -> str:
+        for operator, value in ("mul", slope), ("add", centre):
+            constant = cell.constant(f"{role}_{operator}", np.array([value]))
+            source = cell.add(operator, [source, constant], f"{role}_{operator}")
+        return cell.add("clip", [source], role, low=0.0, high=1.0)
+
+    return add
 
 
 def _start(call: Call, position: int, index: int, shape: tuple[int, int]) -> np.ndarray | str:

@@ -153,7 +153,7 @@ def test_all_that_is_in_the_way_is_named_and_can_be_cut_off():
     model = chain(
         (4, 4, 2),
         L.Conv2D(2, 1, name="start"),
-        L.ReLU(threshold=1, name="late"),
+        L.ReLU(threshold=1, negative_slope=0.1, name="late"),
         L.GroupNormalization(1, name="groups"),
     )
     with pytest.raises(hwgen.InputError, match=r"(?s)GroupNorm.*'groups'.*'late'.*threshold"):
