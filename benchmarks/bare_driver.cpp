@@ -1,7 +1,5 @@
 // Clocks a core for argv[1] cycles with changing inputs and checks nothing: the fastest that
-// Verilator can run it. Prints the cycles per second.
-#include <chrono>
-#include <cstdio>
+// Verilator can run it.
 #include <cstdlib>
 
 #include "Vtop.h"
@@ -12,7 +10,6 @@ int main(int, char** argv) {
     Vtop top;
     top.s_axis_tvalid = top.m_axis_tready = top.s_axis_tkeep = 1;
     long sent = 0, frames = 0;
-    const auto start = std::chrono::steady_clock::now();
     for (long cycle = 0; cycle < cycles; ++cycle) {
         top.rst = cycle < 4;
         top.s_axis_tdata = (sent * 2654435761u >> 11) & 0xff;
@@ -24,7 +21,5 @@ int main(int, char** argv) {
         top.clk = 1;
         top.eval();
     }
-    const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
-    std::printf("%f\n", cycles / seconds.count());
     return frames == 0;
 }

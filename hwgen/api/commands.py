@@ -249,7 +249,7 @@ def build(
     save = save or stored_path(config, "save")
     check_save(save, [model, *settings.values()], settings.get("force"))
     if "board" not in settings:
-        synthesizing = ("route", "route_seed", "time_limit")
+        synthesizing = ("route", "route_seed", "draft", "time_limit")
         idle_options.refuse(settings, synthesizing, "without --board nothing is synthesized")
     graph = prepared_graph(model, settings, progress, idle_options.FOR_VECTORS)
     samples = None

@@ -50,11 +50,12 @@ def synthesize(
     route: bool = True,
     route_seed: int = 1,
     time_limit: float | None = None,
+    draft: bool = False,
     progress: Progress = no_progress,
 ) -> dict[str, Any]:
     """Returns report.json's new `synth` section."""
     folder = Path(directory).resolve()
-    with open_flow(folder, progress, seed=route_seed, time_limit=time_limit) as flow:
+    with open_flow(folder, progress, seed=route_seed, time_limit=time_limit, draft=draft) as flow:
         if route and flow.target.tuning:
             flow.run("pnr", tuning=True)
             tune_clock(folder)

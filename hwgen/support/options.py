@@ -363,6 +363,10 @@ class SynthOptions(FileOptions, total=False):
         Annotated[int, Within(ge=0, lt=2**31), WHOLE] | None,
         _synthesis("N", "The seed of the placement."),
     ]
+    draft: Annotated[
+        bool | None,
+        _synthesis("", "Synthesize each layer alone, and later only those that changed."),
+    ]
     time_limit: Annotated[
         Rate | None, _synthesis("SECONDS", "Stop the synthesis tools after this long.")
     ]

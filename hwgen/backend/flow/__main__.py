@@ -21,7 +21,8 @@ log = logging.getLogger("flow")
 
 
 def _build(folder: Path, options: argparse.Namespace) -> int:
-    flow = Flow(folder, Tools(), announce=log.info, seed=options.seed, time_limit=options.limit)
+    settings = {"seed": options.seed, "time_limit": options.limit, "draft": options.draft}
+    flow = Flow(folder, Tools(), announce=log.info, **settings)
     figures = flow.run(options.step)
     log.info("%s", "\n".join(describe(figures)))
     wanted = {"synth": "logic_cells", "pnr": "fmax_mhz", "bitstream": "bitstream"}[options.step]
@@ -51,6 +52,7 @@ def main() -> int:
     parser.add_argument("step", choices=[*STEPS, "lint", "clean", "check-flash"])
     parser.add_argument("--seed", type=int, default=1, help="of the placement")
     parser.add_argument("--limit", type=float, help="seconds that the tools may take")
+    parser.add_argument("--draft", action="store_true", help="synthesize only changed layers")
     parser.add_argument("--force", action="store_true", help="clean removes your files too")
     parser.add_argument("--bitstream-at", type=_address, default=0, help="in the flash")
     parser.add_argument("--folder", type=Path, default=Path(__file__).resolve().parent.parent)

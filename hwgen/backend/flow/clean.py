@@ -21,7 +21,7 @@ _SIMULATION = (
 _PRODUCTS = {
     "sim": _SIMULATION,
     "synth": rf"{_STEP}\.(ys|log|passed|done\.(json|new))|{_ROUTED}|core\.v|lock|partial"
-    r"|image\.packed"
+    r"|image\.packed|draft/(whole\.il|part\.(il|ys|log|json)|[0-9a-f]{32}\.json)"
     r"|(wrapper|core|netlist|packing|timing|probe|sites|wide|cut|placed|routed)\.json|routed\.sdf"
     r"|tuned\.(json|config|asc)",
     "netlist": rf"(core|cells)\.v|tb/(plan\.json|\w+_harness(_parts)?\.sv)"

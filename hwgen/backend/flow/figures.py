@@ -151,6 +151,8 @@ def describe(figures: Mapping[str, Any]) -> list[str]:
     """The totals and the outcome, as lines."""
     amounts = ", ".join(f"{figures[resource]:,} {label}" for resource, label in RESOURCES.items())
     lines = [f"Synthesized {figures['top']} for {figures['family']}: {amounts}"]
+    if figures.get("draft"):
+        lines.append("This is a draft, with each layer synthesized alone.")
     if "packed_cells" in figures:
         lines.append(f"Packed: {figures['packed_cells']:,} logic cells")
     if "fmax_mhz" in figures:

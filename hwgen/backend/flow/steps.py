@@ -42,11 +42,12 @@ class Flow(Synthesizer):
         announce: Callable[[str], None],
         seed: int = 1,
         time_limit: float | None = None,
+        draft: bool = False,
     ) -> None:
         with opened(folder):
             self._emitted = Target.load(folder)
         super().__init__(folder, self._emitted, announce, time_limit)
-        self.tools, self.seed = tools, seed
+        self.tools, self.seed, self.draft = tools, seed, draft
 
     def run(self, last: str, *, tuning: bool = False) -> Figures:
         """Goes as far as the step `last`, and returns report.json's `synth`.
@@ -101,7 +102,7 @@ class Flow(Synthesizer):
         yield self._synthesize()
         if self.target.board and (causes := measure.shortfalls(self.target, figures)):
             raise measure.does_not_fit(self.target, causes)
-        (self.build / "synth.passed").touch()
+        self._mark_passed("synth")
         if last == "synth":
             return
         if note := self._why_not_routed(figures):
@@ -114,11 +115,15 @@ class Flow(Synthesizer):
         if tuning:
             return
         measure.check_timing(figures)
-        (self.build / "pnr.passed").touch()
+        self._mark_passed("pnr")
         if not self.target.board:
             yield {"note": f"Routed on {self.target.title} with arbitrary pins. {_NO_BOARD}"}
         elif last != "pnr":
             yield {"bitstream": self._pack()}
+
+    def _mark_passed(self, step: str) -> None:
+        if not self.draft:  # or make would take a draft for the full result
+            (self.build / f"{step}.passed").touch()
 
     def _why_not_routed(self, figures: Figures) -> str | None:
         target = self.target

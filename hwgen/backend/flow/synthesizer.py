@@ -6,7 +6,9 @@ import json
 import re
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from typing import Any
 
+from . import draft
 from . import figures as measure
 from .editing import Editor
 from .families import Interlude
@@ -27,6 +29,7 @@ _ACTIVITY = "Synthesizing with Yosys"
 
 class Synthesizer(StepRunner):
     tools: Tools
+    draft: bool = False
 
     def core_netlist(self) -> Figures:
         """Writes the core alone as a Verilog netlist. `models` is the file of its cells' models."""
@@ -41,7 +44,8 @@ class Synthesizer(StepRunner):
         lines = [f"read_json {_CORE_JSON}", "opt_clean -purge", "splitnets"]
         lines.append(f"write_verilog -noattr {CORE_NETLIST}")
         with self._locked():
-            script = self._script(target.core, target.core_sources, _CORE_JSON)
+            script = _elaboration(target.core, target.core_sources)
+            script += self._script(target.core, _CORE_JSON)
             inputs = [*target.core_sources, *self._memories()]
             found = self._yosys("core", script, inputs, _CORE_JSON, models)
             self._yosys("verilog", lines, [_CORE_JSON], CORE_NETLIST, dict)
@@ -55,15 +59,29 @@ class Synthesizer(StepRunner):
         target = self.target
 
         def read() -> Figures:
-            self._rewrite(NETLIST, target.top)
+            self._rewrite(NETLIST, target.top, self._drafted() if self.draft else None)
             vars(self).pop("_netlist", None)
-            return measure.area(target, self._netlist)
+            return measure.area(target, self._netlist) | ({"draft": True} if self.draft else {})
 
-        script, sources = self._script(target.top, target.sources, NETLIST), target.sources
+        script, sources = _elaboration(target.top, target.sources), target.sources
+        if self.draft:
+            (self.folder / draft.FOLDER).mkdir(exist_ok=True)
+            script += [*draft.grouping(target), f"# {self._script(target.top, NETLIST)}"]
+        else:
+            script += self._script(target.top, NETLIST)
         if target.tuning:  # a change of the clock's constants alone needs no new netlist
             script.append(f"# The logic around the core: {self._settings()['rest']}")
             sources = target.core_sources
         return self._yosys("synth", script, [*sources, *self._memories()], NETLIST, read)
+
+    def _drafted(self) -> dict[str, Any]:
+        yosys = self.tools.program("yosys")
+
+        def run(script: str, part: str) -> None:
+            self.announce(f"{_ACTIVITY}: {part}")
+            self._execute([str(yosys), "-s", script], self.folder / draft.FOLDER / "part.log")
+
+        return draft.synthesize_parts(self.folder, self.target, self._script, yosys, run)
 
     def _settings(self) -> Figures:
         """The `values` that the board's Verilog gives the clock's constants, and the `rest`."""
@@ -79,29 +97,31 @@ class Synthesizer(StepRunner):
         lines += [f"opt_clean A:{SETTING_MARK}", f"write_json {_WRAPPER}"]
         return self._yosys("wrapper", lines, sources, _WRAPPER, read)
 
-    def _rewrite(self, path: str, top: str) -> None:
+    def _rewrite(self, path: str, top: str, netlist: dict[str, Any] | None = None) -> None:
+        """Changes the netlist in the file, or else puts the given one there."""
         router = self.target.family.router
         if router:
-            netlist = json.loads((self.folder / path).read_bytes())
+            netlist = netlist or json.loads((self.folder / path).read_bytes())
             editor = Editor(netlist["modules"][top])
             hold_in_luts(netlist, top, editor, router.lut)
             for rewrite in router.rewrites:
                 rewrite(editor)
             editor.finish()
+        if netlist:
             (self.folder / path).write_text(json.dumps(netlist), "utf-8")
 
     def _memories(self) -> list[str]:
         return sorted(f"mem/{path.name}" for path in self.folder.glob("mem/*.mem"))
 
-    def _script(self, top: str, sources: Sequence[str], output: str) -> list[str]:
+    def _script(self, top: str, output: str, arguments: str = "") -> list[str]:
+        """Synthesizes what is elaborated."""
         # Stopping before `check` leaves out `autoname`: it is slow, and its names mislead.
         passes, start, family = [], "", self.target.family
-        command = self.target.command + " -noflatten" * family.flattens_late
+        command = self.target.command + arguments + " -noflatten" * family.flattens_late
         for label, commands, resume in (*family.interludes, Interlude("check", "hierarchy -check")):
             passes += [f"{command} -top {top} -run {start}:{label}", commands]
             start = resume or label
         return [
-            *_elaboration(top, sources),
             *([_KEEP_SETTINGS] if self.target.tuning else []),
             f"setattr -set {INPUT_MARK} 1 i:*",
             *family.preparation,
