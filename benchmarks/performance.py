@@ -34,12 +34,11 @@ from tables import MODELS, ROOT, WORK, read_table, write_table
 import hwgen
 from hwgen.api.pipelines import prepared_graph
 from hwgen.backend.emit import emit_design
-from hwgen.backend.toolchain import find_tool, simulation_environment
+from hwgen.backend.toolchain import find_tool
 from hwgen.integer.builder import ProgramBuilder
 from hwgen.integer.range import Range
 from hwgen.mapping.goal import Folding, Goal
 from hwgen.mapping.mapper import map_program
-from hwgen.sim.builder import compile_simulator
 from hwgen.steps.building import folder_of
 from hwgen.steps.options import idle as idle_options
 from hwgen.steps.options.reading import resolve
@@ -217,25 +216,6 @@ def logic_multipliers(inputs, models, folder):
     return {"cells": cells}
 
 
-def simulator_speed(models, folder):
-    source = models / "mnist_cnn_float"
-    hwgen.emit_rtl(
-        source / "model.onnx", folder, calibrate=source / "calibration.npz", multipliers=64
-    )
-    files = {path.name: path.read_bytes() for path in folder.glob("rtl/*.v")}
-    files["main.cpp"] = (ROOT / "benchmarks" / "bare_driver.cpp").read_bytes()
-    bare = folder / "build" / "bare-driver"
-    compile_simulator(files, ["--top-module", "model_top"], bare, simulation_environment())
-    hwgen.simulate(folder, samples=1)
-
-    allowed = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {min(allowed)})
-    run = hwgen.simulate(folder, data=source / "data.npz", samples=400)
-    printed = subprocess.check_output([bare, str(run.cycles), str(28 * 28)], cwd=folder)
-    os.sched_setaffinity(0, allowed)
-    return {"hwgen": run.cycles / run.seconds, "bare": float(printed)}
-
-
 def all_runs(route, again):
     """By name: the first cells of its row, which tell it from others, and what fills the rest."""
     budgeted, runs = partial(build, samples=2) if route else plan, {}
@@ -261,7 +241,7 @@ def all_runs(route, again):
     for inputs in 64, 16, 8:
         label = [f"{inputs} × {LANES // inputs}"]
         runs[f"logic:{inputs}"] = label, partial(logic_multipliers, inputs)
-    return runs | {"simulator": ([], simulator_speed)}
+    return runs
 
 
 class Figures(NamedTuple):
@@ -319,11 +299,6 @@ def use_cells(report, model, budget):
     return [design["multipliers"], f"{interval:,.0f}", f"{use:.1%}", f"{computed:.0%}"]
 
 
-def simulator_cells(speed):
-    ours, bare = speed["hwgen"], speed["bare"]
-    return [f"{ours:,.0f}", f"{bare:,.0f}", f"{ours / bare:.0%}"]
-
-
 TABLES = {
     "speed": (
         "Model|Goal|Latency, cycles|Fmax, MHz|Latency, ms|FPGA record, ms|Any record, ms"
@@ -341,7 +316,6 @@ TABLES = {
         "Inputs × outputs|Logic cells per multiply-accumulate",
         lambda result, inputs: [f"{result['cells'] / LANES:.1f}"],
     ),
-    "simulator": ("`hwgen sim`, cycles/s|Bare C++, cycles/s|Share", simulator_cells),
 }
 
 

@@ -37,4 +37,6 @@ def quantize(
             return
         hwgen.quantize(quantized, output, force=flags["force"])
     types = quantization_text.describe_types(hwgen.quantization_summary(quantized))
-    terminal.say(*text.describe_model(hwgen.inspect(quantized), types), f"Wrote {output}")
+    with terminal.progress_bar() as progress:
+        summary = hwgen.inspect(quantized, progress=progress)
+    terminal.say(*text.describe_model(summary, types), f"Wrote {output}")

@@ -115,7 +115,8 @@ def progress_bar() -> Iterator[Progress]:
         redirect_stdout=False,
         disable=_verbosity.quiet or not console.is_terminal,
     )
-    current: dict[str, rich.progress.TaskID] = {}
+    # Imports and reading a model can take seconds before any step reports.
+    current = {"": bar.add_task("Starting", total=None)}
 
     def advance(activity: str, done: int, total: int) -> None:
         if activity not in current:
@@ -124,7 +125,8 @@ def progress_bar() -> Iterator[Progress]:
             current.clear()
             current[activity] = bar.add_task(printable(activity), total=None)
             _logger.info("%s", activity)
-        bar.update(current[activity], completed=done, total=total or None)
+        # A full bar would stand still, although work goes on until the next activity.
+        bar.update(current[activity], completed=min(done, 0.99 * total), total=total or None)
 
     with bar:
         yield advance
