@@ -26,6 +26,7 @@ _SHORTLIST = 24
 
 _PROMISING = 8
 _NEARLY_AS_LEAN = 1.25
+_FAR_DEARER = 1.25
 _LOGIC_PER_MISSING_DSP = 70
 _TOO_SLOW = 1e9
 _ROUNDS = 3
@@ -135,7 +136,7 @@ class Allocator:
 
     def promising(self, unit: Unit, limits: Sequence[float], market: Technology) -> list[Choice]:
         """For each limit on the cycles and each kind of folding, the cheapest one and the one that
-        gives most speed for its price."""
+        gives most speed for its price, unless a faster one of another kind is far cheaper."""
 
         @cache
         def price(choice: Choice) -> float:
@@ -151,7 +152,14 @@ class Allocator:
                 lean = list(itertools.islice(fitting, _SHORTLIST))
                 near = [c for c in lean if c.lanes <= lean[0].lanes * _NEARLY_AS_LEAN]
                 found += [min(near, key=price), min(near, key=lambda c: price(c) * c.cycles)]
-        return list(dict.fromkeys(found))
+        # Prices may yet change, which serial and unrolled adders do not feel as multipliers do.
+        folded = {c for c in found if not (c.digit_bits or isinstance(c.folding, Unrolling))}
+
+        def is_outdone(choice: Choice) -> bool:
+            quicker = (other for other in folded if other.cycles <= choice.cycles)
+            return choice in folded and price(choice) > _FAR_DEARER * min(map(price, quicker))
+
+        return [choice for choice in dict.fromkeys(found) if not is_outdone(choice)]
 
     def overlap(self) -> Overlap:
         return Overlap(self._program, self.units, self._carriers, self._goal.ports)

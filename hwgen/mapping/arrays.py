@@ -62,6 +62,7 @@ def whole_arrays(
     return [*in_blocks, *_in_logic(operands, inputs, outputs)]
 
 
+@lru_cache(maxsize=1 << 14)
 def cheapest_array(
     operands: Operands, inputs: int, outputs: int, technology: Technology
 ) -> MultiplyArray:
@@ -69,6 +70,7 @@ def cheapest_array(
     return min(arrays, key=lambda array: array_price(array, technology))
 
 
+@lru_cache(maxsize=1 << 14)
 def array_price(array: MultiplyArray, technology: Technology) -> float:
     return technology.prices.of(technology.area(_cost(array)))
 

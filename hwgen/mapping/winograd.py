@@ -6,6 +6,7 @@ only as many products. Inputs and weights are first combined as polynomials at t
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -69,12 +70,12 @@ class Tile:
         odd = np.array(self._own.shares) // self._twos
         return np.einsum("cp,orci->pori", self._powers(self._columns) * odd, kernels)
 
-    @property
+    @cached_property
     def output_matrix(self) -> np.ndarray:
         """(pixels, places)."""
         return self._powers(self.pixels) * self._twos
 
-    @property
+    @cached_property
     def outputs(self) -> Network:
         """First the sum and the difference at each pair of opposite points, then the pixels."""
         last = self.places - 1

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import cache, cached_property, lru_cache, partial
 
 import numpy as np
 from amaranth import signed
@@ -272,9 +272,12 @@ class TiledConv:
         return Weights(weights, replace(self._size, outputs=self._size.outputs + lanes))
 
 
+_transform_cost = lru_cache(maxsize=1024)(TransformSpec.cost)
+
+
 @estimate.register
 def _transform(spec: TransformSpec, technology: Technology) -> Area:
-    return technology.area(spec.cost())
+    return technology.area(_transform_cost(spec))
 
 
 @estimate.register
