@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from hwgen.gateware.unrolled import CircuitSpec
 from hwgen.gateware.window import WindowSpec
-from hwgen.integer.primitives import Primitive, Reshape
+from hwgen.integer.primitives import Conv, Primitive, Reshape
 from hwgen.integer.program import Program
 from hwgen.mapping.devices.area import Area
 from hwgen.mapping.devices.technology import Technology
@@ -23,8 +23,8 @@ _NODES_FOR_TWO_TRIES = 20_000
 _NEARLY_FREE = 1.01
 
 _HEADROOM = 1.9
-"""A board's clock may be raised to what the folded layers reach. An unrolled convolution must not
-hold it back, and beside its many pixels a few more registers cost no time."""
+"""A board's clock may be raised to what the folded layers reach. An unrolled layer must not hold
+it back, and beside many pixels or other layers a few more registers cost no time."""
 
 
 class FusedUnit(Unit):
@@ -89,8 +89,10 @@ def _circuit(
     """Sparse layers have little to share, so their least depth can come at nearly no cost."""
 
     aims_at_latency = goal.fastest or not (goal.multipliers or goal.interval or goal.fps)
+    own = {step.output for step in steps}
+    is_part = any(isinstance(step, Conv) and step.output not in own for step in program.steps)
     # In a state's loop, every step waits for each register.
-    overlaps = per_pixel and steps[-1].output not in program.looped
+    overlaps = (per_pixel or is_part) and steps[-1].output not in program.looped
     clock_mhz = goal.clock_mhz * (
         _HEADROOM if overlaps and goal.capacity and aims_at_latency else 1
     )
