@@ -18,7 +18,7 @@ from typing import Any
 from unittest import mock
 
 import numpy as np
-from faults_proofs import proof_of_equivalence
+from faults_proofs import proved_equivalent
 from faults_sites import KINDS, SWITCH_FILE, Fault, choose_faults, with_switches
 from onnx import TensorProto, helper, numpy_helper, save
 from tables import MODELS, WORK, write_table
@@ -153,16 +153,17 @@ def measure(design: str, seed: int, rebuilt: int, models: Path) -> Iterator[dict
             with planted(edited, fault, None):
                 if bool(failure(edited)) != bool(caught):
                     raise SystemExit(f"The switch differs from the plain edit: {fault}")
-        proof = proof_of_equivalence(sound, fault) if fault in compared or not caught else None
-        if proof and caught:
+        proved = (fault in compared or not caught) and proved_equivalent(sound, fault)
+        if proved and caught:
             raise SystemExit(f"A fault that was caught is proved equivalent: {fault}")
         if not caught:
-            print(f"{proof or 'Missed'}, in {design}, number {number}: {fault}", flush=True)
-        yield {"design": design, **asdict(fault), "caught": caught, "proof": proof}
+            verdict = "Proved equivalent" if proved else "Missed"
+            print(f"{verdict} in {design}, number {number}: {fault}", flush=True)
+        yield {"design": design, **asdict(fault), "caught": caught, "proved": proved}
 
 
 def row(name: str, results: Sequence[dict[str, Any]]) -> list[object]:
-    caught, proved = (sum(bool(result[key]) for result in results) for key in ("caught", "proof"))
+    caught, proved = (sum(bool(result[key]) for result in results) for key in ("caught", "proved"))
     others = len(results) - proved
     return [name, len(results), proved, caught, others - caught, f"{caught / others:.1%}"]
 
@@ -171,7 +172,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("designs", nargs="*", default=DESIGNS, help="by default all")
     parser.add_argument("--models", type=Path, default=MODELS, help="has mlperf_kws_int8/")
-    parser.add_argument("--seed", type=int, default=2, help="chooses the faults")
+    parser.add_argument("--seed", type=int, default=7, help="chooses the faults")
     parser.add_argument(
         "--rebuilt", type=int, default=1, help="faults per design to compare with the plain edit"
     )

@@ -2,16 +2,19 @@
 
 A faulty *twin* of a module runs beside the sound one, on the same inputs. If their outputs are
 equal in every cycle from power-up, the twin can take the module's place. The twin is the module
-with the fault, or one around it. The pair is tried alone, and then inside each stage that uses it,
-with the stage's constant memories. All other inputs are free, the reset too.
+with the fault, or one around it. The pair must pass inside each stage that uses it, with the
+stage's constant memories and the stages that it feeds. All other inputs are free, the reset too.
 
-A payload counts only when its stream is valid, or its flow has promised a beat.
+A dropped bit is first tried without a twin: the expression must then never need that bit.
+
+An output's payload counts only when its stream is valid, or its flow has promised a beat.
 """
 
 import json
 import re
 import subprocess
 import tempfile
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -59,26 +62,28 @@ Sources = Mapping[str, str]
 """Verilog by the name of its module."""
 
 
-def proof_of_equivalence(folder: Path, fault: Fault) -> str | None:
-    """How the fault was proved to change nothing in the sound `folder`, if it was."""
+def proved_equivalent(folder: Path, fault: Fault) -> bool:
+    """Whether the fault is proved to change nothing in the sound `folder`."""
     sources = {path.stem: path.read_text("utf-8") for path in folder.glob("rtl/*.v")}
     [top] = (name for name in sources if name.endswith("_top"))
     module = Path(fault.file).stem
     if fault.in_memory or module == top:
-        return None
+        return False
     faulty = {**sources, module: fault.applied(sources[module])}
 
     def checkers(chain: Sequence[str]) -> Iterator[Sources]:
+        deadline = time.monotonic() + 2 * PROOF_SECONDS
         if fault.kind == "width":
             yield {module: _with_comparison(sources[module], fault)}
         for twinned in chain:
-            yield {twinned: _pair(sources, faulty, twinned)}
+            if time.monotonic() < deadline:
+                yield {twinned: _pair(sources, faulty, twinned)}
 
     for stage, chain in _places(sources, top, module):
         context = {**sources, top: _with_one_stage(sources[top], stage)}
         if not any(_holds(folder, {**context, **each}, top) for each in checkers(chain)):
-            return None
-    return "Proved equivalent"
+            return False
+    return True
 
 
 def _with_comparison(source: str, fault: Fault) -> str:
@@ -102,11 +107,14 @@ def _places(sources: Sources, top: str, module: str) -> Iterator[tuple[str, list
 
 
 def _with_one_stage(top: str, stage: str) -> str:
+    """Besides the stage, it keeps its constant memories and the stages that take its results."""
     [own] = (found[0] for found in _INSTANCE.finditer(top) if found[2] == stage)
+    results = re.findall(r"\.o\d+__ready(\(\w+\))", own)
 
     def unless_needed(found: re.Match[str]) -> str:
         feeds = f"({found[2].removeprefix('rom_')}__word)" in own
-        return found[0] if found[2] == stage or feeds else ""
+        takes = any(ready in found[0] for ready in results)
+        return found[0] if found[2] == stage or feeds or takes else ""
 
     return _INSTANCE.sub(unless_needed, top)
 
@@ -122,7 +130,8 @@ def _pair(sound: Sources, faulty: Sources, module: str) -> str:
         wires = (f"twin_{name}" if copy == "twin" and name in outputs else name for name in names)
         lines.append(f"{copy}_{module} {copy} ({', '.join(wires)});")
     for name in outputs:
-        stem, counts = name.removesuffix("__payload"), "1"
+        # The loader's instruction is a payload that is read long after it was taken.
+        stem, counts = re.sub(r"^(o\d*)__payload$", r"\1", name), "1"
         if f"{stem}__valid" in outputs:
             counts = f"{stem}__valid"
         elif f"{stem}__start" in outputs:
