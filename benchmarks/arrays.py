@@ -13,7 +13,7 @@ from hwgen.backend.emit.verilog.elaboration import elaborate
 from hwgen.backend.emit.verilog.printer import module_text
 from hwgen.backend.flow.families import FAMILIES
 from hwgen.backend.toolchain import find_tool
-from hwgen.gateware.arrays import PackedArray, PairedArray
+from hwgen.gateware.arrays import PackedArray, PairedArray, PairedRowsArray
 from hwgen.gateware.matvec import MatVecSpec
 from hwgen.gateware.streams import Core
 from hwgen.mapping.arrays import Operands, mixed_arrays, outputs_per_copy, whole_arrays
@@ -34,11 +34,12 @@ def cores() -> Iterator[tuple[str, str, Core, float]]:
     for name, family, array in [
         ("plain, in DSP blocks", "ecp5", plain),
         ("plain, in logic", "ecp5", logic),
+        ("paired, in logic", "ecp5", next(a for a in others if isinstance(a, PairedRowsArray))),
         ("paired", "ecp5", next(a for a in others if isinstance(a, PairedArray))),
         ("half paired, half in logic", "ecp5", mixed_arrays(*block, TECHNOLOGIES["ecp5"])[3]),
         ("packed", "xilinx7", next(a for a in oblong if isinstance(a, PackedArray))),
     ]:
-        sharing = outputs_per_copy(array, TECHNOLOGIES[family])
+        sharing = outputs_per_copy(array) * TECHNOLOGIES[family].slow_wires
         matvec = MatVecSpec(array=array, words=64, sum_bits=SUM_BITS, sharing=sharing)
         yield name, family, matvec, matvec.multipliers
     weights = np.random.default_rng(0).normal(0, 40, MATRIX).round().clip(-127, 127)

@@ -29,7 +29,7 @@ from hwgen.mapping.units.accumulating import (
     identity,
 )
 from hwgen.mapping.units.coded_weights import CodedWeights
-from hwgen.mapping.units.folds import describe, possible_folds
+from hwgen.mapping.units.folds import check_factors, describe, possible_folds
 from hwgen.mapping.units.row_passes import in_passes, row_passes
 from hwgen.mapping.units.serial import SerialConv
 from hwgen.mapping.units.sliding import (
@@ -98,27 +98,11 @@ class ConvUnit(AccumulatingUnit):
 
     def restrict(self, wanted: Folding) -> None:
         """Offer only foldings that have the user's factors."""
-        for name, size in {**vars(self._size), "pixels": self.output.shape[1]}.items():
-            factor = getattr(wanted, name)
-            if factor is not None and not 1 <= factor <= size:
-                raise InputError(
-                    f"Layer {self.layer!r} cannot fold {name} by {factor}: choose from 1 to {size}."
-                )
-        run = self._conv.run[1]
-        if wanted.pixels and wanted.pixels % run and run % wanted.pixels:
-            raise InputError(
-                f"Layer {self.layer!r} computes only the runs of {run} pixels that the next layer "
-                f"reads. Fold pixels by a divisor or a multiple of {run}, not by {wanted.pixels}."
-            )
+        check_factors(self.layer, self._conv, self._size, self.output.shape[1], wanted)
         if wanted.tile is not None and (cause := tile_obstacle(self._conv, self._seen, wanted)):
             raise InputError(
                 f"Layer {self.layer!r} cannot have tile = {wanted.tile}: {cause}. "
                 "Leave tile out, and hwgen chooses."
-            )
-        if wanted.digit_bits is not None and self._conv.loaded:
-            raise InputError(
-                f"With digit_bits, the weights of layer {self.layer!r} are wiring, and cannot be "
-                "loaded. Remove that key, or leave --loadable out."
             )
         if wanted.digit_bits is not None:
             self._serial.check(self.layer, wanted)

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from dataclasses import astuple, fields
 from typing import Any
 
+from hwgen.integer.primitives import Conv
 from hwgen.mapping.folding import Folding
 from hwgen.mapping.plan import Choice, divisors, useful_factors
 from hwgen.mapping.units.weights import Extent
+from hwgen.support.errors import InputError
 from hwgen.support.wording import counted
 
 
@@ -30,6 +32,27 @@ def possible_folds(size: Extent, asked: Folding) -> Iterator[Extent]:
             inputs = [n for n in inputs if size.groups == 1 or size.inputs % n == 0]
         kernel = factors("kernel_rows"), factors("kernel_columns")
         yield from itertools.starmap(Extent, itertools.product([groups], outputs, *kernel, inputs))
+
+
+def check_factors(layer: str, conv: Conv, whole: Extent, columns: int, wanted: Folding) -> None:
+    """Refuse those that a user asks for, if the layer has no such factors."""
+    for name, size in {**vars(whole), "pixels": columns}.items():
+        factor = getattr(wanted, name)
+        if factor is not None and not 1 <= factor <= size:
+            raise InputError(
+                f"Layer {layer!r} cannot fold {name} by {factor}: choose from 1 to {size}."
+            )
+    run = conv.run[1]
+    if wanted.pixels and wanted.pixels % run and run % wanted.pixels:
+        raise InputError(
+            f"Layer {layer!r} computes only the runs of {run} pixels that the next layer "
+            f"reads. Fold pixels by a divisor or a multiple of {run}, not by {wanted.pixels}."
+        )
+    if wanted.digit_bits is not None and conv.loaded:
+        raise InputError(
+            f"With digit_bits, the weights of layer {layer!r} are wiring, and cannot be "
+            "loaded. Remove that key, or leave --loadable out."
+        )
 
 
 def describe(choice: Choice, whole: Extent) -> str:
