@@ -44,6 +44,13 @@ def tight_loops(graph: Graph, target: Target, widths: Widths) -> set[str]:
     return found
 
 
+def has_related_scale(graph: Graph, name: str) -> bool:
+    """Whether a quantized model's tensor got its scale here, which training should then keep."""
+    return not {FAMILY_REASON, FACTOR_REASON}.isdisjoint(
+        graph.metadata.get("reasons", {}).get(name, ())
+    )
+
+
 def related_grids(
     graph: Graph, loops: set[str], groups: Mapping[str, Group], grids: Mapping[Group, Quantization]
 ) -> dict[Group, Quantization]:

@@ -16,6 +16,7 @@ from hwgen.graph.state import states_of, user_inputs, user_outputs
 from hwgen.ops import traits
 from hwgen.ops.evaluate import evaluate
 from hwgen.quant import is_quantized
+from hwgen.quant.loop_scales import has_related_scale
 from hwgen.quant.pixels import real_inputs
 from hwgen.quant.placement import is_stand_in
 from hwgen.quant.probe import Probe
@@ -76,6 +77,8 @@ class TrainableModel(nn.Module):
             weights.name,
             LearnedWeights(weights, starts[0], self._target, self._masks.get(node.name)),
         )
+        if has_related_scale(self._first, weights.name):
+            learned.scale.requires_grad_(False)
         if bias:
             # A bias moves as fast as the largest product does.
             grid = source.quantization
@@ -200,12 +203,13 @@ def _shared_grids(graph: Graph, target: Target | None) -> dict[str, LearnedGrid]
     """Activations on one grid stay on one, so training adds no rescaler and breaks no rule.
 
     The inputs' grids, integer outputs' grids and those of functions with known limits are fixed.
-    So are those that stand in for float, where a learned scale would clip, and those whose
-    channels were sized to fill them.
+    So are those that stand in for float, where a learned scale would clip, those whose
+    channels were sized to fill them, and those that keep a state's loop short.
     """
     fixed = {
         *graph.inputs,
         *ChannelScales.of(graph).limits,
+        *(name for name in graph.tensors if has_related_scale(graph, name)),
         *(name for name in graph.outputs if "int" in graph.tensors[name].dtype),
         *(node.outputs[0] for node in graph.nodes if traits(node).fixed_range),
         *(node.outputs[0] for node in graph.nodes if traits(node).whole),

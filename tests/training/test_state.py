@@ -50,3 +50,18 @@ def test_values_are_the_golden_models_and_gradients_those_of_the_unrolled_cell(t
     (exact,) = torch.autograd.grad(Last()(x).sum(), cell.bias_ih_l0)
     (traced,) = torch.autograd.grad(values[graph.outputs[0]].sum(), values[ahead.inputs[2]])
     np.testing.assert_allclose(traced.ravel(), exact, atol=0.02)
+
+
+def test_training_keeps_the_scales_that_make_a_loop_short(tmp_path):
+    path, x = remembering(tmp_path, 3), samples(32, 3, 1, 1)
+    before = hwgen.quantize(path, calibrate=x)
+    after = finetune(before, (x, (x[:, 0].ravel() > 0).astype(int)), epochs=1, batch_size=16)
+
+    def moved(layer):
+        (node,) = (node for node in before.nodes if node.name.endswith(layer))
+        names = node.inputs[1], node.outputs[0]
+        return [
+            not before.tensors[n].quantization.matches(after.tensors[n].quantization) for n in names
+        ]
+
+    assert moved("new_state") == [False, False] and moved("new_input") == [True, False]
