@@ -261,7 +261,8 @@ class Flow(Synthesizer):
         command = [*nextpnr, *self._pins(router), "--json", probe, "--no-route", "--write", sites]
         self._step("sites", "Finding the sites", command, [probe, *constraints], [sites], dict)
         command = [*nextpnr, "--json", wide, "--pack-only", "--no-promote-globals", "--write", cut]
-        command += ["--seed", str(seed)]
+        # Packing needs neither, but the result is kept for the command.
+        command += ["--seed", str(seed), *(["--no-route"] if databases else [])]
         self._step("place", "Placing", command, [NETLIST, sites], [_PLACED_NETLIST], give_sites)
 
     def _read(self, path: str) -> packing.Json:
