@@ -32,8 +32,10 @@ def convolve(step: Conv, shape: Shape, maps: np.ndarray) -> np.ndarray:
     is_depthwise = step.groups > 1 and step.weights.shape[3] == 1
     sums = (_each_channel if is_depthwise else _products)(step, shape, maps, weights)
     sums = sums.reshape(len(maps), *shape)
+    flat = sums.ravel()
     for block, [bias] in in_blocks(sums.shape, step.bias.astype(dtype)):
-        sums.ravel()[block] += bias
+        part = flat[block]
+        part += bias
     return sums
 
 

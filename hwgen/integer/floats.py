@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import dropwhile
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -21,6 +22,7 @@ _FLOAT32_WHOLE = 1 << 24
 _FRACTION_BITS = 14  # with fewer, too many values would be in doubt
 _MOST_DOUBTFUL = 1 / 8
 _MOST_SHIFT = 100  # float32 ends near 2**-126
+_estimates: WeakKeyDictionary[Rescale, dict[type, list[np.ndarray]]] = WeakKeyDictionary()
 
 
 def exact_type(bound: int) -> type[np.number]:
@@ -40,14 +42,16 @@ def in_blocks(shape: Shape, *constants: np.ndarray) -> Iterator[tuple[slice, lis
     """
     shapes = [tuple(dropwhile(lambda length: length == 1, c.shape)) for c in constants]
     period, size = shape[len(shape) - max(map(len, shapes)) :], math.prod(shape)
-    repeats = math.ceil(min(size, BLOCK_ELEMENTS // 2) / math.prod(period))
-    lines = [np.empty(repeats * math.prod(period), constant.dtype) for constant in constants]
-    for line, constant, own in zip(lines, constants, shapes, strict=True):
-        line.reshape(repeats, *period)[...] = constant.reshape(own)
-    for first in range(0, size, len(lines[0])):
-        if size - first < len(lines[0]):
-            lines = [line[: size - first] for line in lines]
-        yield slice(first, first + len(lines[0])), lines
+    repeats = math.ceil(min(size, BLOCK_ELEMENTS) / math.prod(period))
+    length, lines = repeats * math.prod(period), []
+    for constant, own in zip(constants, shapes, strict=True):
+        lines.append(np.empty(length, constant.dtype) if own else constant.reshape(()))
+        if own:
+            lines[-1].reshape(repeats, *period)[...] = constant.reshape(own)
+    for first in range(0, size, length):
+        if size - first < length:
+            lines = [line[: size - first] if line.ndim else line for line in lines]
+        yield slice(first, first + length), lines
 
 
 def rescale_in_floats(step: Rescale, values: np.ndarray) -> np.ndarray | None:
@@ -56,26 +60,18 @@ def rescale_in_floats(step: Rescale, values: np.ndarray) -> np.ndarray | None:
     Each value is estimated from above, and rounded down. Where the true value, a little less, could
     round otherwise, integers decide.
     """
-    reach = max(abs(step.low), abs(step.high)) + abs(step.zero_point) + 2
     operand = _FLOAT32_WHOLE if values.dtype == np.float32 else magnitude(values)
-    dtype = exact_type(max(operand, magnitude(step.offset), reach << _FRACTION_BITS))
-    if dtype is np.int64 or magnitude(step.shift) > _MOST_SHIFT:
+    estimates, least = _estimates.setdefault(step, {}), exact_type(operand)
+    if least not in estimates:
+        estimates[least] = _estimate(step, operand)
+    if not (constants := estimates[least]):
         return None
-    # Six roundings, each by at most half of `eps` in proportion. A larger value is clipped.
-    error = 4 * reach * float(np.finfo(dtype).eps)
-    half, less_if_negative = _rounding_terms(step)
-    constants = (
-        step.offset,
-        np.ldexp(step.multiplier.astype(np.float64), -step.shift),
-        half + step.zero_point + error,
-        2 * error + less_if_negative * (step.low < step.zero_point),
-    )
+    dtype = constants[0].dtype.type
     flat = values.astype(dtype, copy=False).ravel()
     result, doubtful = np.empty_like(flat), np.empty(flat.shape, bool)
-    has_offset, low, high = step.offset.any(), dtype(step.low + 0.5), dtype(step.high + 0.5)
-    blocks = in_blocks(values.shape, *(np.asarray(each, dtype) for each in constants))
-    for block, (offset, factor, addend, doubt) in blocks:
-        scaled = (flat[block] + offset if has_offset else flat[block]) * factor
+    low, high = dtype(step.low + 0.5), dtype(step.high + 0.5)
+    for block, (factor, addend, doubt, *offset) in in_blocks(values.shape, *constants):
+        scaled = (flat[block] + offset[0] if offset else flat[block]) * factor
         scaled += addend
         scaled.clip(low, high, out=scaled)
         scaled -= np.floor(scaled, out=result[block])
@@ -87,6 +83,27 @@ def rescale_in_floats(step: Rescale, values: np.ndarray) -> np.ndarray | None:
     if len(places):
         _redo(step, values, result, places)
     return result
+
+
+def _estimate(step: Rescale, operand: int) -> list[np.ndarray]:
+    """A factor, an addend, the fraction below which a result is in doubt, and any offset.
+
+    There are none if no float can estimate the step for inputs up to `operand`.
+    """
+    reach = max(abs(step.low), abs(step.high)) + abs(step.zero_point) + 2
+    dtype = exact_type(max(operand, magnitude(step.offset), reach << _FRACTION_BITS))
+    if dtype is np.int64 or magnitude(step.shift) > _MOST_SHIFT:
+        return []
+    # Six roundings, each by at most half of the last bit. A larger value is clipped.
+    error = 4 * reach * 2.0 ** (-23 if dtype is np.float32 else -52)
+    half, less_if_negative = _rounding_terms(step)
+    constants = (
+        np.ldexp(step.multiplier.astype(np.float64), -step.shift),
+        half + step.zero_point + error,
+        2 * error + (less_if_negative if step.low < step.zero_point else 0),
+        *[step.offset] * bool(step.offset.any()),
+    )
+    return [np.asarray(constant, dtype) for constant in constants]
 
 
 def _rounding_terms(step: Rescale) -> tuple[np.ndarray, np.ndarray]:

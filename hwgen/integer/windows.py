@@ -19,8 +19,13 @@ def positions(step: Windowed, result: Shape, axis: int) -> np.ndarray:
 
 def margins(step: Windowed, source: Shape, result: Shape, axis: int) -> tuple[int, int]:
     """How far the windows go past each end of the input."""
-    read = positions(step, result, axis)
-    return max(-int(read.min()), 0), max(int(read.max()) + 1 - source[axis], 0)
+    spans = (
+        (result[axis] // step.run[axis] - 1) * step.stride[axis],
+        (step.run[axis] - 1) * step.run_stride[axis],
+        (step.kernel[axis] - 1) * step.dilation[axis],
+    )
+    first, last = (sum(end(span, 0) for span in spans) - step.padding[axis] for end in (min, max))
+    return max(-first, 0), max(last + 1 - source[axis], 0)
 
 
 def reads_padding(step: Windowed, source: Shape, result: Shape) -> bool:
