@@ -27,21 +27,30 @@ import hwgen
 from hwgen.steps.preparing import dataset_for
 
 FACTOR, LIMIT, SAMPLES = 10, 12, 64
-PHASES = ("import", "quantization", "emission")
+PHASES = ("import", "quantization", "emission", "inspection")
 HEADER = ("What grows", "Phase", "From", "Seconds", "Ratio", "MB", "Ratio")
 # The smaller size for each phase. A quick phase gets a large model, to stand clear of the noise.
 RUNS = {
     "chain": ("Dense layers", models.dense_chain, (200, 60, 20)),
-    "residual": ("Residual blocks", models.residual_blocks, (60, 20, 6)),
+    "residual": ("Residual blocks", models.residual_blocks, (60, 20, 6, 60)),
     "qdq": ("Q/DQ convolutions", models.qdq_chain, (100, None, 12)),
     "partly": ("Q/DQ layers, float weights", models.partly_quantized, (None, 50, None)),
     "tflite": ("TFLite residual blocks", models.tflite_blocks, (200, None, 8)),
-    "encoder": ("Transformer layers", models.encoder, (20, 10, 2)),
+    "encoder": ("Transformer layers", models.encoder, (20, 10, 2, 20)),
     "dense": ("Dense weights", models.wide_dense, (4_000_000, 1_000_000, 2_000_000)),
     "conv": ("Convolution weights", models.wide_convolutions, (4_000_000, 500_000, 500_000)),
     "samples": ("Samples", None, (10_000, 5_000, 5_000)),
+    "board": ("Q/DQ convolutions, `--board`", models.qdq_chain, (None, None, 6)),
+    "latency": ("Q/DQ convolutions, `--latency`", models.qdq_chain, (None, None, 6)),
+    "engine": ("Q/DQ convolutions, on an engine", models.qdq_chain, (None, None, 40)),
 }
-QUANTIZED = ("qdq", "tflite")
+# The options for so many layers.
+GOALS = {
+    "board": lambda layers: {"board": "ulx3s-85f"},
+    "latency": lambda layers: {"latency": f"{15 * layers}us"},
+    "engine": lambda layers: {"board": "ulx3s-85f", "architecture": "engine"},
+}
+QUANTIZED = ("qdq", "tflite", *GOALS)
 
 
 def write_inputs(run, size, folder):
@@ -56,7 +65,7 @@ def write_inputs(run, size, folder):
     return model, folder / "data.npz"
 
 
-def phases(model, data, folder):
+def phases(model, data, folder, goal=None):
     """Does a phase at each step, and then gives its name."""
     graph = hwgen.load(model)
     options = {"calibrate": dataset_for(data, graph)} if data else {}
@@ -64,7 +73,7 @@ def phases(model, data, folder):
     if data:
         graph = hwgen.quantize(graph, accept_loss=True, **options)
         yield "quantization"
-    hwgen.emit_rtl(graph, folder / "design", **options)
+    hwgen.emit_rtl(graph, folder / "design", **options, **(goal or {}))
     yield "emission"
 
 
@@ -95,13 +104,15 @@ def ballast():
     return held
 
 
-def measure(phase, model, data, folder):
+def measure(phase, model, data, folder, goal):
     """The phase's seconds, and its peak memory above what the process held before the import."""
     forget_peak()
     _held = ballast()
     gc.freeze()  # or each full collection would also walk the libraries, a constant
     idle, start = megabytes("RssAnon"), cpu_seconds()
-    for done in phases(model, data, folder):
+    if phase == "inspection":
+        hwgen.inspect(model)
+    for done in () if phase == "inspection" else phases(model, data, folder, goal):
         if done == phase:
             break
         forget_peak()
@@ -116,15 +127,17 @@ def forked(function, *arguments):
 
 def figures(run, phase, size, repeats=1):
     with tempfile.TemporaryDirectory() as folder:
-        inputs = *forked(write_inputs, run, size, Path(folder)), Path(folder)
+        goal = GOALS[run](size) if run in GOALS else None
+        inputs = *forked(write_inputs, run, size, Path(folder)), Path(folder), goal
         return np.mean([forked(measure, phase, *inputs) for _ in range(repeats)], axis=0)
 
 
 def warm_up():
     """Imports and templates cost the same at any size, so they are paid before the fork."""
-    for run in ("encoder", "tflite"):
+    for run in ("encoder", "tflite", "board"):
         with tempfile.TemporaryDirectory() as folder:
-            list(phases(*write_inputs(run, 1, Path(folder)), Path(folder)))
+            goal = GOALS[run](1) if run in GOALS else None
+            list(phases(*write_inputs(run, 1, Path(folder)), Path(folder), goal))
 
 
 def row(run, phase):
@@ -147,7 +160,7 @@ def main():
     kept = {
         (run, phase): WORK / f"scaling-{run}-{phase}.json"
         for run, (_, _, sizes) in RUNS.items()
-        for phase, size in zip(PHASES, sizes, strict=True)
+        for phase, size in zip(PHASES, sizes, strict=False)
         if size
     }
     WORK.mkdir(parents=True, exist_ok=True)
