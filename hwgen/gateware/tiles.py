@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -45,14 +45,8 @@ class TransformSpec:
 
     @cached_property
     def levels(self) -> list[list[_Node]]:
-        forms, found = np.eye(self.places, dtype=np.int64), []
-        for level in self.network:
-            forms = np.array([sum(forms[n] * factor for n, factor in node) for node in level])
-            ends = np.multiply.outer(limits(self.source), forms.astype(object))
-            shapes = map(shape_for, ends.min(axis=0).sum(axis=1), ends.max(axis=0).sum(axis=1))
-            wrapped = (s if s.width <= self.most_bits else signed(self.most_bits) for s in shapes)
-            found.append(list(map(_Node, level, wrapped)))
-        return found
+        network = tuple(tuple(map(tuple, level)) for level in self.network)
+        return _levels(network, self.places, self.source, self.most_bits)
 
     @property
     def result(self) -> Shape:
@@ -67,6 +61,18 @@ class TransformSpec:
 
     def build(self) -> "Transform":
         return Transform(self)
+
+
+@lru_cache(maxsize=256)
+def _levels(network: Network, places: int, source: Shape, most_bits: int) -> list[list[_Node]]:
+    forms, found = np.eye(places, dtype=np.int64), []
+    for level in network:
+        forms = np.array([sum(forms[n] * factor for n, factor in node) for node in level])
+        ends = np.multiply.outer(limits(source), forms.astype(object))
+        shapes = map(shape_for, ends.min(axis=0).sum(axis=1), ends.max(axis=0).sum(axis=1))
+        wrapped = (shape if shape.width <= most_bits else signed(most_bits) for shape in shapes)
+        found.append(list(map(_Node, level, wrapped)))
+    return found
 
 
 class Transform(FlowCore):

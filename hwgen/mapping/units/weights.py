@@ -50,7 +50,8 @@ class Weights:
         """Five axes of blocks, then (groups, outputs, terms), padded past a ragged edge."""
         sizes = list(zip(self._whole.sizes, fold.sizes, strict=True))
         margins = [(0, -size % part) for size, part in sizes]
-        padded = np.pad(self._weights.astype(np.int64), margins, mode)
+        padded = self._weights.astype(np.int64)
+        padded = np.pad(padded, margins, mode) if any(map(any, margins)) else padded
         tiled = padded.reshape([n for size, part in sizes for n in (ceil_div(size, part), part)])
         tiled = tiled.transpose(*range(0, 10, 2), *range(1, 10, 2))
         return tiled.reshape(*tiled.shape[:7], -1)

@@ -18,6 +18,8 @@ _OUTLIER = 4.0
 
 def smooth(graph: Graph, data: Dataset) -> Graph:
     """`graph` with the same outputs, and with such channels shrunk before they are rounded."""
+    if not any(_dense_readers(graph, node.outputs[0]) for node in graph.nodes):
+        return graph
     sweep = Sweep(graph, spread(data, min(_MOST_SAMPLES, samples_that_fit(graph))))
     editor = GraphEditor(graph)
     for node in graph.nodes:

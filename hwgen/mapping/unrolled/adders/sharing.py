@@ -156,13 +156,19 @@ def _ranked_pairs(
     skew = np.abs(top[first] - top[second])
     score = uses * (1 - _SKEW_PENALTY * skew) - _RIVAL_PENALTY * rivals
     recurring = np.flatnonzero(uses > 1)
-    ranking = recurring[np.argsort(-score[recurring], kind="stable")]
-
-    for start in range(0, len(ranking), 256):  # most rounds end long before the list does
-        best = ranking[start : start + 256]
+    for best in _best_first(recurring, score[recurring]):
         a, b = first[best], second[best]
         low = np.where(digits.shift[a] <= digits.shift[b], a, b)
         high = a + b - low
         fields = digits.node[low], digits.node[high], digits.value[high] // digits.value[low]
         for left, right, factor, count in np.transpose([*fields, uses[best]]).tolist():
             yield Pair(nodes[left], nodes[right], factor), count
+
+
+def _best_first(entries: np.ndarray, score: np.ndarray) -> Iterator[np.ndarray]:
+    """In batches, each sorted only when it is asked for: most rounds end long before the list."""
+    count = 256
+    while len(entries):
+        is_best = score >= np.partition(score, max(len(score) - count, 0))[-count:].min()
+        yield entries[is_best][np.argsort(-score[is_best], kind="stable")]
+        entries, score, count = entries[~is_best], score[~is_best], 4 * count
