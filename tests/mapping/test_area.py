@@ -68,7 +68,7 @@ def test_a_wide_layer_is_exact_and_yosys_leaves_its_copies_of_registers(tmp_path
     def copies(suffix):
         return len({tuple(wire["bits"]) for name, wire in wires if name.endswith(suffix)})
 
-    assert (copies("_address"), copies("_value")) == (3, 8 * 3)
+    assert (copies("_address"), copies("_value")) == (3, 8 * 2)  # four paired outputs share one
     assert design.area.flip_flops == pytest.approx(built["flip_flops"], rel=0.1)
     assert design.area.logic_cells == pytest.approx(built["packed_cells"], rel=0.1)
     assert design.area.bram == built["bram"]
