@@ -92,7 +92,7 @@ def test_the_fastest_design_beats_the_default_and_leaves_room_to_route(program):
         map_program(program, Goal(capacity=BOARD, fastest=f)) for f in (False, True)
     )
     assert fastest.latency < 0.75 * default.latency
-    assert fastest.area.logic_cells <= 18_000
+    assert fastest.area.logic_cells <= 0.88 * BOARD.logic_cells
     assert fastest.area.dsp <= BOARD.dsp and fastest.area.bram <= BOARD.bram
     limited = map_program(program, Goal(capacity=BOARD, fastest=True, max_logic=6000, max_dsp=4))
     assert limited.area.logic_cells <= 6000 and limited.area.dsp <= 4
