@@ -1,8 +1,10 @@
 """A detector's last step, which picks boxes. The graph ends before it, and the host does it."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
+
+import numpy as np
 
 from hwgen.graph.forms import fits_fields
 from hwgen.graph.graph import Graph, Tensor
@@ -15,7 +17,8 @@ class Detection:
     """Non-maximum suppression on the graph's outputs `boxes` and `scores`.
 
     With `anchors` it is TFLite's step, whose four `results` are boxes, classes, scores and their
-    number. Without, it is ONNX's, whose one result lists the boxes that were picked.
+    number. Without, it is ONNX's, whose one result lists the boxes that were picked. Without
+    `boxes`, the model chooses among them first or suppresses several times, and `rest` does it all.
 
     Attributes:
         outputs: Those of the source model, in its order.
@@ -24,18 +27,18 @@ class Detection:
         most: The most boxes of all classes together, and `classes_per_box` the rows for each.
         centred: A box is its centre and size, and not two corners.
         anchors: Centre and size of each box, from which the outputs over `scales` are offsets.
-        rest: The nodes that read ONNX's result, as an ONNX model in Base64.
+        rest: The other nodes that the host runs, as an ONNX model in Base64.
     """
 
-    boxes: str
-    scores: str
-    results: tuple[str, ...]
+    boxes: str = ""
+    scores: str = ""
+    results: tuple[str, ...] = ()
     outputs: tuple[str, ...]
-    classes: int
-    overlap: float
-    least_score: float
-    per_class: int
-    most: int
+    classes: int = 0
+    overlap: float = 0.0
+    least_score: float = 0.0
+    per_class: int = 0
+    most: int = 0
     classes_per_box: int = 1
     centred: bool = False
     anchors: tuple[float, ...] = ()
@@ -44,6 +47,8 @@ class Detection:
 
     def check(self, outputs: Mapping[str, Tensor]) -> None:
         """Raises `ValueError` if the step does not fit the graph's `outputs`."""
+        if self.rest and not (self.boxes or self.scores or self.results):
+            return
         if not {self.boxes, self.scores} <= outputs.keys():
             raise ValueError("its boxes or scores are not computed")
         boxes, scores = outputs[self.boxes].shape, outputs[self.scores].shape
@@ -65,6 +70,10 @@ class Detection:
         is_sound = min(counts) >= 0 and all(map(math.isfinite, numbers)) and all(self.scales)
         if not is_sound or (self.anchors and not 0 < self.most * self.classes_per_box < 1 << 20):
             raise ValueError("its limits, thresholds or scales make no sense; export it again")
+
+
+Suppression = Callable[[Detection, np.ndarray, np.ndarray], list[np.ndarray]]
+"""The `results` for one picture's boxes and scores."""
 
 
 def detection_of(graph: Graph) -> Detection | None:

@@ -16,15 +16,17 @@ def detected(graph: Graph, outputs: Arrays) -> Arrays:
     if (step := detection_of(graph)) is None:
         return outputs
     samples = []
-    for index in range(len(outputs[step.boxes])):
+    for index in range(len(outputs[graph.outputs[0]])):
         own = {n: array[index].reshape(graph.tensors[n].shape) for n, array in outputs.items()}
-        boxes, scores = (_real(graph.tensors[n], own[n])[0] for n in (step.boxes, step.scores))
-        results = (_as_tflite if step.anchors else _as_onnx)(step, boxes, scores)
-        found = dict(zip(step.results, results, strict=True))
+        found = {}
+        if step.boxes:
+            boxes, scores = (_real(graph.tensors[n], own[n])[0] for n in (step.boxes, step.scores))
+            results = (_as_tflite if step.anchors else _as_onnx)(step, boxes, scores)
+            found = dict(zip(step.results, results, strict=True))
         if step.rest:
             from hwgen.frontends.onnx.detection import run_rest
 
-            found |= run_rest(step.rest, own | found)
+            found |= run_rest(step.rest, own | found, _as_onnx)
         samples.append(found)
     if missing := {*step.outputs} - {*samples[0], *outputs}:
         raise InputError(f"The detector has lost its output {min(missing)!r}. Import it again.")

@@ -3,16 +3,18 @@
 import io
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from hwgen.backend.emit.names import Files
 from hwgen.backend.emit.templates import render
-from hwgen.graph import Quantization, Tensor
+from hwgen.graph import Graph, Node, Quantization, Tensor
 from hwgen.graph.detection import detection_of
+from hwgen.integer.lowering.edges import moved_indices
 from hwgen.mapping.design import AxisPort, Design
+from hwgen.ops import traits
 
 _PLAIN_CYCLES = 20_000
 _FEWEST_FRAMES, _MOST_FRAMES = 2, 4
@@ -81,12 +83,26 @@ class CPort:
     channel: str = "0"
     real: str = "double"
     rounding: str = ""
+    widths: "CWidths | None" = None
+
+
+@dataclass(frozen=True)
+class CWidths:
+    """How each value of an input is rounded to its own width, in the order of the model's tensor.
+
+    It gains its `nudge` first. `low` and `high` count its `step`, which is so many of the `codes`.
+    """
+
+    arrays: dict[str, list[float]]
+    wraps: bool
 
 
 def c_port(design: Design, axis: AxisPort) -> CPort:
     port, is_input = axis.port, axis in design.inputs
     code = f"{'' if axis.range.signed else 'u'}int{axis.lane_bits}_t"
     grid = port.quantization
+    if grid is None and port.axes is not None and is_input:
+        return _with_widths(CPort(axis, is_input, code), design.program.prologue)
     if grid is None or port.axes is None:
         return CPort(axis, is_input, code)
     host = design.program.prologue if is_input else design.program.epilogue
@@ -106,10 +122,46 @@ def c_port(design: Design, axis: AxisPort) -> CPort:
     return CPort(axis, is_input, code, _c_type(tensor), place, grid, channel, real, rounding)
 
 
+def _with_widths(bare: CPort, host: Graph) -> CPort:
+    """If the host only adds a constant, rounds each value to its own width, and transposes."""
+    port, nodes = bare.axis.port, list[Node]()
+    name, tensor = port.name, host.tensors[port.name]
+    while len(host.consumers[name]) == 1:
+        nodes += host.consumers[name]
+        name = nodes[-1].outputs[0]
+    links = [node for node in nodes if not traits(node).rearranges]
+    grid, kinds = host.tensors[name].quantization, [node.operator for node in links]
+    if kinds not in (["fixed_point"], ["add", "fixed_point"]) or not grid or grid.axis is not None:
+        return bare
+    if tensor.dtype != "float32" or grid.zero_point.any():
+        return bare
+
+    def per_value(node: Node, constant: str) -> np.ndarray:
+        moves = [each for each in nodes[: nodes.index(node)] if traits(each).rearranges]
+        shape = host.tensors[node.inputs[0]].shape
+        values = np.broadcast_to(host.tensors[constant].real_data, shape).ravel()
+        return values[np.argsort(moved_indices(host, tensor, moves))].astype(np.float64)
+
+    *added, rounded = links
+    step, low, high = (per_value(rounded, constant) for constant in rounded.inputs[1:])
+    nudge = per_value(added[0], added[0].inputs[1]) if added else 0 * step
+    arrays = {"nudge": nudge, "step": step, "low": low, "high": high, "codes": step / grid.scale}
+    assert port.axes is not None
+    return replace(
+        bare,
+        element="float",
+        place=_place(port.shape, port.axes),
+        rounding=_C_ROUNDINGS[rounded.attributes["rounding"]].format(real="double"),
+        widths=CWidths({key: x.tolist() for key, x in arrays.items()}, rounded.attributes["wraps"]),
+    )
+
+
 def _detector(design: Design) -> dict[str, Any] | None:
     host = design.program.epilogue
     if (step := detection_of(host)) is None:
         return None
+    if not step.boxes:
+        return {"step": step}
     boxes, scores = host.tensors[step.boxes], host.tensors[step.scores]
     types = {"box_type": _c_type(boxes), "score_type": _c_type(scores)}
     return {"step": step, "boxes": boxes, "scores": scores, **types}

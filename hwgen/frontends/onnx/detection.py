@@ -1,90 +1,88 @@
 """Ends a detector before its NonMaxSuppression, and runs the nodes after that on the host."""
 
 import base64
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import onnx
 from onnx.reference import ReferenceEvaluator
+from onnx.reference.op_run import OpRun
 
-from hwgen.frontends.onnx.validity import check_attributes
 from hwgen.frontends.refusal import first_line
 from hwgen.graph import Graph
-from hwgen.graph.detection import Detection, with_detection
+from hwgen.graph.detection import Detection, Suppression, with_detection
 from hwgen.graph.loops import reachable
 from hwgen.support.errors import InputError
 
 _NMS = "NonMaxSuppression"
-# What exporters write to look up the boxes that were picked.
+# Before that node, exporters drop weak boxes, or move the boxes of each class apart.
+_SELECTING = {"ArgMax", "Compress", "NonZero", "TopK"}
+_MOVES = {
+    *("Cast", "Flatten", "Gather", "Identity", "Reshape", "Slice", "Split", "Squeeze"),
+    *("Transpose", "Unsqueeze"),
+}
+# What exporters write to choose, look up and arrange boxes.
 _ON_HOST = {
-    *("Add", "Cast", "Clip", "Concat", "Constant", "ConstantOfShape", "Div", "Expand", "Flatten"),
-    *("Gather", "GatherElements", "GatherND", "Identity", "Max", "Min", "Mul", "Range"),
-    *("ReduceMax", "ReduceMin", "Reshape", "Shape", "Size", "Slice", "Split", "Squeeze", "Sub"),
-    *("Equal", "Greater", "Less", "Pad", "Tile", "TopK", "Transpose", "Unsqueeze", "Where"),
+    *(_NMS, *_SELECTING, *_MOVES),
+    *("Abs", "Add", "And", "Ceil", "Clip", "Concat", "Constant", "ConstantOfShape", "CumSum"),
+    *("DequantizeLinear", "Div", "Equal", "Exp", "Expand", "EyeLike", "Floor"),
+    *("GatherElements", "GatherND", "Greater", "GreaterOrEqual", "If", "Less", "LessOrEqual"),
+    *("Max", "Min", "Mod", "Mul", "Neg", "Not", "Or", "Pad", "QuantizeLinear", "Range"),
+    *("ReduceMax", "ReduceMin", "ReduceProd", "ReduceSum", "Relu", "Round", "ScatterElements"),
+    *("ScatterND", "Shape", "Sigmoid", "Size", "Sqrt", "Sub", "Tile", "Where"),
 }
 _LOWEST = np.finfo(np.float32).min
 
 
 def split_detector(graph: onnx.GraphProto, opset: int) -> Callable[[Graph], Graph]:
-    """Ends the sorted `graph` before that node, if an output needs one.
+    """Ends the sorted `graph` before the nodes that pick boxes, if an output needs any.
 
-    The function that is returned records the step in the imported graph.
+    The function that is returned records those in the imported graph.
     """
-    makers = {name: node for node in graph.node for name in node.output}
-    sources = {name: [*filter(None, node.input)] for name, node in makers.items()}
     outputs = tuple(value.name for value in graph.output)
+    if not any(node.op_type == _NMS for node in _nested(graph.node)):
+        return lambda imported: imported
+    _fix_shapes(graph, opset)
+    sources = {name: [*reads(node)] for node in graph.node for name in node.output}
     needed = reachable(outputs, sources)
-    steps = [node for node in graph.node if node.op_type == _NMS and needed & {*node.output}]
+    nodes = [node for node in graph.node if needed.intersection(node.output)]
+    steps = [node for node in nodes if any(each.op_type == _NMS for each in _nested([node]))]
     if not steps:
         return lambda imported: imported
-    step = steps[0]
-    check_attributes(step)
-    if len(steps) > 1 or len(step.input) < 2 or len(step.output) != 1:
-        raise ValueError(
-            f"it has {len(steps)} {_NMS} nodes, and the host runs one, of boxes and scores. Export "
-            "it with one for all classes, or end it before them with --outputs NAME"
-        )
+    before = reachable([name for step in steps for name in reads(step)], sources)
+    selecting = [n for n in nodes if n.op_type in _SELECTING and before.intersection(n.output)]
+    selecting = [n for n in selecting if _only_host_nodes_follow(n, nodes)]
     computed = {value.name for value in graph.input} - {t.name for t in graph.initializer}
-    later = {*step.output}
-    for node in graph.node:
-        if later.intersection(node.input):
+    later = {name for node in (*steps, *selecting) for name in node.output}
+    for node in nodes:
+        if later.intersection((*reads(node), *node.output)):
             later.update(node.output)
-        elif computed.intersection(node.input) and node.op_type not in ("Shape", "Size"):
+        elif computed.intersection(reads(node)):
             computed.update(node.output)
-    given = (computed - later) | {*step.output}
-    stops = {name: reads for name, reads in sources.items() if name not in given}
-    on_host = [name for name in outputs if name in later and name not in step.output]
-    reads = reachable(on_host, stops)
-    rest = _part(graph, opset, reads, given, on_host).SerializeToString() if on_host else b""
-    wanted = [name for name in step.input[2:] if name]
-    behind = reachable(wanted, stops)
-    if behind & given:
-        raise ValueError(f"the limits of its {_NMS} are computed; export them as constants")
-    found = _evaluated(_part(graph, opset, behind, given, wanted), {}) if wanted else {}
-    most, overlap, least = (
-        _limit(found[name]) if name else None for name in [*step.input, "", "", ""][2:5]
-    )
+    step = steps[0]
+    is_plain = len(steps) == 1 and step.op_type == _NMS and not later.intersection(step.input)
+    is_plain &= computed >= {*step.input[:2]} and not computed.intersection(step.input[2:])
+    if not is_plain:
+        later |= _spare_ports(nodes, computed, later)
+    given = (computed - later) | ({*step.output} if is_plain else set())
+    stops = {name: names for name, names in sources.items() if name not in given}
+    on_host = [name for name in outputs if name in later and name not in given]
+    used = reachable(on_host, stops)
+    rest = _part(graph, opset, used, given, on_host).SerializeToString() if on_host else b""
+    record = Detection(outputs=outputs, rest=base64.b64encode(rest).decode())
+    if is_plain:
+        record = _with_step(record, graph, opset, step, stops)
     kept = [name for name in outputs if name not in later]
-    ends = [*step.input[:2], *sorted(reads & given - {*step.output}), *kept]
+    ends = [*filter(None, (record.boxes, record.scores)), *sorted(used & given - later), *kept]
     del graph.output[:]
     graph.output.extend(onnx.ValueInfoProto(name=name) for name in dict.fromkeys(ends))
-    record = Detection(
-        boxes=step.input[0],
-        scores=step.input[1],
-        results=(step.output[0],),
-        outputs=outputs,
-        classes=0,
-        overlap=float(overlap or 0),
-        # ONNX keeps what is above its threshold.
-        least_score=float(_LOWEST if least is None else np.nextafter(np.float32(least), np.inf)),
-        per_class=int(np.clip(most or 0, 0, 2**31)),
-        most=0,
-        centred=any(each.name == "center_point_box" and each.i for each in step.attribute),
-        rest=base64.b64encode(rest).decode(),
-    )
 
     def recorded(imported: Graph) -> Graph:
+        if not is_plain:
+            return with_detection(imported, record)
         *_, classes, count = (1, 1, *imported.tensors[record.scores].shape)
         each = min(record.per_class, count)
         sized = replace(record, classes=classes, per_class=each, most=each * classes)
@@ -93,10 +91,118 @@ def split_detector(graph: onnx.GraphProto, opset: int) -> Callable[[Graph], Grap
     return recorded
 
 
-def _limit(values: np.ndarray) -> float:
-    if values.size != 1 or values.dtype.kind not in "iuf" or np.isnan(values).any():
-        raise ValueError(f"a limit of its {_NMS} is {values!s:.60}, and must be one number")
-    return float(values.item())
+def reads(node: onnx.NodeProto) -> Iterator[str]:
+    """The values that a node reads, within its branches too."""
+    for each in _nested([node]):
+        yield from filter(None, each.input)
+
+
+def _nested(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
+    for node in nodes:
+        yield node
+        for attribute in node.attribute:
+            yield from _nested(attribute.g.node)
+
+
+def _fix_shapes(graph: onnx.GraphProto, opset: int) -> None:
+    """A shape that one picture fixes becomes a constant, so that the host needs no port for it."""
+    if not any(node.op_type == "Shape" for node in graph.node):
+        return
+    model = onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", opset)])
+    for first in (dim for x in model.graph.input for dim in x.type.tensor_type.shape.dim[:1]):
+        first.dim_value = first.dim_value or 1
+    del model.graph.value_info[
+        :
+    ]  # an exporter may note the sizes that its example happened to give
+    try:
+        known = onnx.shape_inference.infer_shapes(model, data_prop=True).graph
+    except onnx.shape_inference.InferenceError:
+        return
+    types = {value.name: value.type.tensor_type for value in (*known.input, *known.value_info)}
+    for node in graph.node:
+        found = types.get(node.input[0]) if node.op_type == "Shape" and node.input else None
+        if found and found.HasField("shape") and all(dim.dim_value for dim in found.shape.dim):
+            part = {each.name: each.i for each in node.attribute}
+            sizes = [dim.dim_value for dim in found.shape.dim][part.get("start") : part.get("end")]
+            value = onnx.numpy_helper.from_array(np.array(sizes, np.int64))
+            node.CopyFrom(
+                onnx.helper.make_node("Constant", [], node.output, node.name, value=value)
+            )
+
+
+def _only_host_nodes_follow(first: onnx.NodeProto, nodes: Sequence[onnx.NodeProto]) -> bool:
+    """A choice inside the network, as among a transformer's queries, stays in hardware."""
+    later = {*first.output}
+    for node in nodes:
+        if later.intersection(reads(node)):
+            if node.op_type not in _ON_HOST:
+                return False
+            later.update(node.output)
+    return True
+
+
+def _spare_ports(
+    nodes: Sequence[onnx.NodeProto], computed: Collection[str], later: Collection[str]
+) -> set[str]:
+    """What the host can compute from values that it receives anyway, as the best score of all."""
+    on_host = (node for node in nodes if any(name in later for name in node.output))
+    held = {name for node in on_host for name in reads(node)}
+    readers = Counter(name for node in nodes for name in reads(node))
+    moved = {
+        name: node.input[:1] for node in nodes if node.op_type in _MOVES for name in node.output
+    }
+    # A value that is read in several shapes or parts leaves the hardware once.
+    held |= {name for name in reachable(held, moved) if readers[name] > 1}
+    spare: set[str] = set()
+    for node in nodes:
+        own = {name for name in reads(node) if name in computed}
+        if own and own <= held | spare and node.op_type in _ON_HOST:
+            spare.update(node.output)
+    # What the hardware reads itself has to stay there.
+    for node in reversed(nodes):
+        if not any(name in later or name in spare for name in node.output):
+            spare.difference_update(reads(node))
+    return spare
+
+
+def _with_step(
+    record: Detection,
+    graph: onnx.GraphProto,
+    opset: int,
+    step: onnx.NodeProto,
+    sources: Mapping[str, Sequence[str]],
+) -> Detection:
+    if len(step.input) < 2 or len(step.output) != 1:
+        raise ValueError(f"its {_NMS} has no boxes and scores; export it again")
+    wanted = [name for name in step.input[2:] if name]
+    found = (
+        _evaluated(_part(graph, opset, reachable(wanted, sources), (), wanted), {})
+        if wanted
+        else {}
+    )
+    limits = [found[name] if name else None for name in step.input[2:]]
+    centred = any(each.name == "center_point_box" and each.i for each in step.attribute)
+    return replace(
+        record,
+        boxes=step.input[0],
+        scores=step.input[1],
+        results=(step.output[0],),
+        **_settings(*limits, centred=centred),
+    )
+
+
+def _settings(*limits: np.ndarray | None, centred: bool) -> dict[str, Any]:
+    """The fields of a `Detection` for the limits of ONNX's node."""
+    most, overlap, least = (
+        x.ravel()[0] if x is not None and x.size else None for x in [*limits, None, None, None][:3]
+    )
+    return {
+        "overlap": float(overlap or 0),
+        # ONNX keeps what is above its threshold.
+        "least_score": float(_LOWEST if least is None else np.nextafter(np.float32(least), np.inf)),
+        "per_class": max(int(most or 0), 0),
+        "centred": centred,
+    }
 
 
 def _part(
@@ -119,7 +225,7 @@ def _part(
 
 
 def _check_nodes(nodes: Iterable[onnx.NodeProto]) -> None:
-    for node in nodes:
+    for node in _nested(nodes):
         if node.op_type not in _ON_HOST or node.domain not in ("", "ai.onnx"):
             raise ValueError(
                 f"{node.op_type} {node.name!r} belongs to the step after {_NMS}, where the host "
@@ -127,9 +233,11 @@ def _check_nodes(nodes: Iterable[onnx.NodeProto]) -> None:
             )
 
 
-def _evaluated(model: onnx.ModelProto, feeds: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+def _evaluated(
+    model: onnx.ModelProto, feeds: Mapping[str, np.ndarray], *own: type[OpRun]
+) -> dict[str, np.ndarray]:
     try:
-        results = ReferenceEvaluator(model).run(None, dict(feeds))
+        results = ReferenceEvaluator(model, new_ops=[*own]).run(None, dict(feeds))
     except Exception as error:  # the evaluator has no one type for its errors
         raise InputError(
             f"The nodes around the model's {_NMS} cannot run ({first_line(error)}). Export it with "
@@ -139,14 +247,25 @@ def _evaluated(model: onnx.ModelProto, feeds: Mapping[str, np.ndarray]) -> dict[
     return {value.name: np.asarray(result) for value, result in pairs}
 
 
-def run_rest(rest: str, feeds: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+def run_rest(
+    rest: str, feeds: Mapping[str, np.ndarray], suppress: Suppression
+) -> dict[str, np.ndarray]:
     """One sample's results of `Detection.rest`, which may come from a stored file."""
     try:
         model = onnx.ModelProto.FromString(base64.b64decode(rest))
         _check_nodes(model.graph.node)
-        stored = [a.t for node in model.graph.node for a in node.attribute]
+        settings = [each for node in _nested(model.graph.node) for each in node.attribute]
+        stored = [tensor for each in settings for tensor in (each.t, *each.g.initializer)]
         if model.functions or any(t.external_data for t in (*stored, *model.graph.initializer)):
             raise ValueError("it refers to other files or functions")
     except Exception as error:
         raise InputError(f"The model's last step is damaged ({first_line(error)}).") from error
-    return _evaluated(model, feeds)
+
+    class NonMaxSuppression(OpRun):
+        """The evaluator's own is slow, and does not take equal scores in the runtimes' order."""
+
+        def _run(self, boxes: Any, scores: Any, *limits: Any, center_point_box: int = 0) -> Any:
+            step = Detection(outputs=(), **_settings(*limits, centred=bool(center_point_box)))
+            return tuple(suppress(step, boxes[0], scores[0]))
+
+    return _evaluated(model, feeds, NonMaxSuppression)

@@ -1,7 +1,7 @@
 """Translate an ONNX model, node by node, and report everything in it that is in the way."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -19,7 +19,7 @@ from hwgen.frontends.onnx.call import (
 )
 from hwgen.frontends.onnx.constants import can_evaluate, evaluate_node
 from hwgen.frontends.onnx.cut import set_outputs
-from hwgen.frontends.onnx.detection import split_detector
+from hwgen.frontends.onnx.detection import reads, split_detector
 from hwgen.frontends.onnx.grids import annotate_input, fold_coded, is_integer
 from hwgen.frontends.onnx.inputs import find_batch, fix_sizes, read_inputs
 from hwgen.frontends.onnx.labels import number_classes, without_map_types
@@ -102,14 +102,6 @@ def _initializers(graph: onnx.GraphProto) -> dict[str, np.ndarray]:
     return {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
 
 
-def _reads(node: onnx.NodeProto) -> Iterator[str]:
-    """The values that a node reads, within its branches too."""
-    yield from filter(None, node.input)
-    for attribute in node.attribute:
-        for inner in attribute.g.node:
-            yield from _reads(inner)
-
-
 def _needed_nodes(graph: onnx.GraphProto) -> tuple[list[onnx.NodeProto], set[str]]:
     """The nodes that the outputs depend on, and the values that are read."""
     needed = {value.name for value in graph.output}
@@ -117,7 +109,7 @@ def _needed_nodes(graph: onnx.GraphProto) -> tuple[list[onnx.NodeProto], set[str
     for node in reversed(graph.node):
         if needed.intersection(node.output):
             nodes.append(node)
-            needed.update(_reads(node))
+            needed.update(reads(node))
     return nodes[::-1], needed
 
 
@@ -180,8 +172,8 @@ class _Translation:
             raise ValueError(DYNAMIC_ADVICE)
         importer = IMPORTERS.get(operator)
         chosen = importer.value_inputs if importer else None
-        reads = [value for i, value in enumerate(node.input) if chosen is None or i in chosen]
-        is_constant = all(map(self._is_constant, filter(None, reads)))
+        values = [value for i, value in enumerate(node.input) if chosen is None or i in chosen]
+        is_constant = all(map(self._is_constant, filter(None, values)))
         is_branch = is_constant and operator == "If"
         folds = is_constant and chosen is None and can_evaluate(node)
         if not (importer or folds or is_branch):

@@ -8,6 +8,7 @@ import numpy as np
 from hwgen.frontends.tflite.file import StoredModel
 from hwgen.graph import Graph
 from hwgen.graph.detection import Detection, with_detection
+from hwgen.graph.loops import reachable
 
 _KIND = "The custom 'TFLite_Detection_PostProcess'"
 _USUAL_PER_CLASS = 100
@@ -16,9 +17,17 @@ _USUAL_PER_CLASS = 100
 def split_detector(model: StoredModel) -> tuple[StoredModel, Callable[[Graph], Graph]]:
     """The model up to that operator, and the function that records it in the imported graph."""
     ends = {index: name for name, index in model.outputs}
-    steps = [op for op in model.operators if op.kind == _KIND and ends.keys() & op.outputs]
-    if len(steps) != 1:
+    makers = {index: op.inputs for op in model.operators for index in op.outputs}
+    needed = reachable(ends, makers)
+    steps = [op for op in model.operators if op.kind == _KIND and needed.intersection(op.outputs)]
+    if not steps:
         return model, lambda graph: graph
+    results = {index for step in steps for index in step.outputs}
+    if len(steps) > 1 or any(results.intersection(makers.get(index, ())) for index in needed):
+        raise ValueError(
+            "operators follow its TFLite_Detection_PostProcess, or it has several, and the host "
+            "runs one as the last step. Convert it with that operator's results as its outputs"
+        )
     from flatbuffers import flexbuffers
 
     (step,) = steps
@@ -30,8 +39,6 @@ def split_detector(model: StoredModel) -> tuple[StoredModel, Callable[[Graph], G
             raise ValueError("its anchors are computed")
         per_class = int(options.get("detections_per_class", _USUAL_PER_CLASS))
         record = Detection(
-            boxes="",
-            scores="",
             results=tuple(ends.get(index, "") for index in step.outputs),
             outputs=tuple(name for name, _ in model.outputs),
             classes=int(options["num_classes"]),

@@ -89,11 +89,11 @@ def _suits_host(graph: Graph, node: Node, outer_side: Tensor) -> bool:
 
 
 def input_port(graph: Graph, edge: Edge, value: str) -> Port:
-    return _port(edge, value, _moved_indices(graph, edge.outer, edge.nodes))
+    return _port(edge, value, moved_indices(graph, edge.outer, edge.nodes))
 
 
 def output_port(graph: Graph, edge: Edge, value: str) -> Port:
-    return _port(edge, value, np.argsort(_moved_indices(graph, edge.inner, edge.nodes)))
+    return _port(edge, value, np.argsort(moved_indices(graph, edge.inner, edge.nodes)))
 
 
 def _port(edge: Edge, value: str, order: np.ndarray) -> Port:
@@ -107,7 +107,7 @@ def _port(edge: Edge, value: str, order: np.ndarray) -> Port:
     )
 
 
-def _moved_indices(graph: Graph, source: Tensor, nodes: Sequence[Node]) -> np.ndarray:
+def moved_indices(graph: Graph, source: Tensor, nodes: Sequence[Node]) -> np.ndarray:
     """For each element after `nodes`, its index in `source`."""
     indices = np.arange(math.prod(source.shape))
     for node in nodes:

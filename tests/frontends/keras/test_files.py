@@ -1,6 +1,8 @@
 """Keras files as users save them, all the way to RTL."""
 
 import json
+import warnings
+from pathlib import Path
 
 import h5py
 import keras
@@ -11,6 +13,8 @@ from keras import layers as L
 import hwgen
 from tests.cli.conftest import cli  # noqa: F401
 from tests.frontends.keras.models import assert_like_keras, chain, predicted, samples
+
+STORED = Path(__file__).parent / "keras_2"
 
 
 def cnn(size=6):
@@ -105,3 +109,29 @@ def test_weights_that_the_file_cannot_hold_are_never_made(tmp_path):
         )
     with pytest.raises(hwgen.InputError, match=r"shape \(999, 3996\), more than it holds"):
         hwgen.load(path)
+
+
+def test_a_nested_model_may_have_a_loss_of_the_user(tmp_path):
+    inner, x = chain((3,), L.Dense(4)), keras.Input((3,))
+    inner.compile("adam", lambda wanted, got: wanted - got)
+    model = keras.Model(x, L.Dense(2)(inner(x)))
+    with warnings.catch_warnings(action="ignore"):
+        model.save(tmp_path / "a.keras")
+    assert_like_keras(model, tmp_path / "a.keras")
+
+
+@pytest.mark.parametrize("first", [L.Rescaling(1 / 255), L.Flatten()])
+def test_an_integer_input_becomes_float_where_keras_computes(first):
+    model = keras.Sequential([keras.Input((3, 2), dtype="uint8"), first, L.Dense(2)])
+    x = np.random.default_rng(0).integers(256, size=(16, 3, 2), dtype=np.uint8)
+    (wanted,) = assert_like_keras(model, x=x).values()
+    (ours,) = hwgen.run(model, x, calibrate=x).outputs.values()
+    assert abs(ours - wanted).max() < 0.02 * np.ptp(wanted)
+
+
+@pytest.mark.parametrize("name", ["tagger.h5", "tagger.keras"])
+def test_files_that_keras_2_wrote_give_its_results(name):
+    with np.load(STORED / "tagger.npz") as arrays:
+        data = {key: arrays[key] for key in ("tracks", "hits")}
+        (ours,) = hwgen.run_float(STORED / name, data).outputs.values()
+        np.testing.assert_allclose(ours, arrays["y"], rtol=1e-4, atol=1e-5)

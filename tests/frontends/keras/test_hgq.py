@@ -1,5 +1,8 @@
 """HGQ2 models give the very numbers that Keras does."""
 
+import shutil
+import subprocess
+
 import keras
 import numpy as np
 import pytest
@@ -80,3 +83,34 @@ def test_other_formats_are_refused_by_name():
     )
     with pytest.raises(hwgen.InputError, match=r"QDense 'first'.*WRAP_SM"):
         hwgen.load(keras.Sequential([keras.Input((3,)), layer]))
+
+
+PACKING = """
+#include <stdio.h>
+#include "include/d.h"
+int main(void) {
+    float tensor[D_INPUT_VALUES];
+    uint8_t frame[D_INPUT_BYTES];
+    while (fread(tensor, sizeof tensor, 1, stdin)) {
+        d_pack_input(tensor, frame);
+        fwrite(frame, sizeof frame, 1, stdout);
+    }
+}
+"""
+
+
+@pytest.mark.skipif(not shutil.which("gcc"), reason="gcc is not on PATH")
+@pytest.mark.parametrize(("rounding", "overflow"), [("RND", "WRAP"), ("RND_INF", "SAT")])
+def test_the_c_header_packs_each_value_at_its_own_width(rounding, overflow, tmp_path):
+    settings = QuantizerConfig("kif", "datalane", round_mode=rounding, overflow_mode=overflow)
+    model = chain((3, 2), keras.layers.Permute((2, 1)), Q.QDense(2, iq_conf=settings))
+    x = np.round(64 * samples(model, 64)) / 32  # with many ties
+    hwgen.emit_rtl(model, tmp_path, name="d", multipliers=1)
+    (tmp_path / "main.c").write_text(PACKING)
+    flags = "-std=c99 -Wall -Wextra -pedantic -Werror main.c -lm -o main"
+    subprocess.run(["gcc", *flags.split()], cwd=tmp_path, check=True)
+    codes = np.frombuffer(subprocess.check_output([tmp_path / "main"], input=x.tobytes()), np.int8)
+    wanted = keras.ops.convert_to_numpy(model.layers[1].iq(x.swapaxes(1, 2))).ravel()
+    step = np.gcd.reduce(np.abs(wanted * 1024).astype(int)) / 1024
+    assert len(np.unique(codes)) > 8
+    np.testing.assert_array_equal(codes * step, wanted)

@@ -20,6 +20,15 @@ def branches(shape, *functions):
 
 
 CASES = {
+    "dots and thresholds": lambda: branches(
+        SEQUENCE,
+        lambda x: L.Dot((2, 2))([x, L.Dense(4)(x)]),
+        lambda x: L.Dot(1, normalize=True)([x, L.Dense(3)(x)]),
+        lambda x: L.Dot(-1)([x[:, 0], x[:, 1]]),
+        L.ReLU(1.5, threshold=0.3),
+        L.TimeDistributed(L.BatchNormalization(1)),
+        L.GRU(2, recurrent_activation="hard_sigmoid"),
+    ),
     "convolutions": lambda: branches(
         MAP,
         L.Conv2D(3, (3, 2), strides=2, padding="same", activation="relu"),
