@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx.parser
 from tables import MODELS, WORK, write_table
 
 import hwgen
@@ -45,6 +46,8 @@ DESIGNS: list[tuple[str, str, dict[str, Any]]] = [
     ("residual block", "ulx3s-85f", {"multipliers": 12}),
     ("residual block", "tangnano-20k", {"multipliers": 5}),
     ("4-bit CNN", "icebreaker", {"multipliers": 10}),
+    ("E4M3 CNN", "ulx3s-85f", {"multipliers": 8, "max_dsp": 0}),
+    ("MXFP4 and log CNN", "icebreaker", {"multipliers": 8}),
 ]
 
 
@@ -92,10 +95,38 @@ BUILT_HERE: dict[str, Callable[[], Program]] = {
 }
 
 
+IN_FORMATS: dict[str, dict[str, Any]] = {
+    "E4M3 CNN": {"weight_format": "e4m3", "activation_format": "e4m3"},
+    "MXFP4 and log CNN": {
+        "weight_format": "mxfp4",
+        "layers": {"second": {"weight_format": "log"}},
+    },
+}
+
+
+def in_formats(options: dict[str, Any]) -> hwgen.graph.Graph:
+    """Two convolutions with random weights, of which the decoders are a large part."""
+    random = np.random.default_rng(2)
+    text = """<ir_version: 10, opset_import: ["": 20]>
+        net (float[1, 4, 8, 8] x) => (float[1, 8, 4, 4] y) {
+            ["first"] sums = Conv(x, a)  hidden = Relu(sums)  ["second"] y = Conv(hidden, b) }"""
+    model = onnx.parser.parse_model(text)
+    for name, inputs in ("a", 4), ("b", 8):
+        weights = random.normal(size=(8, inputs, 3, 3)).astype(np.float32)
+        model.graph.initializer.append(onnx.numpy_helper.from_array(weights, name))
+    samples = random.normal(size=(16, 4, 8, 8)).astype(np.float32)
+    WORK.mkdir(parents=True, exist_ok=True)
+    onnx.save(model, path := WORK / "area-formats.onnx")
+    return hwgen.quantize(path, calibrate=samples, accept_loss=True, **options)
+
+
 def load(models: Path, name: str) -> tuple[Program, hwgen.graph.Graph]:
     if name in BUILT_HERE:
         program = BUILT_HERE[name]()
         return program, program.prologue
+    if name in IN_FORMATS:
+        graph = in_formats(IN_FORMATS[name])
+        return lower(graph), graph
     model, calibration = next((models / name).glob("model.*")), models / name / "calibration.npz"
     if calibration.exists():
         graph = hwgen.quantize(model, calibrate=calibration)
