@@ -62,7 +62,7 @@ def main(arguments=None):
         batch = [hunt.draw(options.seed, index, **_kind(options, index)) for index in indices]
         outcomes = hunt.check(batch, simulator, options.link)
         for index, specimen, outcome in zip(indices, batch, outcomes, strict=True):
-            tally.append(journal, tally.record(options.seed, index, specimen, outcome, simulator))
+            tally.append(journal, tally.record(options.seed, index, specimen, outcome))
             counts["failed" if outcome.failure else "refused" if outcome.refusal else "passed"] += 1
             if outcome.refusal:
                 say(f"Graph {index} is refused: {outcome.refusal}")

@@ -41,8 +41,11 @@ def check_folder(graph, design, specimen, through_link):
     board = builtin_boards()[specimen.settings.board]
     with tempfile.TemporaryDirectory() as folder:
         Folder(design, graph, "model", board).write(Path(folder))
-        if board.processor or not through_link:
+        if not through_link:
             return False
+        if board.processor:  # the folder's own test goes through the bus
+            hwgen.simulate(folder, samples=3)
+            return True
         with hwgen.VirtualBoard(folder) as virtual, hwgen.HostLink(folder, virtual.port) as link:
             actual = link.run(specimen.feeds, accept_scale=True).outputs
     wanted = hwgen.run(graph, specimen.feeds, accept_scale=True).outputs

@@ -36,6 +36,7 @@ class Outcome:
     graph: Graph | None = None
     trial: bench.Trial | None = None
     compared: bool = True
+    simulated: bool = False
     linked: bool = False
 
     @property
@@ -80,8 +81,11 @@ def draw(seed, index, **kind):
 def check(batch, simulator, through_link=False):
     """An outcome for each specimen. With no `simulator`, the checks end at the design."""
     outcomes = [_compile(specimen) for specimen in batch]
-    if simulator and (built := [outcome for outcome in outcomes if outcome.trial]):
-        _simulate(built, simulator)
+    if simulator:
+        # The bench has no memory for an engine's image, which only the virtual board has.
+        built = [each for each in outcomes if each.trial and not each.trial.design.external_image]
+        if built:
+            _simulate(built, simulator)
         if unsteady := [each for each in built if isinstance(each.failure, bench.Unsteady)]:
             for outcome in unsteady:
                 outcome.failure = None
@@ -154,6 +158,7 @@ def _simulate(outcomes, simulator):
     for outcome, runs in zip(outcomes, logs, strict=True):
         try:
             outcome.trial.judge(runs)
+            outcome.simulated = True
         except AssertionError as error:
             outcome.failure = error
 

@@ -21,13 +21,13 @@ _COLUMNS = {
 HEADER = "File", "Built as", *_COLUMNS
 
 
-def record(seed, index, specimen, outcome, is_simulated):
+def record(seed, index, specimen, outcome):
     settings, facts = specimen.settings, {"graphs": True}
     if outcome.failure or outcome.refusal:
         facts["failed" if outcome.failure else "refused"] = True
     else:
         facts["compared"] = outcome.compared
-    if is_simulated and "compared" in facts:
+    if (outcome.simulated or outcome.linked) and not outcome.failure:
         graph, stages = outcome.graph, outcome.trial.design.stages
         grids = (tensor.quantization for tensor in graph.tensors.values() if tensor.quantization)
         hardware = "".join(repr(stage.blueprint) for stage in stages)
