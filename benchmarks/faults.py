@@ -6,6 +6,7 @@ Each design's results are kept, so the designs can be run one at a time.
 """
 
 import argparse
+import functools
 import json
 import random
 import re
@@ -25,6 +26,7 @@ from tables import MODELS, WORK, write_table
 
 import hwgen
 from hwgen.backend.simulation import simulate
+from hwgen.backend.toolchain import simulation_environment
 from hwgen.sim.job import Job
 from hwgen.sim.plan import VECTORS_FILE, Plan, Vectors
 from hwgen.sim.runner import Runner
@@ -37,6 +39,7 @@ CHECKSUMS_FILE = "checksums.hex"
 STOPPED = "A stream differs from its stored checksum"
 _LOGGED_CHECKSUM = re.compile(r'\$fdisplay\(frames_log, "[^"]*", (\w+), ([^,]+),[^;]*, (\w*sum)\);')
 _OWN_CHECK = re.compile(rf"{STOPPED}.*|Assertion failed in \w+_harness.*")
+_tools = functools.cache(simulation_environment)
 
 
 def emit(design: str, folder: Path, models: Path) -> None:
@@ -119,6 +122,7 @@ def failure(folder: Path) -> str | None:
     with (
         mock.patch.object(Runner, "_explain", without_replay),
         mock.patch("hwgen.sim.runner.cores", lambda: 1),
+        mock.patch("hwgen.backend.simulation.run.simulation_environment", _tools),
     ):
         try:
             simulate(folder)
