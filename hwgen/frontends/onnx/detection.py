@@ -111,9 +111,8 @@ def _fix_shapes(graph: onnx.GraphProto, opset: int) -> None:
     model = onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", opset)])
     for first in (dim for x in model.graph.input for dim in x.type.tensor_type.shape.dim[:1]):
         first.dim_value = first.dim_value or 1
-    del model.graph.value_info[
-        :
-    ]  # an exporter may note the sizes that its example happened to give
+    # An exporter may note the sizes that its example happened to give.
+    del model.graph.value_info[:]
     try:
         known = onnx.shape_inference.infer_shapes(model, data_prop=True).graph
     except onnx.shape_inference.InferenceError:
@@ -266,6 +265,10 @@ def run_rest(
 
         def _run(self, boxes: Any, scores: Any, *limits: Any, center_point_box: int = 0) -> Any:
             step = Detection(outputs=(), **_settings(*limits, centred=bool(center_point_box)))
-            return tuple(suppress(step, boxes[0], scores[0]))
+            # Within one sample, an exporter may give each class or tile a place in the batch.
+            found = [np.empty((0, 3), np.int64)]
+            for place, pair in enumerate(zip(boxes, scores, strict=True)):
+                found.append(suppress(step, *pair)[0] + (place, 0, 0))
+            return (np.concatenate(found),)
 
     return _evaluated(model, feeds, NonMaxSuppression)

@@ -70,6 +70,15 @@ def one_for_each_class():
     return m, m.op("Concat", *found, axis=0)
 
 
+def classes_as_a_batch():
+    """Each class has its own best boxes, and so its own place in the suppression's batch."""
+    m, boxes, scores = heads()
+    rows = m.op("Transpose", m.op("Gather", scores, 0))
+    m.nodes.append(onnx.helper.make_node("TopK", [rows, m.constant([8])], ["best", "places"]))
+    sides = m.op("Gather", m.op("Gather", boxes, 0), "places"), m.op("Unsqueeze", "best", [1])
+    return m, m.op("NonMaxSuppression", *sides, [MOST], [OVERLAP], [LEAST])
+
+
 def saved(make, folder):
     m, result = make()
     proto = m.proto(result)
@@ -78,7 +87,9 @@ def saved(make, folder):
     return folder / "d.onnx"
 
 
-@pytest.mark.parametrize("make", [classes_apart, masked_first, one_for_each_class])
+@pytest.mark.parametrize(
+    "make", [classes_apart, masked_first, one_for_each_class, classes_as_a_batch]
+)
 def test_the_host_does_all_that_chooses_among_the_boxes(make, tmp_path):
     path = saved(make, tmp_path)
     assert_like_onnxruntime(path, hwgen.run_float(path, X).outputs)
