@@ -74,6 +74,8 @@ def look_up(step: Elementwise, inputs: Sequence[np.ndarray]) -> np.ndarray | Non
     counts = [span.high - span.low + 1 for span in spans]
     if math.prod(counts) > min(_MOST_ENTRIES, 8 * inputs[0].size):
         return None
+    if exact_type(max(abs(span.low) for span in spans)) is not np.float32:
+        return None  # an input of float32 would round what is taken from it
     places = np.zeros(inputs[0].shape, np.float32)
     for values, span, count in zip(inputs, spans, counts, strict=True):
         if not span.low <= int(values.min()) <= int(values.max()) <= span.high:

@@ -10,7 +10,7 @@ from hwgen.integer import convolving, floats
 from hwgen.integer.builder import ProgramBuilder
 from hwgen.integer.evaluation import evaluate, look_up
 from hwgen.integer.formula import maximum
-from hwgen.integer.golden import compute
+from hwgen.integer.golden import _in_any_type, compute
 from hwgen.integer.primitives import Conv, Rescale
 from hwgen.integer.range import Range
 from hwgen.integer.rounding import rescale
@@ -92,3 +92,12 @@ def test_a_table_of_pairs_gives_the_formula_and_trusts_no_range():
     np.testing.assert_array_equal(look_up(step, floated), evaluate(step.terms, inputs))
     inputs[1][0, 0] = 18
     assert look_up(step, inputs) is None
+
+
+def test_a_table_rounds_no_range_that_ends_beyond_float32():
+    builder = ProgramBuilder()
+    source = builder.input("x", (1, 1, 50), Range(-(2**24) - 1, -(2**24) + 9))
+    result = builder.elementwise([source], lambda x: x * 3, name="y", output="y")
+    [step] = builder.finish(result).steps
+    values = np.full((2, *source.shape), 4 - 2**24, np.float32)
+    np.testing.assert_array_equal(_in_any_type(step, source.shape, values), 3 * (4 - 2**24))
