@@ -67,7 +67,7 @@ class Compiler:
         kinds[UNOPTIMIZED] = slow + kinds.get(UNOPTIMIZED, [])
         library = settings["VM_GLOBAL_FAST"] + settings["VM_GLOBAL_SLOW"]
         common = {f"{name}.o": ["-O1", "-c", f"{_INCLUDE}/{name}.cpp"] for name in library}
-        objects, commands = list(common), []
+        objects, commands = list(common), list[list[str]]()
         is_gcc = not settings["CFG_GCH_IF_CLANG"]
         # Rarer builds would not repay the room that their precompiled headers take.
         is_usual = is_gcc and self.cache and all(settings[key] != ["1"] for key in _RARE)

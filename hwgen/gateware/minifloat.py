@@ -24,6 +24,15 @@ class ValueCode:
     code: Shape
     number: Shape
 
+    def of(self, number: int) -> int:
+        """The code of a constant, which must be one of the format's numbers."""
+        if number < 0:
+            return -self.of(-number)
+        if number < 2 << self.mantissa_bits:
+            return number
+        assert number % 2 == 0
+        return self.of(number // 2) + (1 << self.mantissa_bits)
+
     @property
     def significand(self) -> Shape:
         return Shape(self.mantissa_bits + 1 + self.code.signed, self.code.signed)

@@ -63,7 +63,6 @@ def whole_arrays(
 
 
 @lru_cache(maxsize=1 << 14)
-@lru_cache(maxsize=1 << 14)
 def cheapest_array(
     operands: Operands, inputs: int, outputs: int, technology: Technology
 ) -> MultiplyArray:

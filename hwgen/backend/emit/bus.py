@@ -185,4 +185,7 @@ def _conversion(design: Design, axis: AxisPort) -> dict[str, Any]:
         found["scale"] = np.reshape(grid.scale, shape).astype(float).tolist()
         found["zero_point"] = np.reshape(grid.zero_point, shape).tolist()
         found["rounding"] = grid.rounding
+    if widths := converted.widths:
+        found["widths"] = (*widths.arrays.values(), widths.wraps)
+        found["rounding"] = widths.rounding
     return found

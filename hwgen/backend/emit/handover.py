@@ -95,6 +95,7 @@ class CWidths:
 
     arrays: dict[str, list[float]]
     wraps: bool
+    rounding: str
 
 
 def c_port(design: Design, axis: AxisPort) -> CPort:
@@ -146,13 +147,15 @@ def _with_widths(bare: CPort, host: Graph) -> CPort:
     step, low, high = (per_value(rounded, constant) for constant in rounded.inputs[1:])
     nudge = per_value(added[0], added[0].inputs[1]) if added else 0 * step
     arrays = {"nudge": nudge, "step": step, "low": low, "high": high, "codes": step / grid.scale}
+    rounding = rounded.attributes["rounding"]
+    lists = {key: values.tolist() for key, values in arrays.items()}
     assert port.axes is not None
     return replace(
         bare,
         element="float",
         place=_place(port.shape, port.axes),
-        rounding=_C_ROUNDINGS[rounded.attributes["rounding"]].format(real="double"),
-        widths=CWidths({key: x.tolist() for key, x in arrays.items()}, rounded.attributes["wraps"]),
+        rounding=_C_ROUNDINGS[rounding].format(real="double"),
+        widths=CWidths(lists, rounded.attributes["wraps"], rounding),
     )
 
 

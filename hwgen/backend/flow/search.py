@@ -284,7 +284,7 @@ def _grow(
 
 
 @njit(cache=True, forceinline=True)
-def _push(heap: np.ndarray, count: int, bound: float, node: int, cost: Any) -> int:
+def _push(heap: np.ndarray, count: int, bound: Any, node: int, cost: Any) -> int:
     at = count
     while at and heap[(at - 1) >> 1].bound > bound:
         heap[at] = heap[(at - 1) >> 1]

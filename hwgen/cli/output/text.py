@@ -149,7 +149,10 @@ def describe_design(report: Mapping[str, Any]) -> Lines:
         * ("board" in report)
     )
     if board := report.get("board"):
-        host = "beside its processor" if board.get("processor") else f"{board['baud']} baud"
+        host = "beside its processor"
+        if not board.get("processor"):
+            rate = board["baud"]
+            host = f"SPI at {rate / 1e6:g} MHz" if board.get("link") == "spi" else f"{rate} baud"
         yield f"Board: {board['name']} at {board['clock_mhz']:g} MHz, {host}"
     if bus := design.get("bus"):
         yield f"Bus: {bus['kind']}, with DMA of {bus['data_bits']} bits; the top is {bus['top']}"

@@ -266,7 +266,7 @@ def run_rest(
         def _run(self, boxes: Any, scores: Any, *limits: Any, center_point_box: int = 0) -> Any:
             step = Detection(outputs=(), **_settings(*limits, centred=bool(center_point_box)))
             # Within one sample, an exporter may give each class or tile a place in the batch.
-            found = [np.empty((0, 3), np.int64)]
+            found: list[np.ndarray] = [np.empty((0, 3), np.int64)]
             for place, pair in enumerate(zip(boxes, scores, strict=True)):
                 found.append(suppress(step, *pair)[0] + (place, 0, 0))
             return (np.concatenate(found),)

@@ -242,13 +242,15 @@ class EngineSpec:
 
     @property
     def value_code(self) -> ValueCode | None:
-        found = self.minifloat
-        return found and ValueCode(found.mantissa_bits, self.value, signed(found.number_bits))
+        if not (found := self.minifloat):
+            return None
+        return ValueCode(found.mantissa_bits, self.value, signed(found.number_bits))
 
     @property
     def encoding(self) -> Encoding | None:
-        found = self.minifloat
-        return found and Encoding(found.mantissa_bits, found.guard_bits, self.level, self.value)
+        if not (found := self.minifloat):
+            return None
+        return Encoding(found.mantissa_bits, found.guard_bits, self.level, self.value)
 
     @property
     def without_decoder(self) -> "EngineSpec":

@@ -1,7 +1,7 @@
 """Which weights and activations an engine holds as short codes, and the bits of the weights."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -40,7 +40,9 @@ def can_code(program: Program, step: Primitive | None, found: Minifloat | None, 
     return fits and step.mantissa_bits == found.mantissa_bits
 
 
-def with_decoder(spec: EngineSpec, jobs: Sequence[Job], minifloat: Minifloat | None) -> EngineSpec:
+def with_decoder(
+    spec: EngineSpec, jobs: Collection[Job], minifloat: Minifloat | None
+) -> EngineSpec:
     """An engine decodes one format of weights: the one that most of them have."""
     counts, shifts = Counter[tuple[int, int]](), dict[tuple[int, int], int]()
     for job in jobs:

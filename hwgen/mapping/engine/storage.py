@@ -125,7 +125,8 @@ class Storage:
         """Nothing comes between the tasks of a body, and what they read outlives the last turn."""
         job = self._forms[layer] if isinstance(layer, Job) else None
         work = Work(layer.action, layer.output, job=job, layer=layer, loop=loop)
-        reads, after = self._whole(layer.inputs), (before,)
+        reads = self._whole(layer.inputs)
+        after: tuple[Task, ...] = (before,)
         if layer in (loop.jobs[0], loop.jobs[-1]):
             wanted = (value for each in loop.jobs for value in each.inputs)
             made = self._whole(v for v in wanted if self._root(v.name) in self._makers)

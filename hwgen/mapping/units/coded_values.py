@@ -10,7 +10,6 @@ from hwgen.gateware.arrays.coded import ShiftArray, ShiftProduct, WeightCode
 from hwgen.gateware.join import JoinSpec
 from hwgen.gateware.minifloat import DecodeSpec, EncodeSpec, Encoding, ValueCode
 from hwgen.gateware.window import WindowSpec
-from hwgen.integer.codes import code_of
 from hwgen.integer.primitives import Decode, Encode
 from hwgen.integer.program import Program
 from hwgen.mapping.devices.area import Area
@@ -55,9 +54,8 @@ class _Coder:
         head = plan.head
         if isinstance(head, WindowSpec):
             # A format's zero is 0 in every model, so a loadable stage need not load it.
-            fill, lanes = code_of(head.fill or 0, code.mantissa_bits), head.lanes * head.scan.taps
+            fill, lanes = code.of(head.fill or 0), head.lanes * head.scan.taps
             roms = tuple(rom for rom in plan.roms if rom.port != "fill")
-            assert fill is not None
             head = replace(head, source=code.code, result=code.code, fill=fill)
         else:
             assert isinstance(head, JoinSpec)

@@ -97,7 +97,9 @@ class TiledConv:
             [factor] if (factor := getattr(wanted, name)) else own for name, own in useful.items()
         )
         orders = dict.fromkeys([ONE_PASS, row_passes(self._conv, self._source, self._output)])
-        for outputs, rows, inputs, passes in itertools.product(*factors, orders):
+        for (outputs, rows, inputs), passes in itertools.product(
+            itertools.product(*factors), orders
+        ):
             if min(rows, passes.count) > 1:
                 continue
             fold = Extent(size.groups, outputs, rows, 1, inputs)

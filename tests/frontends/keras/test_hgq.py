@@ -1,5 +1,6 @@
 """HGQ2 models give the very numbers that Keras does."""
 
+import runpy
 import shutil
 import subprocess
 
@@ -101,11 +102,11 @@ int main(void) {
 
 @pytest.mark.skipif(not shutil.which("gcc"), reason="gcc is not on PATH")
 @pytest.mark.parametrize(("rounding", "overflow"), [("RND", "WRAP"), ("RND_INF", "SAT")])
-def test_the_c_header_packs_each_value_at_its_own_width(rounding, overflow, tmp_path):
+def test_the_c_header_and_the_driver_pack_each_value_at_its_own_width(rounding, overflow, tmp_path):
     settings = QuantizerConfig("kif", "datalane", round_mode=rounding, overflow_mode=overflow)
     model = chain((3, 2), keras.layers.Permute((2, 1)), Q.QDense(2, iq_conf=settings))
     x = np.round(64 * samples(model, 64)) / 32  # with many ties
-    hwgen.emit_rtl(model, tmp_path, name="d", multipliers=1)
+    hwgen.emit_rtl(model, tmp_path, name="d", multipliers=1, bus="axi")
     (tmp_path / "main.c").write_text(PACKING)
     flags = "-std=c99 -Wall -Wextra -pedantic -Werror main.c -lm -o main"
     subprocess.run(["gcc", *flags.split()], cwd=tmp_path, check=True)
@@ -114,3 +115,5 @@ def test_the_c_header_packs_each_value_at_its_own_width(rounding, overflow, tmp_
     step = np.gcd.reduce(np.abs(wanted * 1024).astype(int)) / 1024
     assert len(np.unique(codes)) > 8
     np.testing.assert_array_equal(codes * step, wanted)
+    [port] = runpy.run_path(tmp_path / "bus/d_driver.py")["INPUTS"]
+    np.testing.assert_array_equal(port.encode(x).ravel() * step, wanted)
