@@ -27,13 +27,13 @@ class Value:
 
 @dataclass
 class Draft:
-    """The ONNX graph in the making. `carried` names the layers whose state outlasts a sample."""
+    """The ONNX graph in the making. `carried` has the layers whose state outlasts a sample."""
 
     from_keras_2: bool = False
     names: NameManager = field(default_factory=NameManager)
     nodes: list[onnx.NodeProto] = field(default_factory=list)
     constants: list[onnx.TensorProto] = field(default_factory=list)
-    carried: list[str] = field(default_factory=list)
+    carried: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

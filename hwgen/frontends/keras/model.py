@@ -190,9 +190,12 @@ def _checked(call: Call) -> Call:
     """`call` with its input first, if it does what the layer does in any prediction."""
     import keras
 
-    roles = [*inspect.signature(call.layer.call).parameters]
+    parameters = inspect.signature(call.layer.call).parameters
+    roles = [*parameters]
     given = {**dict(zip(roles, call.arguments, strict=False)), **call.keywords}
-    if given.get("training") is True:
+    # Keras records the default of its augmentations, which is True, and overrides it to predict.
+    trains_by_default = "training" in parameters and parameters["training"].default is True
+    if given.get("training") is True and not trains_by_default:
         raise ValueError("it is called with training=True; call it without")
     masks = [v for key, v in given.items() if key.endswith("mask") and key != "use_causal_mask"]
     if any(mask is not None for mask in keras.tree.flatten(masks)):

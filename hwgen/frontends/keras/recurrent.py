@@ -61,7 +61,9 @@ def _run(call: Call, first: list[Value], *, in_input_order: bool = False) -> lis
     if layer.stateful and first:
         raise ValueError("it is stateful and has an initial_state; use one of them")
     if layer.stateful:
-        call.draft.carried.append(call.name)
+        if any(layer is other for other in call.draft.carried.values()):
+            raise ValueError("it is stateful and is called twice; use a layer for each call")
+        call.draft.carried[call.name] = layer
     inputs = [source, *_parameters(cell, order), *([""] if first else []), *first]
     count = 3 if operator == "LSTM" else 2
     steps, *last = call.add_several(operator, inputs, count, layout=1, **settings)

@@ -214,3 +214,17 @@ def test_named_arguments_may_come_in_any_order():
         lambda x: L.MultiHeadAttention(1, 2)(value=x[:, :2], query=x),
     )
     assert_like_keras(model)
+
+
+def test_augmentations_do_nothing_as_in_a_prediction():
+    model = chain(MAP, L.RandomFlip(), L.RandomZoom(0.2), L.Dense(2))
+    (ours,) = hwgen.run_float(model, x := samples(model)).outputs.values()
+    np.testing.assert_allclose(ours, model.predict(x, verbose=0), atol=1e-5)
+    with pytest.raises(hwgen.InputError, match="training=True"):
+        hwgen.load(branches(MAP, lambda x: L.Dropout(0.5)(x, training=True)))
+
+
+def test_two_calls_cannot_share_the_state_of_a_layer():
+    x, layer = keras.Input((2, 3), batch_size=1), L.GRU(3, stateful=True, return_sequences=True)
+    with pytest.raises(hwgen.InputError, match="stateful and is called twice"):
+        hwgen.load(keras.Model(x, layer(layer(x))))
