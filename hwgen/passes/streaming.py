@@ -43,9 +43,13 @@ class _NotStreamable(Exception):
         self.progress = progress
 
 
+def is_streamed(graph: Graph) -> bool:
+    return bool(graph.metadata.get(_DONE)) and KEY in graph.metadata
+
+
 def one_step_per_frame(graph: Graph) -> Graph:
     """Time is the first axis of the inputs along which that works. `graph` is prepared."""
-    if graph.metadata.get(_DONE) and KEY in graph.metadata:
+    if is_streamed(graph):
         return graph
     advice = "Leave it out, and export the model for a single step, with --feed-back for its state."
     refuse_state(graph, "--streaming", advice)

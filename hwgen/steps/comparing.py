@@ -13,6 +13,7 @@ from hwgen.quant.comparison import Comparison
 from hwgen.quant.pixels import scored_data
 from hwgen.steps.options.reading import data_source
 from hwgen.steps.quantizing import quantize_graph
+from hwgen.steps.state import with_state_of
 from hwgen.support.errors import InputError
 from hwgen.support.options import Data, Options
 from hwgen.support.progress import Progress
@@ -44,7 +45,7 @@ def compare_graphs(
             "give the quantized model first."
         )
     quantized, _ = quantize_graph(graph, settings, progress)
-    plain, steps = without_pixels(exact)
+    plain, steps = without_pixels(exact if source is None else with_state_of(source, quantized))
     comparison.check_same_edges(plain, quantized)
     steps = steps or without_pixels(quantized)[1]
     dataset = scored_data(settings["data"], with_pixels(plain, steps), quantized)

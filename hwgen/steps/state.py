@@ -15,6 +15,7 @@ from hwgen.graph.state import (
     user_outputs,
     with_states,
 )
+from hwgen.passes.streaming import is_streamed, one_step_per_frame
 from hwgen.support.errors import InputError
 from hwgen.support.options import Options
 from hwgen.support.wording import counted
@@ -39,6 +40,19 @@ def with_state_options(graph: Graph, settings: Options, *, is_new: bool) -> Grap
             "with --feed-back OUTPUT=INPUT."
         )
     return with_states(graph, states)
+
+
+def with_state_of(source: Graph, model: Graph) -> Graph:
+    """`source` under the options about state that `model`, which came from it, remembers."""
+    if is_streamed(model) and not states_of(source):
+        source = one_step_per_frame(source)
+    states = {state.read: state for state in states_of(source)}
+    for state in states_of(model):
+        if state.read in user_inputs(source) and state.write in user_outputs(source):
+            states[state.read] = State(state.read, state.write)
+        if state.read in states:
+            states[state.read] = replace(states[state.read], carries=state.carries)
+    return with_states(source, states.values())
 
 
 def describe_state(graph: Graph) -> str:

@@ -8,7 +8,7 @@ from hwgen.frontends import load_model
 from hwgen.graph.file import load_graph
 from hwgen.graph.state import looped_tensors
 from tests.models import OnnxModel
-from tests.system.state.models import assert_near, onnx_stream, recurrent, samples
+from tests.system.state.models import assert_near, causal_conv, onnx_stream, recurrent, samples
 
 
 @pytest.mark.parametrize(
@@ -136,3 +136,19 @@ def test_a_stream_gets_wide_operands_where_a_result_is_sensitive(tmp_path):
     assert all(steadied.tensors[name].quantization.high == 32767 for name in layer.inputs[:2])
     before, after = (graph.metadata["quantization"]["sqnr_db"] for graph in (usual, steadied))
     assert after > before + 2
+
+
+@pytest.mark.parametrize(
+    "options", [{"state": "carry"}, {"feed_back": ["cell_h=h"]}, {"streaming": True}]
+)
+def test_the_source_of_a_comparison_follows_the_stored_choices(tmp_path, options):
+    ports = {"h": (1, 1, 4)} if "feed_back" in options else {}
+    model, x = OnnxModel({"x": (1, 1, 3), **ports}), samples(40, 1, 1, 3)
+    results = recurrent(model, "GRU", "x", 3, 4, *ports)
+    if "streaming" in options:
+        model, x = OnnxModel({"x": (1, 3, 6)}), samples(40, 3, 1)
+        results = [causal_conv(model, "x", 3, 2, 3)]
+    path = model.save(tmp_path, *results)
+    hwgen.quantize(path, stored := tmp_path / "stored.hwg", calibrate=x, **options)
+    found = hwgen.compare(stored, x, source=path).sqnr
+    assert found == hwgen.compare(path, x, **options).sqnr > 25
