@@ -120,7 +120,10 @@ def _start(call: Call, position: int, index: int, shape: tuple[int, int]) -> np.
     if not call.has(position):
         return np.zeros(1)
     if np.prod(call.tensor(position).shape) != np.prod(shape):
-        raise ValueError(f"its first state has the shape {call.tensor(position).shape}")
+        raise ValueError(
+            f"its first state has the shape {call.tensor(position).shape}, and its weights are for "
+            f"{shape[1]} units; if it has PyTorch's proj_size, train it without"
+        )
     if call.is_constant(position):
         return call.real(position).reshape(shape)[index]
     rows = call.add("reshape", [call.activation(position)], "first", shape=(1, *shape))
