@@ -88,6 +88,11 @@ def assign(graph: Graph, ranges: Ranges, recipe: Recipe) -> Graph:
             why |= reasons.for_weights(node, graph, coded, target, bits)
             why[coded[0].name] += (FACTOR_REASON,) * bool(result and not bits.weights)
             node = replace(node, inputs=(node.inputs[0], *(tensor.name for tensor in coded)))
+        elif traits(node).looks_up and (table := graph.tensors[node.inputs[1]]).quantization:
+            # Rows are stored on the result's grid, whatever codes the source kept them in.
+            name, rows = names.claim(table.name), table.real_data.astype(np.float32)
+            tensors[name] = Tensor(name, table.shape, data=rows)
+            node = replace(node, inputs=(node.inputs[0], name))
         nodes.append(node)
     used = {*graph.inputs, *graph.outputs, *(n for x in nodes for n in x.inputs + x.outputs)}
     facts = {

@@ -98,14 +98,16 @@ class Reference:
 
     def _numbers_behind(self, name: str) -> tuple[str, bool]:
         """The numbers that decide an index, a label or a boolean, and whether they are ranked."""
-        graph, ranked = self._source, False
+        graph, output, ranked, decided = self._source, name, False, False
         while node := graph.producers.get(name):
             source = next((n for n in node.inputs if graph.tensors[n].data is None), None)
             is_label = traits(node).looks_up and source in self._plain and source in graph.producers
             if source is None or not (name in self._plain or is_label):
                 break
             name, ranked = source, ranked or traits(node).ranks
-        return name, ranked
+            decided |= traits(node).decides
+        # Rows that tokens look up are numbers themselves, and no labels.
+        return (name, ranked) if ranked or decided or output in self._plain else (output, False)
 
     def _run(self, outputs: Callable[[Arrays, Carried], Arrays]) -> Mapping[str, np.ndarray]:
         parts, done, carried = [], 0, Carried()

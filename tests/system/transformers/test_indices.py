@@ -74,3 +74,21 @@ def test_a_table_that_a_quantized_model_leaves_in_float_keeps_every_row():
     graph, rows = prepare(Case("rows", build, [Input((1, 1), dtype="int64")]).graph()), ROWS[:, 1:]
     [found] = hwgen.run(graph, rows, calibrate=rows[:1]).outputs.values()
     np.testing.assert_allclose(found[:, 0], np.tanh(LONG), atol=0.03)
+
+
+def test_rows_that_are_the_output_are_judged_as_numbers():
+    graph = Case("rows", lambda m, x: m.op("Gather", LONG, m.op("Cast", x, to=6)), [Input((1, 2))])
+    data = ROWS.astype("f4")
+    [found] = hwgen.run(graph.graph(), data, calibrate=data).outputs.values()
+    np.testing.assert_allclose(found, LONG[ROWS], atol=0.02)
+
+
+def test_a_float_model_may_store_its_table_with_a_scale_per_row():
+    def build(m, x):
+        return m.op("Gather", m.op("DequantizeLinear", codes, scales, axis=0), x)
+
+    scales = abs(LONG).max(axis=1) / 127
+    codes, rows = np.rint(LONG / scales[:, None]).astype(np.int8), ROWS[:, 1:]
+    graph = Case("rows", build, [Input((1, 1), dtype="int64")]).graph()
+    [found] = hwgen.run(graph, rows, calibrate=rows).outputs.values()
+    np.testing.assert_allclose(found[:, 0], LONG, atol=0.03)
