@@ -63,8 +63,17 @@ class NotQuantizedError(InputError):
             f"The tensor {tensor!r} is not quantized with a single scale{reader}. Quantize it in "
             "the source model, or let hwgen do that with --calibrate DATA.npz."
         )
-        self.tensor = tensor
+        self._node, self.tensor = node, tensor
         self.later: list[NotQuantizedError] = []
+
+    def as_in(self, graph: Graph) -> "NotQuantizedError":
+        """About a tensor of `graph`. Lowering's rewrites name theirs after one, with a suffix."""
+        name = self.tensor
+        while name not in graph.tensors and "." in name:
+            name = name.rpartition(".")[0]
+        error = NotQuantizedError(self._node, name)
+        error.later = [each.as_in(graph) for each in self.later]
+        return error
 
 
 class Lowering:

@@ -75,6 +75,7 @@ def _closed(program: Program, graph: Graph, *, delay_lines: bool) -> Program:
 def _lower_open(graph: Graph, *, loadable: bool = False) -> tuple[Program, dict[str, Operand]]:
     """Each state is still a pair of ports, after the others, and the host has no part in it."""
     check_shared_grids(graph)
+    given = graph
     graph, preprocessing = without_pixels(graph)
     graph = split_phases(with_plain_grids(graph))
     graph = clear_moves(with_even_grids(graph))
@@ -106,7 +107,10 @@ def _lower_open(graph: Graph, *, loadable: bool = False) -> tuple[Program, dict[
         if edge.inner.data is not None:
             raise InputError(f"The output {edge.outer.name!r} is a constant. Remove it.")
     results = [edge.inner.name for edge in exits + writes]
-    _lower_nodes(lowering, nodes_between(graph, operands, results))
+    try:
+        _lower_nodes(lowering, nodes_between(graph, operands, results))
+    except NotQuantizedError as error:
+        raise error.as_in(given) from None
 
     values = {name: operand.value.name for name, operand in operands.items()}
     program = Program(

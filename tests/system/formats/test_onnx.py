@@ -167,3 +167,14 @@ def test_the_export_runs_in_onnx_runtime_as_the_golden_model(tmp_path, weights, 
     read_back = [run_hwgen(path, SAMPLES)] if activations in ("int", "e4m3") else []
     for outputs in runtime(path, SAMPLES), optimized, *read_back:
         assert np.mean(np.abs(outputs - golden) < 1.1 * np.ptp(golden) / 200) > 0.8
+
+
+def test_an_export_that_rounds_after_a_transposed_convolution_reads_back(tmp_path):
+    model, x = OnnxModel({"x": (1, 10, 2, 2)}), ROWS.reshape(-1, 10, 2, 2)
+    spread = model.op("ConvTranspose", "x", model.weights(10, 2, 2, 2), strides=(2, 2))
+    pooled = model.op("MaxPool", spread, kernel_shape=(3, 3))
+    path = model.save(tmp_path, model.op("Conv", pooled, model.weights(3, 2, 1, 1)))
+    quantized = hwgen.quantize(path, calibrate=x, activation_format="e3m4")
+    written = hwgen.export(quantized, "onnx", tmp_path / "written.onnx")
+    [wanted], [found] = (hwgen.run(each, x).outputs.values() for each in (quantized, written))
+    np.testing.assert_allclose(found, wanted, atol=0.03 * np.ptp(wanted))
