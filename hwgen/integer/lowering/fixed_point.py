@@ -19,7 +19,7 @@ from hwgen.ops import OPERATORS, traits
 from hwgen.ops.fixed_point import shared_grid
 
 # A factor that is no binary fraction is followed as closely as float32 would.
-_GUARD_BITS = 24
+_GUARD_BITS, _LEAST_TIE_BITS = 24, 16
 _WIDEST = 60
 
 
@@ -45,13 +45,17 @@ def _fixed_point(lowering: Lowering, node: Node) -> Operand | None:
         return None
     exact = (n for n in range(most) if not ((gain * 2**n % 1).any() or (bias * 2**n % 1).any()))
     bits = next(exact, most)
+    # A binary factor just misses the ties of a mean of three. Rounding its error off restores them.
+    noise = operand.value.range.bits + 1
+    noise *= bits == most and bits - noise >= _LEAST_TIE_BITS
 
     def whole(real: np.ndarray) -> np.ndarray:
         return refit(np.rint(real).astype(np.int64), operand.value.shape, operand.value.shape)
 
     def codes(value: formula.Expression) -> formula.Expression:
-        fine = value * whole(gain * 2**bits) + whole(bias * 2**bits)
-        steps = drop_bits(fine, bits, rounding) if bits else fine
+        fine = value * whole(gain * 2**bits) + (whole(bias * 2**bits) + (1 << noise >> 1))
+        fine = fine >> noise if noise else fine
+        steps = drop_bits(fine, bits - noise, rounding) if bits else fine
         # Rounding keeps the order of values, so a clip such as ReLU can come after it.
         first, last = (ROUNDINGS[rounding](end / step) for end in (line.low, line.high))
         if wraps:

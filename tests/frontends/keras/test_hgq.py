@@ -117,3 +117,9 @@ def test_the_c_header_and_the_driver_pack_each_value_at_its_own_width(rounding, 
     np.testing.assert_array_equal(codes * step, wanted)
     [port] = runpy.run_path(tmp_path / "bus/d_driver.py")["INPUTS"]
     np.testing.assert_array_equal(port.encode(x).ravel() * step, wanted)
+
+
+@pytest.mark.parametrize("mode", ["TRN", "RND", "RND_CONV"])
+def test_a_mean_of_three_keeps_its_ties(mode):
+    settings = QuantizerConfig("kif", "datalane", round_mode=mode, overflow_mode="SAT")
+    assert_exact(chain((9, 6), Q.QAveragePooling1D(3), Q.Quantizer(settings)))
