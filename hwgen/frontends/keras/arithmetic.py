@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from hwgen.frontends.keras.call import LAYERS, Call, Value, array
+from hwgen.frontends.keras.call import LAYERS, Call, Value, array, kind_of
 
 _FUNCTIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "celu": ("Celu", {}),
@@ -29,6 +29,7 @@ _FUNCTIONS: dict[str, tuple[str, dict[str, Any]]] = {
 }
 _CLIPS = {"relu6": (0.0, 6.0), "hard_tanh": (-1.0, 1.0)}
 ACTIVATIONS = (*_FUNCTIONS, *_CLIPS, "silu")
+_ACTIVATION_LAYERS = ("ELU", "LeakyReLU", "ReLU")
 _LEAST_DEVIATION = 1e-7
 
 
@@ -45,6 +46,8 @@ def hard_sigmoid_slope(call: Call) -> float:
 
 def activated(call: Call, source: str) -> str:
     """`source` after the activation that a layer has built in."""
+    if (kind := kind_of(call.layer.activation)) in _ACTIVATION_LAYERS:
+        return str(LAYERS[kind](call.part(call.layer.activation, "activation", source)))
     name = "linear" if call.layer.activation is None else activation_name(call.layer.activation)
     return source if name == "linear" else _function(name, call, source, name)
 
@@ -88,6 +91,8 @@ for _name, _operator in {
 
 @LAYERS.register("Activation")
 def _activation(call: Call) -> str:
+    if kind_of(call.layer.activation) in _ACTIVATION_LAYERS:
+        return activated(call, call.source.name)
     return _function(activation_name(call.layer.activation), call)
 
 

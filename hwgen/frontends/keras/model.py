@@ -41,13 +41,14 @@ def import_keras(
         )
     translation = _Translation(Draft(from_keras_2))
     tensors = keras.tree.flatten(function.inputs)
-    sources = [translation.input(tensor) for tensor in tensors]
+    keys = _keys(function.input) or [tensor._keras_history.operation.name for tensor in tensors]
+    sources = [translation.input(*pair) for pair in zip(keys, tensors, strict=True)]
     results = translation.run(function, sources, "")
     ends = {value.name: value for value in results}
     if outputs:
         ends = find_outputs(outputs, translation.values)
-    elif isinstance(function.output, dict):
-        ends = translation.named(dict(zip(sorted(function.output), results, strict=True)))
+    elif keys := _keys(function.output):
+        ends = translation.named(dict(zip(keys, results, strict=True)))
     translation.check(name, [*ends.values()])
     draft = translation.draft
     graph = onnx.helper.make_graph(
@@ -76,6 +77,24 @@ def _function_of(model: Any) -> Any:
     return model if is_graph and type(model).call.__module__.startswith("keras.") else None
 
 
+def _keys(ports: Any) -> list[str]:
+    """The way to each tensor in a dictionary, in Keras's order. Other ports have no keys."""
+    import keras
+
+    paths = keras.tree.flatten_with_path(ports) if isinstance(ports, dict) else ()
+    return [".".join(map(str, path)) for path, _ in paths]
+
+
+def _bound(inner: Any, given: Any) -> list[Value]:
+    """The inputs of a nested model, which a dictionary gives by key or else by name."""
+    import keras
+
+    if isinstance(given, dict):
+        keys = _keys(inner.input) or [tensor.name for tensor in inner.inputs]
+        given = [given[key] for key in keys] if given.keys() >= {*keys} else given
+    return keras.tree.flatten(given)
+
+
 def _declared(value: Value, dtype: str) -> onnx.ValueInfoProto:
     kind = onnx.helper.np_dtype_to_tensor_dtype(np.dtype("float32" if "float" in dtype else dtype))
     return onnx.helper.make_tensor_value_info(value.name, kind, ["batch", *value.shape[1:]])
@@ -91,8 +110,13 @@ class _Translation:
         self._unsupported: dict[str, str] = {}
         self._problems: dict[str, str] = {}
 
-    def input(self, tensor: Any) -> Value:
-        name = self.draft.names.claim(tensor._keras_history.operation.name)
+    def input(self, name: str, tensor: Any) -> Value:
+        if tensor.dtype == "string":
+            raise InputError(
+                f"The input {name!r} holds text, and hardware reads numbers. Turn the text into "
+                "tokens on the host, and start the model with those."
+            )
+        name = self.draft.names.claim(name)
         value = Value(name, tensor.shape, is_whole="float" not in tensor.dtype)
         self.values[value.name] = value
         return value
@@ -109,12 +133,12 @@ class _Translation:
                 arguments, keywords = node.arguments.fill_in(given)
                 reads = [given[id(tensor)] for tensor in node.input_tensors]
                 name = scope + node.operation.name
-                if (inner := _function_of(node.operation)) is not None:
-                    results = self.run(inner, reads[: len(inner.inputs)], f"{name}.")
+                call = _with_constants(Call(self.draft, node.operation, name, arguments, keywords))
+                if (inner := _function_of(node.operation)) is not None and not _reads_mask(call):
+                    results = self.run(inner, _bound(inner, _named(call)["inputs"]), f"{name}.")
                     self.values.setdefault(name, results[0])
                 else:
-                    name = self.draft.names.claim(name)
-                    call = Call(self.draft, node.operation, name, arguments, keywords)
+                    call = replace(call, name=self.draft.names.claim(name))
                     results = self._apply(call, reads, node.outputs)
                 known.update(zip(map(id, node.outputs), results, strict=True))
         return [known[id(tensor)] for tensor in keras.tree.flatten(function.outputs)]
@@ -130,6 +154,11 @@ class _Translation:
         kind, first, made = kind_of(call.layer), len(self.draft.nodes), []
         failures = frozenset().union(*(value.failures for value in reads))
         try:
+            if _reads_mask(call):
+                raise ValueError(
+                    "it reads a mask; pad the sequences, and train it with no mask but "
+                    "use_causal_mask"
+                )
             if kind in LAYERS:
                 found = LAYERS[kind](_checked(call))
                 made = [found] if isinstance(found, str) else found
@@ -186,26 +215,42 @@ def _computes_in_float(node: Any) -> bool:
     return not reads_indices and any("float" in tensor.dtype for tensor in node.outputs)
 
 
-def _checked(call: Call) -> Call:
-    """`call` with its input first, if it does what the layer does in any prediction."""
+def _with_constants(call: Call) -> Call:
+    """An array among the arguments becomes a `Value` too."""
+
+    def value(item: Any) -> Any:
+        if isinstance(item, list | tuple):
+            return [*map(value, item)]
+        if isinstance(item, dict):
+            return {key: value(part) for key, part in item.items()}
+        return Value(call.constant(item), tuple(item.shape)) if getattr(item, "ndim", 0) else item
+
+    return replace(call, arguments=value(call.arguments), keywords=value(call.keywords))
+
+
+def _named(call: Call) -> dict[str, Any]:
+    roles = inspect.signature(call.layer.call).parameters
+    return {**dict(zip(roles, call.arguments, strict=False)), **call.keywords}
+
+
+def _reads_mask(call: Call) -> bool:
     import keras
 
-    parameters = inspect.signature(call.layer.call).parameters
-    roles = [*parameters]
-    given = {**dict(zip(roles, call.arguments, strict=False)), **call.keywords}
+    masks = [v for k, v in _named(call).items() if k.endswith("mask") and k != "use_causal_mask"]
+    return any(mask is not None for mask in keras.tree.flatten(masks))
+
+
+def _checked(call: Call) -> Call:
+    """`call` with its input first, if it does what the layer does in any prediction."""
+    roles, given = inspect.signature(call.layer.call).parameters, _named(call)
     # Keras records the default of its augmentations, which is True, and overrides it to predict.
-    trains_by_default = "training" in parameters and parameters["training"].default is True
+    trains_by_default = "training" in roles and roles["training"].default is True
     if given.get("training") is True and not trains_by_default:
         raise ValueError("it is called with training=True; call it without")
-    masks = [v for key, v in given.items() if key.endswith("mask") and key != "use_causal_mask"]
-    if any(mask is not None for mask in keras.tree.flatten(masks)):
-        raise ValueError(
-            "it reads a mask; pad the sequences, and train it with no mask but use_causal_mask"
-        )
     # Attention and wrappers hold layers of their own. A function of `keras.ops` holds none.
     for layer in getattr(call.layer, "_flatten_layers", list)():
         if mode := layer.quantization_mode:
             raise ValueError(f"Keras quantized it to {mode}; give hwgen the float model")
     if not call.arguments:
-        return replace(call, arguments=[given.get(roles[0], next(iter(given.values())))])
+        return replace(call, arguments=[given.get(next(iter(roles)), next(iter(given.values())))])
     return call

@@ -228,3 +228,33 @@ def test_two_calls_cannot_share_the_state_of_a_layer():
     x, layer = keras.Input((2, 3), batch_size=1), L.GRU(3, stateful=True, return_sequences=True)
     with pytest.raises(hwgen.InputError, match="stateful and is called twice"):
         hwgen.load(keras.Model(x, layer(layer(x))))
+
+
+def test_constants_and_layers_may_stand_for_tensors_and_activations():
+    x, table = keras.Input(SEQUENCE, batch_size=1), ops.reshape(ops.arange(20.0) / 20, (1, 5, 4))
+    results = [
+        L.Add()([x, table]),
+        L.Dot(1)([x, table]),
+        L.GRU(4)(x, initial_state=table[:, 1]),
+        L.Dense(3, L.LeakyReLU(0.1))(x),
+        L.Activation(L.ReLU(0.5))(x),
+    ]
+    model = randomized(keras.Model(x, results))
+    assert_like_keras(model, x=samples(model, 1))
+
+
+def test_dictionaries_name_the_ports_and_reach_a_nested_model_by_name():
+    z, a, first, second = (keras.Input((3,), name=name) for name in ("z", "a", "i", "j"))
+    result = keras.Model([z, a], z - 2 * a)({"z": first, "a": second})
+    model = keras.Model({"u": first, "t": second}, {"y": [result, first + 1]})
+    u, t = np.eye(3, dtype=np.float32), np.ones((3, 3), np.float32)
+    found = hwgen.run_float(model, {"u": u, "t": t}).outputs
+    np.testing.assert_equal(found, {"y.0": u - 2 * t, "y.1": u + 1})
+
+
+def test_text_and_a_mask_for_a_nested_model_are_refused():
+    text, inner = keras.Input((1,), dtype="string", name="text"), chain(SEQUENCE, L.GRU(2))
+    with pytest.raises(hwgen.InputError, match="'text' holds text"):
+        hwgen.load(keras.Model(text, L.Identity()(text)))
+    with pytest.raises(hwgen.InputError, match="a mask"):
+        hwgen.load(branches(SEQUENCE, lambda x: inner(x, mask=ops.ones((1, 5), "bool"))))
