@@ -17,10 +17,10 @@ def test_after_emit_it_names_the_commands_that_are_left(emitted, tmp_path):
 
 
 def test_only_the_slowest_layer_is_the_bottleneck(folder):
-    # 16 pixels × 3 outputs × 27 inputs on one multiplier
+    # 16 pixels × 3 outputs × 27 inputs on one multiplier, less the 4 × 3 × 9 products below the map
     assert text(page_of(folder), "layers").count("bottleneck") == 1
     design = read_facts(folder).design
-    assert (design.bottlenecks, design.most_cycles) == ([MARKUP], 1296)
+    assert (design.bottlenecks, design.most_cycles) == ([MARKUP], 1188)
 
 
 def test_the_timeline_runs_from_the_first_beat_to_the_latency(folder):
@@ -30,7 +30,7 @@ def test_the_timeline_runs_from_the_first_beat_to_the_latency(folder):
     assert (spans[0].start, spans[-1].end) == (0, facts.design.latency_cycles)
     assert all(span.start <= span.first_result <= span.end for span in spans)
     slowest = next(span for span in spans if span.name == MARKUP)
-    assert slowest.end - slowest.start >= 1296
+    assert slowest.end - slowest.start >= 1188
 
 
 @pytest.mark.parametrize("stalls", [0, 0.5])

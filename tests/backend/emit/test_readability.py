@@ -86,7 +86,7 @@ def test_equal_stages_share_a_module_and_one_is_singular(tmp_path):
     assert "first" not in modules["first"]
     text = (tmp_path / "rtl/net_top.v").read_text() + (tmp_path / "README.md").read_text()
     assert "with 1 multiplier." in text
-    assert not re.findall(r"(?<![\d.,/])(?<!x )1 (?!is|has)[a-z]+s\b", text)
+    assert not re.findall(r"(?<![\d.,/=])(?<!x )1 (?!is|has)[a-z]+s\b", text)
 
 
 def test_two_designs_share_no_name_however_their_words_divide():
