@@ -36,6 +36,7 @@ from hwgen.integer.thresholds import count_thresholds
 from hwgen.integer.walks import gather
 from hwgen.integer.windows import taps
 from hwgen.support.errors import InputError
+from hwgen.support.one_thread import one_thread
 
 # Samples run in batches whose largest tensor has about this many elements.
 _BATCH_ELEMENTS = 1 << 20
@@ -43,6 +44,7 @@ _FEWEST_FOR_FLOATS = 1 << 12
 _COMBINE: dict[Reduction, np.ufunc] = {Reduction.SUM: np.add, Reduction.MAX: np.maximum}
 
 
+@one_thread()  # its blocks are too small to repay further threads
 def execute(
     program: Program,
     codes: Mapping[str, np.ndarray],

@@ -49,6 +49,7 @@ class Fusion:
         growths = [growth for task in self._tasks for growth in self._growths_of(task)]
         self._growths = tuple(sorted(growths, key=lambda growth: -growth.worth))
         self._peak = cache(lambda growths, eager: self._bands(growths, eager).peak_words)
+        self._placed = cache(self._place)
 
     def within(self, words: int) -> Schedule | None:
         """None if even bands of single rows need more `words`."""
@@ -117,7 +118,7 @@ class Fusion:
                 stuck.add(growth.task)
         return taken
 
-    def _placed(self, growths: _Growths, eager: _Eager, enough: int) -> Placement:
+    def _place(self, growths: _Growths, eager: _Eager, enough: int) -> Placement:
         return Placement(self._bands(growths, eager), seams=self._spec.seams, enough=enough)
 
     def _bands(self, growths: _Growths, eager: _Eager) -> Bands:

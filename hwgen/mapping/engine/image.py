@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
 from itertools import groupby
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +30,8 @@ from hwgen.mapping.engine.jobs import Job
 from hwgen.mapping.engine.schedule import Instruction, Schedule
 
 _BODY_GRANULE = 64
+_WEIGHED = attrgetter("job", "channels", "slices", "summed", "block_rows", "borrows", "has_tables")
+"""All that an instruction's payload depends on. The bands of a layer repeat it."""
 
 
 class Record(NamedTuple):
@@ -85,6 +88,7 @@ def image_words(schedule: Schedule, spec: EngineSpec) -> tuple[int, ...]:
     marks = {body.start - 1: 0 for body in schedule.bodies}
     marks |= {body[-1]: steps[body[-1]].turns - 1 for body in schedule.bodies}
     parts, restarts = list[list[int]](), set()
+    payloads: dict[tuple[object, ...], list[int]] = {}
     for index, step in enumerate(steps):
         fields = _fields(step, schedule, spec) | {"ends_image": step is steps[-1]}
         if index - 1 in marks:
@@ -94,7 +98,9 @@ def image_words(schedule: Schedule, spec: EngineSpec) -> tuple[int, ...]:
         bits = _packed(layout, fields)
         parts.append(_split(bits, layout.size, size))
         if step.job:
-            parts.append(_payload(step, step.job, schedule, spec))
+            if (key := _WEIGHED(step)) not in payloads:
+                payloads[key] = _payload(step, step.job, schedule, spec)
+            parts.append(payloads[key])
         elif step.load and spec.vector:
             data = step.load.data(spec.vector_pace, schedule.address_of)
             parts.append(np.frombuffer(data, f"<u{size // 8}").tolist())
