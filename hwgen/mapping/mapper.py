@@ -27,6 +27,7 @@ from hwgen.mapping.units.matmul import MatMulUnit
 from hwgen.mapping.units.shared import with_shared_arrays
 from hwgen.mapping.unrolling import spreads_frames
 from hwgen.support.errors import CheckError, InputError
+from hwgen.support.one_thread import one_thread
 from hwgen.support.wording import counted
 
 _MODEST_MULTIPLIERS = 32
@@ -62,6 +63,7 @@ _AMPLE = 1.2
 
 
 @collector_paused()
+@one_thread()
 def map_program(program: Program, goal: Goal) -> Design:
     mapper = _Mapper(program, goal)
     result = mapper.solve()
