@@ -30,6 +30,9 @@ def _check_node(graph: Graph, node: Node) -> None:
     result = graph.tensors[node.outputs[0]]
     check_size(result.shape)
     check_numbers(node.attributes)
+    fill = node.attributes.get(traits(node).fill_attribute or "", 0)
+    if result.dtype == "bool" and fill not in (0, 1):
+        raise ValueError(f"it fills booleans with {fill}, and not with 0 or 1")
     conditions = node.inputs if node.operator.startswith("logical_") else ()
     for tensor in (
         graph.tensors[name] for name in conditions or node.inputs[: traits(node).chooses]

@@ -12,7 +12,7 @@ import numpy as np
 from hwgen.graph.editor import GraphEditor
 from hwgen.graph.forms import fits, fits_fields
 from hwgen.graph.graph import Graph, Tensor
-from hwgen.graph.loops import loop_through, reachable
+from hwgen.graph.loops import loop_through, reachable, step_shape
 from hwgen.graph.quantization import same_grid
 from hwgen.support.errors import InputError
 
@@ -125,6 +125,22 @@ def check_states(graph: Graph) -> None:
             raise ValueError(f"the state {state.read!r} is read and written in different sizes")
         if not np.isfinite(state.start).all():
             raise ValueError(f"the state {state.read!r} starts at NaN or infinity")
+    _check_steps(graph)
+
+
+def _check_steps(graph: Graph) -> None:
+    """All that goes round one loop within a frame has the same steps."""
+    stepped = {state.read: state for state in states_of(graph) if state.steps > 1}
+    sources = sources_of(graph) | {read: (state.write,) for read, state in stepped.items()}
+    seen = set[str]()
+    for read, state in stepped.items():
+        if read in seen:
+            continue
+        seen |= (loop := loop_through(read, sources))
+        for name in sorted(loop):
+            shape, steps = graph.tensors[name].shape, stepped.get(name, state).steps
+            if state.steps * math.prod(step_shape(shape, steps)) != math.prod(shape):
+                raise ValueError(f"{name!r} does not have the {state.steps} steps of {read!r}")
 
 
 def check_shared_grids(graph: Graph) -> None:

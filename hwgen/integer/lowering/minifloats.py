@@ -11,6 +11,7 @@ from hwgen.integer.lowering.context import MANTISSA, Lowering, Operand, step_fie
 from hwgen.integer.primitives import Decode, Encode
 from hwgen.integer.range import Range
 from hwgen.ops import traits
+from hwgen.support.errors import InputError
 
 # The width of the fine grid. Another runtime's rounding is followed more closely.
 _FINE_BITS, _RUNTIME_FINE_BITS = 22, 30
@@ -34,7 +35,7 @@ def with_even_grids(graph: Graph) -> Graph:
     def rounding(name: str, fine: str, coarse: str, layer: Node) -> Node:
         grid, even = grids[name], tensors[name]
         assert grid.format is not None
-        tensors[fine] = replace(even, name=fine, quantization=_fine_grid(graph, grid))
+        tensors[fine] = replace(even, name=fine, quantization=_fine_grid(graph, grid, name))
         tensors[coarse] = replace(even, name=coarse)
         attributes = {MANTISSA: grid.format.mantissa_bits}
         return Node(layer.name, "requantize", (fine,), (coarse,), attributes, layer.sources)
@@ -52,10 +53,15 @@ def with_even_grids(graph: Graph) -> Graph:
     return replace(graph, tensors=tensors, nodes=tuple(nodes))
 
 
-def _fine_grid(graph: Graph, grid: Quantization) -> Quantization:
+def _fine_grid(graph: Graph, grid: Quantization, name: str) -> Quantization:
     width = _FINE_BITS if "target" in graph.metadata else _RUNTIME_FINE_BITS
     bits = int(np.clip(width - grid.high.bit_length(), *_GUARD_BITS))
     scale = np.asarray(np.ldexp(grid.scale, -bits))
+    if (np.ldexp(scale, bits) != grid.scale).any():
+        raise InputError(
+            f"The tensor {name!r} has the scale {grid.scale.min():g}, which is too small to round "
+            "to its format. Quantize it with a larger one."
+        )
     return Quantization(scale, grid.zero_point, grid.low << bits, grid.high << bits)
 
 

@@ -7,7 +7,9 @@ import pytest
 
 import hwgen
 from hwgen.frontends import load_model
+from hwgen.frontends.tflite import import_tflite
 from hwgen.graph.container import FORMAT_VERSION, pack
+from hwgen.graph.state import states_of
 from hwgen.integer.file import load_program, program_bytes
 from hwgen.integer.lowering import lower
 from hwgen.ops import OPERATORS
@@ -16,6 +18,7 @@ from tests.models import OnnxModel
 from tests.system.bad_input.mutators import rewritten_hwg
 from tests.system.operators.cases import CASES
 from tests.system.operators.checks import prepared
+from tests.system.state.test_tflite import fused_lstm
 
 BUILT_IN = set(OPERATORS)  # before other tests add their own
 
@@ -96,6 +99,52 @@ def test_a_scale_that_is_not_positive(refusal, scale):
 )
 def test_an_inconsistent_program(refusal, change, words):
     assert words in refusal(lambda header, _: change(header["sections"]["program"]), load_program)
+
+
+def stored_again(graph, tmp_path):
+    (tmp_path / "net.hwg").write_bytes(pack({"graph": graph}))
+    return load_model(tmp_path / "net.hwg")
+
+
+@pytest.mark.parametrize("steps", [(4, 2), (2, 4), (4, 4)])
+def test_states_whose_steps_do_not_divide_their_loop(steps, tmp_path):
+    net, result = fused_lstm("int8", 2)
+    graph = import_tflite(net.finish(result), "model")
+    stored_again(graph, tmp_path)
+    shape = graph.tensors[states_of(graph)[0].read].shape
+    counts = {2: 2, 4: int(np.prod(shape))}
+    pairs = zip(graph.metadata["state"], steps, strict=True)
+    records = tuple(record | {"steps": counts[count]} for record, count in pairs)
+    with pytest.raises(InputError, match=r"does not have the \d+ steps"):
+        stored_again(replace(graph, metadata={**graph.metadata, "state": records}), tmp_path)
+
+
+def test_booleans_that_are_padded_with_a_fraction(tmp_path):
+    model = OnnxModel({"x": (1, 4)})
+    padded = model.op("Pad", model.op("Greater", "x", 0.0), model.constant(np.int64([0, 1, 0, 1])))
+    graph = hwgen.load(model.save(tmp_path, model.op("Where", padded, 1.0, 2.0)))
+    nodes = tuple(
+        replace(node, attributes={**node.attributes, "value": 0.5})
+        if node.operator == "pad"
+        else node
+        for node in graph.nodes
+    )
+    with pytest.raises(InputError, match=r"fills booleans with 0\.5"):
+        stored_again(replace(graph, nodes=nodes), tmp_path)
+
+
+def test_a_minifloat_whose_scale_has_no_finer_steps(tmp_path):
+    model = OnnxModel({"x": (1, 4)})
+    path, x = (
+        model.save(tmp_path, model.dense(model.op("Relu", model.dense("x", 4, 3)), 3, 2)),
+        model.weights(32, 4),
+    )
+    graph = hwgen.quantize(path, calibrate=x, activation_format="e4m3", accept_loss=True)
+    result = graph.tensors[graph.nodes[-1].inputs[0]]
+    tiny = replace(result.quantization, scale=np.array(1e-45, np.float32))
+    tensors = {**graph.tensors, result.name: replace(result, quantization=tiny)}
+    with pytest.raises(InputError, match="too small to round to its format"):
+        hwgen.run(replace(graph, tensors=tensors), x)
 
 
 def test_every_operator_has_a_signature_that_takes_its_nodes(tmp_path):
