@@ -241,6 +241,7 @@ def main():
     parser.add_argument("--table", action="store_true", help="write the figures into the manual")
     options = parser.parse_args()
     options.work.mkdir(parents=True, exist_ok=True)
+    os.environ["OMP_NUM_THREADS"] = "1"  # a fork would wait for ever for PyTorch's threads
     logging.disable()
     warnings.simplefilter("ignore")
     journal, files = options.work / "records.jsonl", planned(options)
