@@ -21,6 +21,7 @@ from hwgen.graph.pruning_record import PruningRecord
 from hwgen.graph.quantization_record import is_record
 from hwgen.graph.rounding import Rounding
 from hwgen.ops import OPERATORS
+from hwgen.ops.moments import MOMENTS
 from hwgen.ops.node_checks import check_numbers, check_signature
 
 
@@ -97,6 +98,12 @@ def _check_node(graph: Graph, node: Node) -> None:
         len(inputs[1].shape) < 2 or any(tensor.data is None for tensor in inputs[1:])
     ):
         raise ValueError("its weights and bias are not a constant matrix and vector")
+    if len(lengths := {*map(len, node.attributes.get(MOMENTS, ()))}) > 1 or 0 in lengths:
+        raise ValueError("its means and deviations are not two lists of one length")
+    facts = definition.traits
+    computes = facts.curved or facts.weighted or facts.contracts or facts.normalizes
+    if computes and graph.tensors[node.outputs[0]].dtype == "bool":
+        raise ValueError("it gives numbers, and its result holds booleans")
     for key in definition.traits.axis_attributes:
         axes = np.ravel(node.attributes[key]).tolist()
         if len(set(axes).intersection(range(len(inputs[0].shape)))) < len(axes):

@@ -227,7 +227,7 @@ def _is_layer_output(graph: Graph, group: Group) -> bool:
 def _raises_negatives(graph: Graph, name: str, ranges: Mapping[str, Limits]) -> bool:
     """Whether the tensor is the exponent of a negative base, for which it must stay whole."""
     for node in (node for node in graph.consumers[name] if node.operator == "pow"):
-        base, exponent = node.inputs[:: -1 if node.attributes["swapped"] else 1]
+        base, exponent = node.inputs[:: -1 if node.attributes.get("swapped") else 1]
         tensor = graph.tensors[base]
         least = ranges.get(base, (-1, 0))[0] if tensor.data is None else tensor.real_data.min()
         if exponent == name and least < 0:

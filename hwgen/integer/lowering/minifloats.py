@@ -7,7 +7,7 @@ import numpy as np
 from hwgen.graph import Graph, NameManager, Node, Quantization
 from hwgen.graph.state import user_inputs
 from hwgen.integer.codes import code_range, decoding, encoding
-from hwgen.integer.lowering.context import MANTISSA, Lowering, Operand, step_fields
+from hwgen.integer.lowering.context import MANTISSA, Lowering, Operand, refusal, step_fields
 from hwgen.integer.primitives import Decode, Encode
 from hwgen.integer.range import Range
 from hwgen.ops import traits
@@ -83,8 +83,9 @@ def round_to_mantissa(lowering: Lowering, node: Node) -> Operand:
     assert grid is not None
     guard = round(np.log2(grid.scale / source.scale))
     numbers = Range(-grid.high if fine.range.signed else 0, grid.high)
-    limits = code_range(numbers, mantissa)
-    assert limits is not None
+    if (limits := code_range(numbers, mantissa)) is None:
+        cause = f"its largest code, {grid.high}, is no number of its format"
+        raise refusal(node, cause, "Quantize the source model again.")
     encode = Encode(
         inputs=(fine.name,),
         terms=encoding(fine.range, limits, mantissa, guard),

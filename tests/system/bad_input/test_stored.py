@@ -44,6 +44,10 @@ def refusal(content, tmp_path):
     return attempt
 
 
+def result(graph, node):
+    return graph["tensors"]["items"][node["outputs"][0]]
+
+
 def test_a_newer_version_is_named_before_its_content_is_read(refusal):
     message = refusal(lambda header, _: header.update(version=FORMAT_VERSION + 1, sections=[]))
     assert f"version {FORMAT_VERSION + 1}" in message and "Upgrade hwgen" in message
@@ -64,6 +68,8 @@ def test_a_newer_version_is_named_before_its_content_is_read(refusal):
         (lambda graph, conv, x: conv["attributes"]["items"].pop("groups"), "lacks the attribute"),
         (lambda graph, conv, x: conv["attributes"]["items"].update(strides="x"), "its 'strides'"),
         (lambda graph, conv, x: conv["attributes"]["items"].update(strides=[2]), "gives the shape"),
+        (lambda graph, conv, x: conv["attributes"]["items"].update(moments=[[1.0], []]), "means"),
+        (lambda graph, conv, x: result(graph, conv).update(dtype="bool"), "holds booleans"),
         (lambda graph, conv, x: x.update(dtype="object"), "type object"),
         (lambda graph, conv, x: x["quantization"].update(low=500), "codes from 500"),
         (lambda graph, conv, x: x["quantization"].update(axis=1), "scales of shape ()"),
@@ -133,17 +139,24 @@ def test_booleans_that_are_padded_with_a_fraction(tmp_path):
         stored_again(replace(graph, nodes=nodes), tmp_path)
 
 
-def test_a_minifloat_whose_scale_has_no_finer_steps(tmp_path):
+@pytest.mark.parametrize(
+    ("fields", "words"),
+    [
+        ({"scale": np.array(1e-45, np.float32)}, "too small to round to its format"),
+        ({"high": 255}, "255, is no number of its format"),
+    ],
+)
+def test_a_minifloat_that_cannot_be_rounded_to(fields, words, tmp_path):
     model = OnnxModel({"x": (1, 4)})
     path, x = (
         model.save(tmp_path, model.dense(model.op("Relu", model.dense("x", 4, 3)), 3, 2)),
         model.weights(32, 4),
     )
     graph = hwgen.quantize(path, calibrate=x, activation_format="e4m3", accept_loss=True)
-    result = graph.tensors[graph.nodes[-1].inputs[0]]
-    tiny = replace(result.quantization, scale=np.array(1e-45, np.float32))
-    tensors = {**graph.tensors, result.name: replace(result, quantization=tiny)}
-    with pytest.raises(InputError, match="too small to round to its format"):
+    hidden = graph.tensors[graph.nodes[-1].inputs[0]]
+    grid = replace(hidden.quantization, **fields)
+    tensors = {**graph.tensors, hidden.name: replace(hidden, quantization=grid)}
+    with pytest.raises(InputError, match=words):
         hwgen.run(replace(graph, tensors=tensors), x)
 
 
