@@ -10,6 +10,7 @@ ResNet-18 is downloaded, and needs `pip install ".[benchmarks]"`.
 import argparse
 import json
 
+import numpy as np
 from tables import WORK, write_table
 
 import hwgen
@@ -27,9 +28,16 @@ def quantize(name, model):
         resnet.export(source, 224)
     options = {"weight_format": name, "repairs": "rounding,bias", "accept_loss": True}
     hwgen.quantize(source, model, calibrate=resnet.crops(8, 224, seed=0), **options)
+    unseen = resnet.crops(8, 224, seed=1)
+    [wanted], [found] = (
+        result.outputs.values()
+        for result in (hwgen.run_float(source, unseen), hwgen.run(model, unseen))
+    )
+    sqnr = 10 * np.log10(np.square(wanted).sum() / np.square(found - wanted).sum())
+    model.with_suffix(".sqnr").write_text(f"{sqnr:.1f}")
 
 
-def row(name, report):
+def row(name, report, sqnr):
     design = report["design"]
     spec, cycles, mhz = design["engine"]["spec"], design["latency_cycles"], design["clock_mhz"]
     return {
@@ -39,7 +47,7 @@ def row(name, report):
         "Cycles": f"{cycles:,}",
         "Frames/s": f"{mhz * 1e6 / cycles:.1f} at {mhz:g} MHz",
         "Logic cells": f"{round(design['estimate']['logic_cells'], -2):,}",
-        "SQNR, dB": f"{report['quantization']['sqnr_db']:.1f}",
+        "SQNR, dB": sqnr,
     }
 
 
@@ -57,7 +65,14 @@ def main():
             hwgen.emit_rtl(model, folders[name], board="ulx3s-85f")
     reports = {name: folder / "report.json" for name, folder in folders.items()}
     if all(report.exists() for report in reports.values()):
-        rows = [row(name, json.loads(report.read_bytes())) for name, report in reports.items()]
+        rows = [
+            row(
+                name,
+                json.loads(report.read_bytes()),
+                report.parent.with_suffix(".sqnr").read_text(),
+            )
+            for name, report in reports.items()
+        ]
         write_table("evidence.md", "block weights", list(rows[0]), [one.values() for one in rows])
 
 

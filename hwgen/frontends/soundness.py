@@ -1,11 +1,14 @@
 """The check that every imported graph passes, so that later stages can rely on it."""
 
+import math
+
 import numpy as np
 
 from hwgen.frontends.refusal import refusing
 from hwgen.graph import Graph, Node
 from hwgen.graph.consistency import check_port_type, check_structure
 from hwgen.graph.limits import check_size, check_totals
+from hwgen.graph.state import loop_steps
 from hwgen.ops import traits
 from hwgen.ops.node_checks import check_numbers
 
@@ -19,14 +22,15 @@ def check_graph(graph: Graph) -> None:
             check_port_type(graph.tensors[name].dtype)
             if not name:
                 raise ValueError("it has no name, by which data could be given or saved")
+    steps = loop_steps(graph)
     for node in graph.nodes:
         with refusing(f"layer {node.name!r} ({node.operator}) of {graph.name}"):
-            _check_node(graph, node)
+            _check_node(graph, node, steps.get(node.outputs[0], 1))
     with refusing(graph.name):
         check_totals(graph)
 
 
-def _check_node(graph: Graph, node: Node) -> None:
+def _check_node(graph: Graph, node: Node, steps: int) -> None:
     result = graph.tensors[node.outputs[0]]
     check_size(result.shape)
     check_numbers(node.attributes)
@@ -46,6 +50,8 @@ def _check_node(graph: Graph, node: Node) -> None:
             continue
         if not tensor.data.size:
             raise ValueError(f"its constant {tensor.name!r} of shape {tensor.shape} is empty")
+        if traits(node).elementwise and tensor.data.size * steps > math.prod(result.shape):
+            raise ValueError(f"its constant {tensor.name!r} is larger than a step of its result")
         if np.isnan(tensor.data).any() if takes_infinity else not np.isfinite(tensor.data).all():
             raise ValueError(
                 f"there is NaN or infinity in its constant {tensor.name!r}; check that training "

@@ -102,7 +102,7 @@ def _check_node(graph: Graph, node: Node) -> None:
         raise ValueError("its means and deviations are not two lists of one length")
     facts = definition.traits
     computes = facts.curved or facts.weighted or facts.contracts or facts.normalizes
-    if computes and graph.tensors[node.outputs[0]].dtype == "bool":
+    if computes and not facts.decides and graph.tensors[node.outputs[0]].dtype == "bool":
         raise ValueError("it gives numbers, and its result holds booleans")
     for key in definition.traits.axis_attributes:
         axes = np.ravel(node.attributes[key]).tolist()

@@ -40,6 +40,11 @@ class Quantization:
     rounding: str = "nearest"
     format: NumberFormat | None = None
 
+    def __post_init__(self) -> None:
+        if (zero_point := np.asarray(self.zero_point)).dtype.kind in "iu":
+            # In a narrow type, its distance from a code would overflow.
+            object.__setattr__(self, "zero_point", zero_point.astype(np.int64, copy=False))
+
     def matches(self, other: "Quantization") -> bool:
         return all(map(np.array_equal, vars(self).values(), vars(other).values()))
 

@@ -125,22 +125,23 @@ def check_states(graph: Graph) -> None:
             raise ValueError(f"the state {state.read!r} is read and written in different sizes")
         if not np.isfinite(state.start).all():
             raise ValueError(f"the state {state.read!r} starts at NaN or infinity")
-    _check_steps(graph)
+    loop_steps(graph)
 
 
-def _check_steps(graph: Graph) -> None:
-    """All that goes round one loop within a frame has the same steps."""
+def loop_steps(graph: Graph) -> dict[str, int]:
+    """The steps of each tensor that goes round a loop within a frame. A loop's must agree."""
     stepped = {state.read: state for state in states_of(graph) if state.steps > 1}
     sources = sources_of(graph) | {read: (state.write,) for read, state in stepped.items()}
-    seen = set[str]()
+    seen: dict[str, int] = {}
     for read, state in stepped.items():
         if read in seen:
             continue
-        seen |= (loop := loop_through(read, sources))
+        seen |= dict.fromkeys(loop := loop_through(read, sources), state.steps)
         for name in sorted(loop):
             shape, steps = graph.tensors[name].shape, stepped.get(name, state).steps
             if state.steps * math.prod(step_shape(shape, steps)) != math.prod(shape):
                 raise ValueError(f"{name!r} does not have the {state.steps} steps of {read!r}")
+    return seen
 
 
 def check_shared_grids(graph: Graph) -> None:

@@ -223,7 +223,7 @@ def _select(lowering: Lowering, node: Node) -> Operand:
     def choose(*inputs: formula.Expression) -> formula.Expression:
         condition, *choices = _filled(sides, inputs)
         if isinstance(condition, np.ndarray):
-            condition = condition.astype(np.int64)
+            condition = (condition != 0).astype(np.int64)
         return formula.select(condition, *map(in_units, sides[1:], choices))
 
     value = _formula(lowering, node, sides, choose)

@@ -22,8 +22,8 @@ class PointwiseUnit(Unit):
 
     def __init__(self, program: Program, steps: Sequence[Any]) -> None:
         super().__init__(program, steps)
-        self.kind = type(steps[0]).__name__.lower()
-        source = self.inputs[0].range
+        self.kind, self._step = type(steps[0]).__name__.lower(), steps[0]
+        source = self._source = self.inputs[0].range
         self._finisher = FINISHERS[type(steps[0])](steps[0], self.output, source.low, source.high)
 
     def choices(self) -> list[Choice]:
@@ -38,15 +38,14 @@ class PointwiseUnit(Unit):
 
     def _by_channel(self) -> bool:
         """Whether all pixels have the same constants."""
-        step: Any = self.steps[0]
-        if isinstance(step, Rescale):
+        if isinstance(step := self._step, Rescale):
             constants = [step.offset, step.multiplier, step.shift]
         else:
             constants = [step.thresholds[..., 0], step.sign]
         return all(math.prod(np.shape(array)[:-1]) == 1 for array in constants)
 
     def plan(self, choice: Choice, technology: Technology) -> Plan:
-        (lanes, pace), source = choice.folding, shape_of(self.inputs[0].range)
+        (lanes, pace), source = choice.folding, shape_of(self._source)
         finish = self._finisher.build(source, lanes, pace, NOTHING_MISSING, technology)
         layout = Layout.of_tensor(self.output.shape, lanes)
         return Plan(

@@ -57,7 +57,7 @@ def repair_layers(
         for twin in pending:
             wanted = exact.compute(twin)
             exact.store(twin, wanted)
-            if twin.name == node.name:
+            if twin.name == node.name and traits(twin).weighted:
                 break
         assert twin.name == node.name, "quantizing keeps the layers in their order"
         wanted = wanted.reshape(-1, wanted.shape[-1])

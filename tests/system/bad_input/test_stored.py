@@ -7,7 +7,9 @@ import pytest
 
 import hwgen
 from hwgen.frontends import load_model
+from hwgen.frontends.soundness import check_graph
 from hwgen.frontends.tflite import import_tflite
+from hwgen.graph import Quantization, Tensor
 from hwgen.graph.container import FORMAT_VERSION, pack
 from hwgen.graph.state import states_of
 from hwgen.integer.file import load_program, program_bytes
@@ -158,6 +160,41 @@ def test_a_minifloat_that_cannot_be_rounded_to(fields, words, tmp_path):
     tensors = {**graph.tensors, hidden.name: replace(hidden, quantization=grid)}
     with pytest.raises(InputError, match=words):
         hwgen.run(replace(graph, tensors=tensors), x)
+
+
+def edited(graph, name, /, **fields):
+    """With other fields in the node or the tensor of that name."""
+    if "inputs" in fields or "name" in fields or "operator" in fields:
+        nodes = (replace(n, **fields) if n.outputs[0] == name else n for n in graph.nodes)
+        return replace(graph, nodes=tuple(nodes))
+    return replace(graph, tensors={**graph.tensors, name: replace(graph.tensors[name], **fields)})
+
+
+def test_a_constant_that_is_larger_than_a_step_of_its_loop():
+    net, result = fused_lstm("int8", 2)
+    graph = import_tflite(net.finish(result), "model")
+    product = next(node for node in graph.nodes if node.operator == "mul")
+    shape = graph.tensors[product.outputs[0]].shape
+    tensors = {**graph.tensors, "all": Tensor("all", shape, "float32", data=np.ones(shape, "f4"))}
+    graph = replace(graph, tensors=tensors)
+    with pytest.raises(InputError, match="larger than a step"):
+        check_graph(edited(graph, product.outputs[0], inputs=(product.inputs[1], "all")))
+
+
+def test_layers_of_one_name_are_repaired(tmp_path):
+    model = OnnxModel({"x": (1, 4)})
+    path, x = model.save(tmp_path, model.dense(model.op("Tanh", "x"), 4, 3)), model.weights(32, 4)
+    first, *_, last = (graph := hwgen.load(path)).nodes
+    [actual], [expected] = (
+        hwgen.run(each, x, calibrate=x).outputs.values()
+        for each in (edited(graph, first.outputs[0], name=last.name), graph)
+    )
+    np.testing.assert_array_equal(actual, expected)
+
+
+def test_a_narrow_zero_point_does_not_overflow():
+    grid = Quantization(np.array(1.0), np.array(-128, np.int8), -32767, 32767)
+    assert grid.high - grid.zero_point == 32895
 
 
 def test_every_operator_has_a_signature_that_takes_its_nodes(tmp_path):

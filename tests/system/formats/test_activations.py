@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -67,6 +68,20 @@ def test_stages_are_exact_with_shifts_and_with_dsp_blocks(graph, dsp_price, tmp_
     design = map_program(program, Goal(multipliers=6, unroll=False, technology=family))
     assert (design.area.dsp == 0) == bool(dsp_price)
     check(design, program, tmp_path)
+
+
+def test_a_stage_takes_codes_from_one_scale_to_another(tmp_path, monkeypatch):
+    monkeypatch.setattr(bench, "_TIMED_FRAMES", 4)
+    model = OnnxModel({"x": (1, 4)}, opset=21)
+    value, zero = model.dense("x", 4, 3), np.zeros((), ml_dtypes.float8_e4m3fn)
+    for scale in np.float32([0.03, 0.07]):
+        codes = model.op("QuantizeLinear", value, np.array(scale), zero)
+        value = model.op("DequantizeLinear", codes, np.array(scale), zero)
+    path = model.save(tmp_path, value)
+    program = lower(hwgen.quantize(path, calibrate=model.weights(32, 4), accept_loss=True))
+    kinds = [[type(step).__name__ for step in unit.steps] for unit in form_units(program)[0]]
+    assert ["Decode", "Rescale", "Encode"] in kinds
+    check(map_program(program, Goal(multipliers=2, unroll=False)), program, tmp_path)
 
 
 def test_an_engine_decodes_and_rounds_in_its_array(graph, tmp_path, monkeypatch):
