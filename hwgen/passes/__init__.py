@@ -2,6 +2,7 @@
 
 from hwgen.passes import (  # noqa: F401  (they register)
     advance_clips,
+    avoid_squares,
     channels_last,
     fold_constants,
     fuse_affine,

@@ -25,6 +25,7 @@ STANDARD_PIPELINE = (
     "fuse_masked_means",
     "fuse_norms",
     "fuse_local_norms",
+    "avoid_squares",
     "fuse_functions",
     "channels_last",
     "fuse_pads",

@@ -14,7 +14,7 @@ from hwgen.graph.quantization_record import (
     with_figures,
     with_record,
 )
-from hwgen.graph.state import carries_state, user_inputs
+from hwgen.graph.state import carries_state, looped_tensors, user_inputs
 from hwgen.integer.lowering import lower
 from hwgen.ops.indices import is_mask
 from hwgen.ops.plain import plain_tensors
@@ -23,7 +23,13 @@ from hwgen.quant.fidelity import Reference, golden_probe
 from hwgen.quant.loss import POOR, RUINED
 from hwgen.quant.quantizer import is_quantized, quantize
 from hwgen.quant.recipe import Bits, Recipe
-from hwgen.quant.repair.escalation import Remedy, free_remedies, wider_operands, wider_remedies
+from hwgen.quant.repair.escalation import (
+    Remedy,
+    free_remedies,
+    wide_activations,
+    wider_operands,
+    wider_remedies,
+)
 from hwgen.quant.repair.widening import WIDE_BITS
 from hwgen.quant.state import with_state_values
 from hwgen.support.errors import CheckError, HwgenError, InputError
@@ -32,6 +38,9 @@ from hwgen.support.progress import Progress, no_progress
 
 _WORTH_A_CHANGE = 2 / 3
 """A remedy must leave at most this share of the loss: less of a gain may be chance."""
+
+_STEADY_DB = 40
+"""A loop with more noise on its calibration stream drifts far on other streams."""
 
 _PIXEL_RANGE = (0.0, 255.0)
 _BATCH = 64
@@ -115,7 +124,12 @@ class _Mender:
     def steadied(self, best: _Attempt) -> _Attempt:
         """A state keeps errors for many frames, which 'widen' does not see in its lone ones."""
         remedy = wider_operands(self.source, best.graph, best.recipe)
-        return self._better(best, remedy) if remedy else best
+        tried = [self._better(best, remedy) if remedy else best]
+        ratios = (figures.sqnr_db for figures in tried[0].outputs.values())
+        is_noisy = any(ratio is not None and ratio < _STEADY_DB for ratio in ratios)
+        if is_noisy and looped_tensors(self.source) and (wide := wide_activations(best.recipe)):
+            tried.append(self._better(best, wide))
+        return min(tried, key=lambda attempt: attempt.loss)
 
     def mended(self, best: _Attempt) -> _Attempt:
         if is_quantized(self.source):

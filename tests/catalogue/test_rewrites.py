@@ -112,6 +112,12 @@ def test_fuse_local_norms(rewritten):
     assert "local_response_norm" in operators(rewritten("fuse_local_norms", IMAGE, body))
 
 
+def test_avoid_squares(rewritten):
+    body = f"""{number("two", 2)} a = Relu(x) b = Relu(z) p = Pow(a, two) q = Mul(b, b)
+        s = Add(p, q) y = Sqrt(s)"""
+    assert "div" in operators(rewritten("avoid_squares", f"{IMAGE}, float[1,2,1,4] z", body))
+
+
 def test_fuse_functions(rewritten):
     assert len(rewritten("fuse_functions", IMAGE, "s = Sigmoid(x) y = Mul(x, s)").nodes) == 1
 

@@ -32,22 +32,29 @@ def free_remedies(graph: Graph, data: Dataset, recipe: Recipe) -> Iterator[Remed
 def wider_remedies(graph: Graph, data: Dataset, recipe: Recipe) -> list[Remedy]:
     """From the cheapest to the widest. None changes a width that the user set."""
     remedies, widest, parts = [], recipe, []
-    if _is_open(recipe, "activation"):
+    if wide := wide_activations(recipe):
         edges = _with_wide_edges(graph, recipe)
         usual = chosen_repairs(graph, recipe, data)
-        widest, parts = _with_default(recipe, Bits(activation_bits=WIDE_BITS)), ["activations"]
+        widest, parts = wide.recipe, ["activations"]
         remedies = [
             Remedy(f"{WIDE_BITS} bits for the inputs and outputs", edges),
             Remedy(
                 f"{WIDE_BITS} bits for the inputs, outputs and sensitive activations",
                 replace(edges, repairs=(*usual, "widen")),
             ),
-            Remedy(f"{WIDE_BITS} bits for the activations", widest),
+            wide,
         ]
     if _is_open(recipe, "weight"):
         description = f"{WIDE_BITS} bits for the {' and '.join([*parts, 'weights'])}"
         remedies.append(Remedy(description, _with_default(widest, Bits(weight_bits=WIDE_BITS))))
     return remedies
+
+
+def wide_activations(recipe: Recipe) -> Remedy | None:
+    if not _is_open(recipe, "activation"):
+        return None
+    wide = _with_default(recipe, Bits(activation_bits=WIDE_BITS))
+    return Remedy(f"{WIDE_BITS} bits for the activations", wide)
 
 
 def wider_operands(graph: Graph, quantized: Graph, recipe: Recipe) -> Remedy | None:

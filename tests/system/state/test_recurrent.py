@@ -152,3 +152,31 @@ def test_the_source_of_a_comparison_follows_the_stored_choices(tmp_path, options
     hwgen.quantize(path, stored := tmp_path / "stored.hwg", calibrate=x, **options)
     found = hwgen.compare(stored, x, source=path).sqnr
     assert found == hwgen.compare(path, x, **options).sqnr > 25
+
+
+def test_a_noisy_loop_gets_wide_activations(tmp_path):
+    model = OnnxModel({"x": (1, 8), "h": (1, 4)})
+    total = model.op("Add", model.dense("x", 8, 4), model.dense("h", 4, 4))
+    after = model.op("Tanh", total, name="next")
+    path, x = model.save(tmp_path, model.dense(after, 4, 2), after), samples(200, 8)
+    x = x * np.geomspace(0.01, 30, 200, dtype=np.float32)[:, None]
+    options = {"feed_back": "next_out=h", "calibrate": x, "accept_loss": True}
+    usual = hwgen.quantize(path, repairs="channels,widen,rounding,bias", **options)
+    before, after = (
+        each.metadata["quantization"] for each in (usual, hwgen.quantize(path, **options))
+    )
+    assert before["sqnr_db"] < 40 and after["sqnr_db"] > before["sqnr_db"] + 2
+    assert after["repairs"] == ("16 bits for the activations",)
+
+
+def test_a_magnitude_keeps_its_quiet_values(tmp_path):
+    model = OnnxModel({"a": (1, 4), "b": (1, 4)})
+    power = model.op("Add", model.op("Pow", "a", 2.0), model.op("Mul", "b", "b"))
+    levels = np.geomspace(1e-3, 1, 64, dtype=np.float32)[:, None]
+    data = {"a": samples(64, 4) * levels, "b": samples(64, 4, seed=2) * levels}
+    data["a"][0] = data["b"][0] = 0
+    path = model.save(tmp_path, model.op("Sqrt", power))
+    options = {"calibrate": data, "activation_bits": 16, "calibrator": "minmax"}
+    (actual,) = hwgen.run(path, data, **options).outputs.values()
+    expected = np.hypot(data["a"], data["b"])
+    np.testing.assert_allclose(actual, expected, atol=1e-4 * expected.max())
