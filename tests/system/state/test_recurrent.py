@@ -156,7 +156,7 @@ def test_the_source_of_a_comparison_follows_the_stored_choices(tmp_path, options
 
 def test_a_noisy_loop_gets_wide_activations(tmp_path):
     model = OnnxModel({"x": (1, 8), "h": (1, 4)})
-    total = model.op("Add", model.dense("x", 8, 4), model.dense("h", 4, 4))
+    total = model.op("Add", model.dense("x", 8, 4), model.op("Mul", model.dense("h", 4, 4), 0.1))
     after = model.op("Tanh", total, name="next")
     path, x = model.save(tmp_path, model.dense(after, 4, 2), after), samples(200, 8)
     x = x * np.geomspace(0.01, 30, 200, dtype=np.float32)[:, None]
