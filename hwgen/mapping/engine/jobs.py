@@ -63,6 +63,7 @@ class Job:
     have an entry per channel. `sums` is the range after the bias. `tables` has a row per input.
     With several `limbs`, so many channels in a row are the parts of one sum, the lowest first.
     Weights in a `format` have blocks whose scales are shifts of up to `most_shift`.
+    `decode` and `encode` are those of `steps` that the engine's coders compute, and not a table.
     """
 
     steps: tuple[Primitive, ...]
@@ -84,18 +85,12 @@ class Job:
     limbs: int = 1
     format: NumberFormat | None = None
     most_shift: int = 0
+    decode: Decode | None = None
+    encode: Encode | None = None
 
     @property
     def layer(self) -> str:
         return self.steps[0].name
-
-    @property
-    def decode(self) -> Decode | None:
-        return next((step for step in self.steps if isinstance(step, Decode)), None)
-
-    @property
-    def encode(self) -> Encode | None:
-        return next((step for step in self.steps if isinstance(step, Encode)), None)
 
     @property
     def macs(self) -> int:
@@ -139,6 +134,8 @@ def job_of(
         rule=zeros + Rule.FLOOR,
         zero_point=-taken_off,
         clamp=program.values[(rescale or step).output].range.minus(taken_off),
+        decode=decode,
+        encode=encode,
     )
     job: Job | None = None
     if isinstance(step, Conv | Pool):
