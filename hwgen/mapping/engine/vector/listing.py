@@ -134,5 +134,7 @@ class Listing:
                 latched = now + distances.latch
             if step.effect in (Effect.POINT, *_TAKING):
                 fetched = now + (distances.take if step.effect in _TAKING else distances.point)
-        self._spaced[pace] = steps, round(total)
+        # The step after the last is fetched too. One left from an earlier program could move the
+        # address of the last write.
+        self._spaced[pace] = [*steps, Step()], round(total)
         return self._spaced[pace]
