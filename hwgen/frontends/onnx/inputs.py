@@ -1,6 +1,7 @@
 """The shapes and types of a model's inputs, for one sample."""
 
 import copy
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 import onnx
@@ -19,6 +20,9 @@ def fix_sizes(
 ) -> list[onnx.ValueInfoProto]:
     """Copies of the inputs with a size for every open axis after the batch."""
     declared = {value.name: _declared_shape(value) for value in inputs}
+    if len(declared) < len(inputs):
+        [(twice, _)] = Counter(value.name for value in inputs).most_common(1)
+        raise InputError(f"The model has several inputs named {twice!r}. Export it again.")
     if name := next(_caches(graph, declared), None):
         raise InputError(
             f"The input {name!r} has no fixed length and is extended by the model, "

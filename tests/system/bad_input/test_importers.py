@@ -49,6 +49,15 @@ def test_what_nothing_declared_or_bounded_is_refused(tmp_path, shape, build, cau
         hwgen.load(model.save(tmp_path, build(model)))
 
 
+def test_two_inputs_of_one_name_are_refused(tmp_path):
+    model = OnnxModel({"x": (1, 4), "z": (1, 2, 2)})
+    proto = model.proto(model.op("Relu", "x"))
+    proto.graph.input[1].name = "x"
+    (path := tmp_path / "model.onnx").write_bytes(proto.SerializeToString())
+    with pytest.raises(hwgen.InputError, match="several inputs named 'x'"):
+        hwgen.load(path)
+
+
 def test_a_format_whose_scale_the_target_cannot_keep_is_quantized_anew(tmp_path):
     model, scales = OnnxModel({"x": (1, 4)}, opset=21), np.float32([1e-45, 0.5])
     weights = model.op("DequantizeLinear", np.ones((4, 2), ml_dtypes.float8_e5m2), scales * 2**16)
