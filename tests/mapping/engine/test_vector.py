@@ -20,6 +20,7 @@ from hwgen.mapping.ports import PortStyle
 from tests.mapping.checks import INT8, layer
 from tests.mapping.engine.programs import every_operation, every_primitive, on_engine
 from tests.mapping.engine.test_random_graphs import ROOMY, judge
+from tests.system.formats.test_activations import check
 from tests.system.random_graphs import bench
 
 
@@ -95,3 +96,13 @@ def test_a_rescale_whose_product_passes_64_bits_keeps_every_tie(rounding):
         np.broadcast_to(each, x.shape).astype(np.int64).ravel() for each in (x - 7, *arrays)
     ]
     assert (traced(terms, operands) == rescale(step, x - 7).ravel()).all()
+
+
+def test_a_longer_program_leaves_nothing_that_moves_the_next_one_s_last_write(tmp_path):
+    builder = ProgramBuilder()
+    x = builder.input("x", (1, 1, 1), Range(0, 6))
+    counted = builder.threshold(x, np.arange(1, 7).repeat(4), name="count")
+    total = builder.elementwise([x, counted], lambda a, b: (a << 2) + b, name="add")
+    total = builder.rescale(total, name="add", multiplier=2, shift=0, low=0, high=96)
+    program = builder.finish(builder.threshold(total, np.arange(9, 96, 16), name="levels"))
+    check(on_engine(program, 8, 4, goal=Goal(capacity=ROOMY)), program, tmp_path)

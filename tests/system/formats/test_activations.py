@@ -12,15 +12,18 @@ from hwgen.gateware.window import WindowSpec
 from hwgen.integer.golden import execute
 from hwgen.integer.lowering import lower
 from hwgen.integer.lowering.driver import lower_whole
+from hwgen.integer.primitives import Decode
 from hwgen.mapping.devices.technology import ECP5, Prices
 from hwgen.mapping.engine.jobs import Job
 from hwgen.mapping.engine.partition import partition
 from hwgen.mapping.goal import Goal
 from hwgen.mapping.mapper import map_program
 from hwgen.mapping.units import form_units
+from tests.frontends.quantized.models import QonnxModel
 from tests.mapping.engine.programs import ROOMY, on_engine
 from tests.models import OnnxModel
 from tests.system.formats.networks import SAMPLES
+from tests.system.formats.test_onnx import float_quant
 from tests.system.random_graphs import bench
 
 
@@ -82,6 +85,15 @@ def test_a_stage_takes_codes_from_one_scale_to_another(tmp_path, monkeypatch):
     kinds = [[type(step).__name__ for step in unit.steps] for unit in form_units(program)[0]]
     assert ["Decode", "Rescale", "Encode"] in kinds
     check(map_program(program, Goal(multipliers=2, unroll=False)), program, tmp_path)
+
+
+def test_an_engine_decodes_an_output_only_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(bench, "_TIMED_FRAMES", 4)
+    model = QonnxModel({"x": (1, 4)})
+    result = float_quant(model, model.quant("x", 0.3, 5), 0.4, 2, 3, 1, 7.5)
+    program = lower(hwgen.quantize(model.save(tmp_path, result)))
+    assert isinstance(program.steps[-1], Decode)
+    check(on_engine(program, 4, goal=Goal(capacity=ROOMY)), program, tmp_path)
 
 
 def test_an_engine_decodes_and_rounds_in_its_array(graph, tmp_path, monkeypatch):
