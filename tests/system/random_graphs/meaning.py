@@ -130,4 +130,9 @@ def _exact_span(graph, name, golden):
             feeds[x] = golden[x].astype(np.float64) * (1 + sign * 3e-7 * bool(is_real))
         with np.errstate(all="ignore"):
             results.append(evaluate(part, feeds, [name])[name])
+    # A step can be finer than the float32 in which the model computes, as that of a cosine near 1.
+    with np.errstate(all="ignore"):
+        results.append(
+            evaluate(part, {x: golden[x].astype(np.float32) for x in inputs}, [name])[name]
+        )
     return np.min(results, axis=0), np.max(results, axis=0)
