@@ -14,7 +14,7 @@ from hwgen.graph.quantization_record import (
     with_figures,
     with_record,
 )
-from hwgen.graph.state import carries_state, looped_tensors, user_inputs
+from hwgen.graph.state import carries_state, user_inputs
 from hwgen.integer.lowering import lower
 from hwgen.ops.indices import is_mask
 from hwgen.ops.plain import plain_tensors
@@ -31,7 +31,7 @@ from hwgen.quant.repair.escalation import (
     wider_remedies,
 )
 from hwgen.quant.repair.widening import WIDE_BITS
-from hwgen.quant.state import with_state_values
+from hwgen.quant.state import computes_in_loop, with_state_values
 from hwgen.support.errors import CheckError, HwgenError, InputError
 from hwgen.support.one_thread import one_thread
 from hwgen.support.progress import Progress, no_progress
@@ -127,7 +127,7 @@ class _Mender:
         tried = [self._better(best, remedy) if remedy else best]
         ratios = (figures.sqnr_db for figures in tried[0].outputs.values())
         is_noisy = any(ratio is not None and ratio < _STEADY_DB for ratio in ratios)
-        if is_noisy and looped_tensors(self.source) and (wide := wide_activations(best.recipe)):
+        if is_noisy and computes_in_loop(self.source) and (wide := wide_activations(best.recipe)):
             tried.append(self._better(best, wide))
         return min(tried, key=lambda attempt: attempt.loss)
 

@@ -7,7 +7,7 @@ from hwgen.data import Dataset
 from hwgen.data.dataset import joined
 from hwgen.graph import Graph, GraphEditor, Node
 from hwgen.graph.loops import Carried, loop_through
-from hwgen.graph.state import states_of
+from hwgen.graph.state import looped_tensors, states_of
 from hwgen.ops import traits
 from hwgen.ops.builder import add_node
 from hwgen.ops.evaluate import evaluate
@@ -34,6 +34,12 @@ def with_state_values(graph: Graph, data: Dataset | None) -> Dataset | None:
         for batch in data.batches(samples_that_fit(graph, _BATCH_ELEMENTS))
     ]
     return Dataset(joined([*parts]), data.labels)
+
+
+def computes_in_loop(graph: Graph) -> bool:
+    """Whether errors can go round a state's loop. A delay line only moves its values."""
+    looped = looped_tensors(graph)
+    return any(node.outputs[0] in looped and not traits(node).copies for node in graph.nodes)
 
 
 def with_wide_state(graph: Graph, recipe: Recipe) -> tuple[Graph, Recipe]:

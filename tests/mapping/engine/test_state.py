@@ -40,7 +40,7 @@ def crossed(folder):
     nexts = a, model.op("Tanh", "a", name="b"), model.op("Identity", "x", name="late")
     pairs = [f"{name}_out={name}" for name in ("a", "b", "late")]
     path = model.save(folder, model.op("Relu", a), *nexts)
-    return hwgen.quantize(path, feed_back=pairs, calibrate=samples(40, 3))
+    return hwgen.quantize(path, feed_back=pairs, calibrate=samples(40, 3), repairs="rounding,bias")
 
 
 def test_every_kind_of_state_is_exact_and_on_time(tmp_path, monkeypatch):
