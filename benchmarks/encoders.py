@@ -79,7 +79,7 @@ def accuracy(model, **options):
 
 
 def accuracy_row(model):
-    plain = accuracy(model, repairs=["rounding", "bias"])[0]
+    plain = accuracy(model, repairs=["rounding", "bias"], accept_loss=True)[0]
     return [f"`{MODELS[model]}`", f"`{OUTPUTS[model]}`", *accuracy(model), plain]
 
 

@@ -34,6 +34,8 @@ def _check_node(graph: Graph, node: Node, steps: int) -> None:
     result = graph.tensors[node.outputs[0]]
     check_size(result.shape)
     check_numbers(node.attributes)
+    if steps > 1 and traits(node).contracts:
+        raise ValueError("it multiplies two matrices inside a sequence's loop")
     fill = node.attributes.get(traits(node).fill_attribute or "", 0)
     if result.dtype == "bool" and fill not in (0, 1):
         raise ValueError(f"it fills booleans with {fill}, and not with 0 or 1")

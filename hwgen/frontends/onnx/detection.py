@@ -195,6 +195,8 @@ def _settings(*limits: np.ndarray | None, centred: bool) -> dict[str, Any]:
     most, overlap, least = (
         x.ravel()[0] if x is not None and x.size else None for x in [*limits, None, None, None][:3]
     )
+    if most is not None and not np.isfinite(most):
+        raise ValueError(f"its suppression keeps up to {most} boxes of each class")
     return {
         "overlap": float(overlap or 0),
         # ONNX keeps what is above its threshold.
