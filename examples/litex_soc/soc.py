@@ -64,10 +64,12 @@ def compile_firmware(soc: SoCCore, work: Path, arrays: dict[str, bytes], **macro
     macros |= {name.upper(): f"{registers[name]['addr']}u" for name in ("uart_rxtx", "uart_txfull")}
     macros["NET_BASE"] = f"{soc.mem_regions['net'].origin}u"
     zig = [sys.executable, "-m", "ziglang"]
-    flags = "cc -target riscv32-freestanding -mcpu=generic_rv32 -Os -Wall -Werror -I. -Inet/include"
+    flags = "cc -target riscv32-freestanding -mcpu=generic_rv32 -Os -Wall -Werror"
+    # With relative paths, Zig's cache would give the firmware of another folder.
+    includes = ["-I", work, "-I", work / "net" / "include"]
     defines = [f"-D{name}={value}" for name, value in macros.items()]
     link = [HERE / "firmware.c", "-T", "link.ld", "-o", "firmware.elf"]
-    subprocess.run([*zig, *flags.split(), *defines, *link], cwd=work, check=True)
+    subprocess.run([*zig, *flags.split(), *includes, *defines, *link], cwd=work, check=True)
     copy = "objcopy -O binary firmware.elf firmware.bin"
     subprocess.run([*zig, *copy.split()], cwd=work, check=True)
     return work / "firmware.bin"
