@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import onnx
 
 from hwgen.frontends.keras.arithmetic import activated
 from hwgen.frontends.keras.call import LAYERS, Call, Value, array
@@ -33,7 +34,10 @@ def _einsum_dense(call: Call) -> str:
 def _embedding(call: Call) -> str:
     if call.layer.mask_zero:
         raise ValueError("it masks the token 0; train it with mask_zero=False")
-    return call.add("Gather", [call.constant(call.layer.embeddings, "table"), call.source])
+    indices = call.source.name
+    if not call.source.is_whole and any(indices in node.output for node in call.draft.nodes):
+        indices = call.add("Cast", [indices], "whole", to=onnx.TensorProto.INT32)  # as Keras does
+    return call.add("Gather", [call.constant(call.layer.embeddings, "table"), indices])
 
 
 @LAYERS.register("MultiHeadAttention")

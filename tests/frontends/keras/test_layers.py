@@ -134,6 +134,23 @@ def test_an_embedding_reads_tokens():
     assert_like_keras(model, x=np.arange(10, dtype=np.int32).reshape(2, 5) % 9)
 
 
+def test_an_embedding_drops_the_fraction_of_a_computed_index():
+    x = keras.Input((4,))
+    model = randomized(keras.Model(x, L.Embedding(9, 3)(L.Rescaling(0.35)(x))))
+    data = np.arange(1, 17, dtype=np.float32).reshape(4, 4)
+    (ours,) = hwgen.run_float(model, data).outputs.values()
+    np.testing.assert_allclose(ours, keras.ops.convert_to_numpy(model(data)), atol=1e-6)
+
+
+def test_moved_tokens_of_a_float_input_keep_every_row():
+    x = keras.Input((2, 2))
+    model = randomized(keras.Model(x, L.Embedding(9, 3)(L.Flatten()(x))))
+    data = np.arange(36, dtype=np.float32).reshape(9, 2, 2) % 9
+    (ours,) = hwgen.run(model, data, calibrate=data % 4).outputs.values()
+    wanted = keras.ops.convert_to_numpy(model(data))
+    np.testing.assert_allclose(ours, wanted, atol=0.02 * np.abs(wanted).max())
+
+
 def test_a_stateful_layer_carries_its_state_from_sample_to_sample():
     x = keras.Input((2, 3), batch_size=1)
     model = randomized(keras.Model(x, L.LSTM(2, stateful=True)(L.GRU(2, return_sequences=True)(x))))
