@@ -8,6 +8,7 @@ from hwgen.frontends.refusal import refusing
 from hwgen.graph import Graph, Node
 from hwgen.graph.consistency import check_port_type, check_structure
 from hwgen.graph.limits import check_size, check_totals
+from hwgen.graph.loops import step_shape
 from hwgen.graph.state import loop_steps
 from hwgen.ops import traits
 from hwgen.ops.node_checks import check_numbers
@@ -30,12 +31,18 @@ def check_graph(graph: Graph) -> None:
         check_totals(graph)
 
 
+def _keeps_steps_apart(graph: Graph, node: Node, steps: int) -> bool:
+    source = graph.tensors[node.inputs[0]].shape
+    has_whole_rows = step_shape(source, steps)[-1:] == source[-1:]
+    return traits(node).elementwise or (traits(node).mixes_last_axis and has_whole_rows)
+
+
 def _check_node(graph: Graph, node: Node, steps: int) -> None:
     result = graph.tensors[node.outputs[0]]
     check_size(result.shape)
     check_numbers(node.attributes)
-    if steps > 1 and traits(node).contracts:
-        raise ValueError("it multiplies two matrices inside a sequence's loop")
+    if steps > 1 and not _keeps_steps_apart(graph, node, steps):
+        raise ValueError(f"it mixes the {steps} steps of the sequence's loop that it lies in")
     fill = node.attributes.get(traits(node).fill_attribute or "", 0)
     if result.dtype == "bool" and fill not in (0, 1):
         raise ValueError(f"it fills booleans with {fill}, and not with 0 or 1")

@@ -22,8 +22,9 @@ def gather(step: Rearrange, values: np.ndarray) -> np.ndarray:
     coordinates = [np.array(start) for start in step.start]
     for walk, moves in zip(step.walks, np.indices(counts, sparse=True), strict=True):
         coordinates[walk.axis] = coordinates[walk.axis] + moves * walk.step
-    inside, index = np.ones(counts, bool), np.zeros(counts, np.int64)
+    inside, index = np.array(True), np.array(0)
     for coordinate, size in zip(coordinates, step.view, strict=True):
-        inside &= (coordinate >= 0) & (coordinate < size)
+        inside = inside & (coordinate >= 0) & (coordinate < size)
         index = index * size + coordinate.clip(0, size - 1)
-    return np.where(inside, values.reshape(len(values), -1)[:, index], step.fill)
+    taken = values.reshape(len(values), -1).take(np.broadcast_to(index, counts), axis=1)
+    return taken if inside.all() else np.where(inside, taken, step.fill)

@@ -127,6 +127,15 @@ def test_states_whose_steps_do_not_divide_their_loop(steps, tmp_path):
         stored_again(replace(graph, metadata={**graph.metadata, "state": records}), tmp_path)
 
 
+def test_a_loop_whose_steps_would_cut_a_row(tmp_path):
+    net, result = fused_lstm("int8", 1)
+    graph = import_tflite(net.finish(result), "model")
+    cell, hidden = graph.metadata["state"]
+    records = cell, hidden | {"steps": graph.tensors[hidden["read"]].shape[-1]}
+    with pytest.raises(InputError, match=r"\(dense\).* mixes the \d+ steps"):
+        stored_again(replace(graph, metadata={**graph.metadata, "state": records}), tmp_path)
+
+
 def test_booleans_that_are_padded_with_a_fraction(tmp_path):
     model = OnnxModel({"x": (1, 4)})
     padded = model.op("Pad", model.op("Greater", "x", 0.0), model.constant(np.int64([0, 1, 0, 1])))

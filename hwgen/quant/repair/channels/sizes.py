@@ -66,6 +66,10 @@ class Ranges:
     anchored: np.ndarray
 
 
+_ByChannel = tuple[Ranges, np.ndarray]
+"""A range for each channel, and the channel of each value."""
+
+
 def channel_ranges(region: Region, seen: Mapping[str, Seen]) -> Ranges | None:
     """The ranges to give the channels, or None if one scale loses too little."""
     if not all(np.isfinite(seen[name].squares).all() for name in region.sources):
@@ -80,7 +84,10 @@ def channel_ranges(region: Region, seen: Mapping[str, Seen]) -> Ranges | None:
             worth, other = judge.trial(axes | {name: axis})
             if worth > best:
                 best, ranges, axes = worth, other, axes | {name: axis}
-    return ranges if best[0] else None
+    if not best[0]:
+        return None
+    each, channel = ranges
+    return Ranges(each.low[channel], each.high[channel], each.anchored[channel])
 
 
 def long_axes(shape: Sequence[int]) -> list[int]:
@@ -101,7 +108,7 @@ def _channels(size: int, ties: Sequence[np.ndarray]) -> np.ndarray:
         before = labels.copy()
         for rows in ties:
             labels[rows] = labels[rows].min(axis=1, keepdims=True)
-    return np.unique(labels, return_inverse=True)[1]
+    return (np.cumsum(labels == np.arange(size)) - 1)[labels]
 
 
 class _Judge:
@@ -112,6 +119,7 @@ class _Judge:
         self._low, self._high, self._whole = np.zeros((3, region.size))
         self._known, self._anchored, self._of_input = np.zeros((3, region.size), bool)
         self._ties: list[np.ndarray] = []
+        self._alone: dict[Trace, tuple[float, np.ndarray]] = {}
         self._samples = seen[region.sources[0]].samples
         for name in region.sources:
             origin, own = region.traces[name].origin, seen[name]
@@ -164,34 +172,32 @@ class _Judge:
         self._high[rows[rare]] = self._high[origin].max()
         self._ties.append(rows)
 
-    def trial(self, axes: Mapping[str, int]) -> tuple[tuple[bool, float], Ranges]:
+    def trial(self, axes: Mapping[str, int]) -> tuple[tuple[bool, float], _ByChannel]:
         """If ports have their channels on `axes`: whether and how much it pays, and the ranges."""
         region = self._region
         ports = [rows_of(region.traces[name].origin, axis) for name, axis in axes.items()]
         channel = _channels(region.size, [*self._ties, *ports])
-        ranges, is_constant = self._ranges(channel)
-        ranges = self._with_idle_widened(ranges, channel, is_constant)
-        span = ranges.high - ranges.low
+        each, is_constant = self._ranges(channel)
+        each = self._with_idle_widened(each, channel, is_constant)
+        span, is_constant = (each.high - each.low)[channel], is_constant[channel]
         before = after = 0.0
         for trace, counts, folds in self._reads:
-            old, new = self._spans(trace, span)
+            (least, old), new = self._with_one_grid(trace), np.abs(trace.gain) * span[trace.origin]
             before += float((counts * old**2).sum())
-            after += float(
-                (counts * (new if folds else new.clip(min=self._span(trace))) ** 2).sum()
-            )
+            after += float((counts * (new if folds else new.clip(min=least)) ** 2).sum())
         finer = math.sqrt(before / after) if after else 1.0
         pays, worth = finer > _WORTH_FOR_READERS, math.log(finer or 1)
         for trace in (region.traces[name] for name in region.outputs):
-            old, new = self._spans(trace, span)
+            (_, old), new = self._with_one_grid(trace), np.abs(trace.gain) * span[trace.origin]
             ratios = np.where(is_constant[trace.origin] | (new == 0), 1, old / new)
             pays |= bool(ratios.max() > _WORTH_FOR_OUTPUTS)
             worth += float(np.log(ratios).mean())
-        return (pays, worth), ranges
+        return (pays, worth), (each, channel)
 
     def _ranges(self, channel: np.ndarray) -> tuple[Ranges, np.ndarray]:
         """With room for unseen samples, of which there is more the fewer values were seen."""
         low, high = -_greatest(channel, -self._low), _greatest(channel, self._high)
-        count = np.bincount(channel)[channel] * self._samples
+        count = np.bincount(channel) * self._samples
         guessed, anchored = (_greatest(channel, x) > 0 for x in (~self._known, self._anchored))
         room = (high - low) * (0.05 + 2 / np.sqrt(count)) * guessed
         least = np.where(low >= 0, np.maximum(low - room, 0), low - room)
@@ -208,7 +214,7 @@ class _Judge:
         for trace, counts, _ in self._reads:
             np.maximum.at(effect, trace.origin, np.abs(trace.gain) * np.sqrt(counts))
         effect, span = _greatest(channel, effect), ranges.high - ranges.low
-        live = (effect * span)[~is_constant & (effect > 0)]
+        live = (effect * span).repeat(np.bincount(channel) * (~is_constant & (effect > 0)))
         fitting = np.median(live) / effect if live.size else np.inf
         whole = _greatest(channel, np.where(self._whole > 0, self._whole, self._whole.max() or 1))
         is_idle = is_constant | ((effect > 0) & (_greatest(channel, self._of_input) > 0))
@@ -217,22 +223,21 @@ class _Judge:
         below = np.where(ranges.low >= 0, np.minimum(extra / 2, ranges.low), extra / 2)
         return replace(ranges, low=ranges.low - below, high=ranges.high + extra - below)
 
-    def _span(self, trace: Trace) -> float:
-        """What one grid for the tensor must span."""
-        ends = [trace.gain * end[trace.origin] + trace.shift for end in (self._low, self._high)]
-        return float(np.ptp([0, np.min(ends), np.max(ends)]))
-
-    def _spans(self, trace: Trace, span: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        gain = np.abs(trace.gain)
-        old = np.maximum(gain * self._whole[trace.origin], self._span(trace))
-        return old, gain * span[trace.origin]
+    def _with_one_grid(self, trace: Trace) -> tuple[float, np.ndarray]:
+        """What one grid for the tensor must span, and the span that each value is rounded in."""
+        if trace not in self._alone:
+            ends = [trace.gain * end[trace.origin] + trace.shift for end in (self._low, self._high)]
+            span = float(np.ptp([0, *map(np.min, ends), *map(np.max, ends)]))
+            each = np.maximum(np.abs(trace.gain) * self._whole[trace.origin], span)
+            self._alone[trace] = span, each
+        return self._alone[trace]
 
 
 def _greatest(channel: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """For each value, the greatest of its channel."""
+    """Of each channel."""
     result = np.full(channel.max() + 1, -np.inf)
-    np.maximum.at(result, channel, values.astype(np.float64))
-    return result[channel]
+    np.maximum.at(result, channel, values.astype(np.float64, copy=False))
+    return result
 
 
 def unlike_axis(seen: Seen, shape: Sequence[int], axes: Sequence[int]) -> int | None:
