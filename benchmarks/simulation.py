@@ -35,7 +35,7 @@ DESIGNS |= {
 }
 DRAFTED = ("kws:plain",)
 CNNS = (*(f"mlperf_{short}_int8" for short in TINY[:3]), "mobilenet_v2_int8")
-REPEATS = 3
+REPEATS, GOLDEN_TURNS = 3, 40
 HEADERS = {
     "builds": "Model|Options|Cycles|First `sim`, s|With the simulator built, s|Share",
     "simulator": "`hwgen sim`, cycles/s|Bare C++, cycles/s|Share",
@@ -95,13 +95,10 @@ def simulator(models, folder):
     return [f"{ours:,.0f}", f"{bare:,.0f}", f"{ours / bare:.0%}"]
 
 
-def least_milliseconds(run, samples):
-    def once():
-        start = time.process_time()
-        run()
-        return 1000 * (time.process_time() - start) / samples
-
-    return min(once() for _ in range(2 * REPEATS))
+def milliseconds(run, samples):
+    start = time.process_time()
+    run()
+    return 1000 * (time.process_time() - start) / samples
 
 
 def golden(model, models, folder):
@@ -111,11 +108,7 @@ def golden(model, models, folder):
     graph = hwgen.quantize(source / "model.tflite")
     program, data = lower(graph), checked_samples(source / "data.npz", graph, 100)
     [samples] = data.inputs.values()
-    [outputs] = host.run(program, data).values()
-    np.testing.assert_array_equal(outputs, np.load(source / "expected.npy")[: len(data)])
-    with threadpool_limits(1):
-        ours = least_milliseconds(partial(host.run, program, data), len(data))
-    cells = [f"{ours:.3g}"]
+    runs = [partial(host.run, program, data)]
     for kernels in OpResolverType.AUTO, OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES:
         litert = Interpreter(
             str(source / "model.tflite"), num_threads=1, experimental_op_resolver_type=kernels
@@ -128,9 +121,15 @@ def golden(model, models, folder):
                 litert.set_tensor(port["index"], sample.reshape(port["shape"]))
                 litert.invoke()
 
-        theirs = least_milliseconds(run, len(data))
-        cells += [f"{theirs:.3g}", f"{ours / theirs:.1f}"]
-    return cells
+        runs.append(run)
+    # In turns, so that all meet the same load. By the last ones, the loops are compiled.
+    with threadpool_limits(1):
+        turns = [[milliseconds(run, len(data)) for run in runs] for _ in range(GOLDEN_TURNS)]
+    [outputs] = host.run(program, data).values()
+    np.testing.assert_array_equal(outputs, np.load(source / "expected.npy")[: len(data)])
+    ours, *others = np.min(turns, axis=0)
+    ratios = (cell for theirs in others for cell in (f"{theirs:.3g}", f"{ours / theirs:.1f}"))
+    return [f"{ours:.3g}", *ratios]
 
 
 def drafts(model, options, models, folder):

@@ -7,9 +7,9 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from hwgen.integer.floats import exact_type
+from hwgen.integer.floats import in_blocks
 from hwgen.integer.primitives import Elementwise
-from hwgen.integer.rounding import magnitude
+from hwgen.integer.rounding import magnitude, narrow_type
 from hwgen.integer.terms import Operation, Term
 
 _MOST_ENTRIES = 1 << 16
@@ -74,16 +74,21 @@ def look_up(step: Elementwise, inputs: Sequence[np.ndarray]) -> np.ndarray | Non
     counts = [span.high - span.low + 1 for span in spans]
     if math.prod(counts) > min(_MOST_ENTRIES, 8 * inputs[0].size):
         return None
-    if exact_type(max(abs(span.low) for span in spans)) is not np.float32:
-        return None  # an input of float32 would round what is taken from it
-    places = np.zeros(inputs[0].shape, np.float32)
-    for values, span, count in zip(inputs, spans, counts, strict=True):
+    for values, span in zip(inputs, spans, strict=True):
         if not span.low <= int(values.min()) <= int(values.max()) <= span.high:
             return None
-        places *= count
-        places += values - span.low
     if step not in _tables:
         grid = [axis + span.low for axis, span in zip(np.indices(counts), spans, strict=True)]
         table = np.broadcast_arrays(evaluate(step.terms, grid), grid[0])[0].ravel()
-        _tables[step] = table.astype(exact_type(magnitude(table)))
-    return _tables[step].take(places.astype(np.intp))
+        _tables[step] = table.astype(narrow_type(magnitude(table)))
+    places, first = np.zeros(inputs[0].shape, np.uint16), 0  # it may wrap on the way
+    for values, span, count in zip(inputs, spans, counts, strict=True):
+        whole = values if values.dtype.kind in "iu" else values.astype(np.int64)
+        places *= count % _MOST_ENTRIES
+        places += whole.astype(np.uint16)
+        first = first * count + span.low
+    places -= first % _MOST_ENTRIES
+    result = np.empty(places.size, _tables[step].dtype)
+    for block, _ in in_blocks(result.shape):
+        result[block] = _tables[step].take(places.ravel()[block])
+    return result.reshape(places.shape)

@@ -41,7 +41,7 @@ def in_blocks(shape: Shape, *constants: np.ndarray) -> Iterator[tuple[slice, lis
     NumPy is slow along a short axis, such as that of a few channels.
     """
     shapes = [tuple(dropwhile(lambda length: length == 1, c.shape)) for c in constants]
-    period, size = shape[len(shape) - max(map(len, shapes)) :], math.prod(shape)
+    period, size = shape[len(shape) - max(map(len, shapes), default=0) :], math.prod(shape)
     repeats = math.ceil(min(size, BLOCK_ELEMENTS) / math.prod(period))
     length, lines = repeats * math.prod(period), []
     for constant, own in zip(constants, shapes, strict=True):

@@ -41,7 +41,22 @@ from hwgen.support.one_thread import one_thread
 # Samples run in batches whose largest tensor has about this many elements.
 _BATCH_ELEMENTS = 1 << 20
 _FEWEST_FOR_FLOATS = 1 << 12
+_WORTH_COMPILING = 1 << 28
 _COMBINE: dict[Reduction, np.ufunc] = {Reduction.SUM: np.add, Reduction.MAX: np.maximum}
+
+
+class _Workload:
+    """Loading compiled loops takes about as long as NumPy does for `_WORTH_COMPILING` values."""
+
+    values = 0
+
+    def add(self, values: int) -> bool:
+        """Whether the process has enough to do for them."""
+        self.values += values
+        return self.values >= _WORTH_COMPILING
+
+
+_workload = _Workload()
 
 
 @one_thread()  # its blocks are too small to repay further threads
@@ -63,15 +78,18 @@ def execute(
     results = {name: np.empty((samples, *program.values[name].shape), np.int64) for name in names}
     last_reader = {name: step for step in program.steps for name in step.inputs}
     size, carried = batch_size(program), {} if carried is None else carried
+    quick = _workload.add(samples * sum(value.size for value in program.values.values()))
     for start in range(0, samples, size):
         batch = slice(start, start + size)
-        live = {name: array[batch].astype(np.int64) for name, array in inputs.items()}
+        live = {name: array[batch] for name, array in inputs.items()}
         if program.has_state:
+            live = {name: array.astype(np.int64) for name, array in live.items()}
             run_with_state(program, live, carried, compute)
         else:
             for step in program.steps:
                 shape = program.values[step.output].shape
-                live[step.output] = _in_any_type(step, shape, *(live[name] for name in step.inputs))
+                operands = (live[name] for name in step.inputs)
+                live[step.output] = _in_any_type(step, shape, *operands, compiled=quick)
                 for name in set(step.inputs) - results.keys():
                     if last_reader[name] is step:
                         del live[name]
@@ -100,9 +118,16 @@ def _checked(value: Value, codes: np.ndarray) -> np.ndarray:
     return codes
 
 
-def _in_any_type(step: Primitive, shape: Shape, *inputs: np.ndarray) -> np.ndarray:
-    """As `compute`, but whole numbers may come and go as floats, which spares converting them."""
+def _in_any_type(
+    step: Primitive, shape: Shape, *inputs: np.ndarray, compiled: bool = False
+) -> np.ndarray:
+    """As `compute`, but whole numbers come and go in any type, which spares converting them."""
     result = None
+    if compiled and isinstance(step, Conv | Rescale):
+        from hwgen.integer.compiled import compiled_result
+
+        if (result := compiled_result(step, shape, *inputs)) is not None:
+            return result
     if isinstance(step, Conv):
         result = convolve(step, shape, *inputs)
     elif isinstance(step, Reshape):

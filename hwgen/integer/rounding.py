@@ -15,23 +15,46 @@ def magnitude(values: np.ndarray) -> int:
     return max(-int(values.min(initial=0)), int(values.max(initial=0)))
 
 
+def narrow_type(bound: int) -> type[np.signedinteger]:
+    """A type for whole numbers from `-bound` to `bound`."""
+    return np.int16 if bound < 1 << 15 else np.int32 if bound < 1 << 31 else np.int64
+
+
+def _floor(values: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    return values >> shift
+
+
+def _half_up(values: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    return (values + ((1 << shift) >> 1)) >> shift
+
+
+def _half_away(values: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    return _half_up(values - ((values < 0) & (shift > 0)), shift)
+
+
+def _half_even(values: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    ties_go_down = ((values >> shift) & 1) == 0
+    return _half_up(values - (ties_go_down & (shift > 0)), shift)
+
+
+def _twice(values: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    first = np.minimum(shift, FIRST_ROUNDING_BITS)
+    return _half_away(_half_up(values, first), shift - first)
+
+
+SHIFTS = {
+    Rounding.FLOOR: _floor,
+    Rounding.HALF_UP: _half_up,
+    Rounding.HALF_AWAY: _half_away,
+    Rounding.HALF_EVEN: _half_even,
+    Rounding.TWICE: _twice,
+}
+"""They take only operators that Numba also has for single numbers."""
+
+
 def shift_right(values: np.ndarray, shift: np.ndarray, rounding: Rounding) -> np.ndarray:
     """`values / 2**shift`, rounded. Both are int64, or both hold Python integers."""
-    half = (1 << shift) >> 1
-    match rounding:
-        case Rounding.FLOOR:
-            return values >> shift
-        case Rounding.HALF_UP:
-            return (values + half) >> shift
-        case Rounding.HALF_AWAY:
-            return (values + half - ((values < 0) & (shift > 0))) >> shift
-        case Rounding.HALF_EVEN:
-            ties_go_down = ((values >> shift) & 1) == 0
-            return (values + half - (ties_go_down & (shift > 0))) >> shift
-        case Rounding.TWICE:
-            first = np.minimum(shift, FIRST_ROUNDING_BITS)
-            high_part = shift_right(values, first, Rounding.HALF_UP)
-            return shift_right(high_part, shift - first, Rounding.HALF_AWAY)
+    return SHIFTS[rounding](values, shift)
 
 
 def rescale(step: Rescale, values: np.ndarray) -> np.ndarray:

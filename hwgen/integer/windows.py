@@ -47,22 +47,32 @@ def taps(step: Windowed, maps: np.ndarray, result: Shape) -> Iterator[np.ndarray
         yield view[..., y, x, :].reshape(len(maps), *result[:2], maps.shape[3])
 
 
+def padded(
+    step: Windowed, maps: np.ndarray, result: Shape, spare: int = 0
+) -> tuple[np.ndarray, int, int]:
+    """The maps with all the fill that windows read, and how much of it is above and to the left.
+
+    They get `spare` more channels, which hold anything.
+    """
+    samples, height, width, channels = maps.shape
+    (top, bottom), (left, right) = (margins(step, (height, width), result, axis) for axis in (0, 1))
+    if not (top or bottom or left or right or spare):
+        return maps, 0, 0
+    shape = samples, top + height + bottom, left + width + right, channels + spare
+    wider = np.empty(shape, maps.dtype)
+    wider[:, :top] = wider[:, top + height :] = step.fill
+    wider[:, :, :left] = wider[:, :, left + width :] = step.fill
+    wider[:, top : top + height, left : left + width, :channels] = maps
+    return wider, top, left
+
+
 def window_view(step: Windowed, maps: np.ndarray, result: Shape) -> np.ndarray:
     """Every window of (samples, height, width, channels), without a copy of each.
 
     Its axes are the sample, a run of rows and the row in it, the same for columns, the kernel's row
     and column, and the channel.
     """
-    samples, height, width, channels = maps.shape
-    (top, bottom), (left, right) = (margins(step, (height, width), result, axis) for axis in (0, 1))
-    if top or bottom or left or right:
-        padded = np.empty(
-            (samples, top + height + bottom, left + width + right, channels), maps.dtype
-        )
-        padded[:, :top] = padded[:, top + height :] = step.fill
-        padded[:, :, :left] = padded[:, :, left + width :] = step.fill
-        padded[:, top : top + height, left : left + width] = maps
-        maps = padded
+    (samples, *_, channels), (maps, top, left) = maps.shape, padded(step, maps, result)
     axes = [(samples, maps.strides[0])]
     for axis, unit in enumerate(maps.strides[1:3]):
         axes.append((result[axis] // step.run[axis], step.stride[axis] * unit))
