@@ -97,16 +97,21 @@ def _check_assumed_ranges(prologue: Graph, feeds: Mapping[str, np.ndarray]) -> N
             )
 
 
-def decode_outputs(program: Program, codes: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """The model's outputs, in its order, layout and types, from the output ports' values."""
+def epilogue_inputs(program: Program, codes: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Their real values, from the output ports' values."""
     feeds = {}
     for port, name in zip(program.outputs, program.epilogue.inputs, strict=True):
         tensor = program.epilogue.tensors[name]
         assert tensor.quantization is not None
         shaped = codes[port.value].reshape(-1, *tensor.shape)
         feeds[name] = tensor.quantization.dequantize(shaped, len(tensor.shape))
+    return feeds
+
+
+def decode_outputs(program: Program, codes: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The model's outputs, in its order, layout and types, from the output ports' values."""
     outputs = {}
-    for name, real in evaluate(program.epilogue, feeds).items():
+    for name, real in evaluate(program.epilogue, epilogue_inputs(program, codes)).items():
         tensor = program.epilogue.tensors[name]
         grid = _stored_as_codes(tensor)
         array = real if grid is None else grid.quantize(real, len(tensor.shape))

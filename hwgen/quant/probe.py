@@ -10,7 +10,7 @@ from hwgen.graph.state import user_inputs
 from hwgen.integer import host
 from hwgen.integer.golden import execute
 from hwgen.integer.lowering.driver import lower_whole
-from hwgen.ops.evaluate import on_grid
+from hwgen.ops.evaluate import evaluate, on_grid
 from hwgen.quant.pixels import as_real, as_stored
 
 
@@ -29,6 +29,16 @@ class Probe:
             and not (grid.format and name in graph.inputs)  # its port is finer than its format
         }
         self.visible = {*graph.inputs, *self._operands, *graph.outputs}
+        # The hardware rounds these, and leaves their order to the host.
+        self._reordered = {
+            name
+            for name, node in self._program.epilogue.producers.items()
+            if name in graph.tensors
+            and name not in self.visible
+            and graph.tensors[name].quantization
+            and node.inputs[0] not in graph.tensors
+        }
+        self.visible |= self._reordered
 
     def read(
         self, feeds: Mapping[str, np.ndarray], names: Iterable[str], carried: Carried | None = None
@@ -47,6 +57,9 @@ class Probe:
             tensor = graph.tensors[name]
             if operand := self._operands.get(name):
                 real = operand.scale * (codes[operand.value.name] - operand.zero_point)
+            elif name in self._reordered:
+                received = host.epilogue_inputs(program, codes)
+                real = evaluate(program.epilogue, received, [name])[name]
             elif name in graph.inputs:
                 real = on_grid(tensor, feeds[name].reshape(-1, *tensor.shape))
             else:

@@ -12,7 +12,9 @@ from hwgen.integer.lowering import lower
 from hwgen.mapping.goal import Goal
 from hwgen.mapping.mapper import map_program
 from hwgen.mapping.ports import PortStyle
+from hwgen.ops.evaluate import evaluate
 from hwgen.quant import Recipe, Widths, quantize
+from hwgen.quant.probe import Probe
 from hwgen.quant.recipe import Bits
 from hwgen.support.errors import InputError
 from tests.exports.onnx_checks import checked, run_runtime
@@ -45,6 +47,20 @@ def test_a_channel_without_gain_keeps_its_bias(target, faint):
     graph = quantize(prepared(case), Dataset(case.feeds()), recipe)
     graph = replace(graph, metadata={**graph.metadata, "rounding": "half_even"})
     assert worst_steps(graph, case.feeds()) <= 1
+
+
+def test_a_rounded_tensor_that_the_host_puts_in_order_can_be_probed():
+    def build(m, x):
+        spread = m.op("ConvTranspose", x, m.weights(3, 6, 3, 2), strides=[3, 1])
+        return m.op("Mul", spread, np.float32([1, 1e3, 1, 1, 1e-2, 1]).reshape(6, 1, 1))
+
+    case = Case("conv_transpose", build, [Input((1, 3, 1, 7))])
+    graph = quantize(prepared(case), Dataset(case.feeds()), Recipe())
+    [name] = (node.outputs[0] for node in graph.nodes if node.operator == "conv_transpose")
+    assert name in lower(graph).epilogue.producers and name not in graph.outputs
+    actual, wanted = Probe(graph).read(case.feeds(), [name]), evaluate(graph, case.feeds(), [name])
+    step = graph.tensors[name].quantization.scale
+    np.testing.assert_allclose(actual[name], wanted[name], atol=1.01 * step)
 
 
 def test_the_square_of_an_unrounded_difference():
