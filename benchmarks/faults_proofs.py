@@ -16,6 +16,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,8 @@ _TO_GATES = (
     "aigmap; techmap; aigmap; write_aiger -zinit pair.aig"
 )
 _CHECK = "read pair.aig; orpos; scleanup; {merge}pdr -q -T {seconds}; dsat"
+# Registers behind a pipeline are equal only by what came some cycles before.
+_MERGES = "lcorr; scorr; ", "scorr -l -F 6; "
 # Two memories that are used alike hold the same, and it need not be known what.
 _MEMORIES = """
 module used_alike #(parameter ADDRESS = 1, ENABLE = 1, WRITE = 1, WORD = 1) (
@@ -67,12 +70,13 @@ def proved_equivalent(folder: Path, fault: Fault) -> bool:
     sources = {path.stem: path.read_text("utf-8") for path in folder.glob("rtl/*.v")}
     [top] = (name for name in sources if name.endswith("_top"))
     module = Path(fault.file).stem
-    if fault.in_memory or module == top:
+    module, text = _as_read(sources, top, fault) if fault.in_memory else (module, None)
+    if module == top:
         return False
-    faulty = {**sources, module: fault.applied(sources[module])}
+    faulty = {**sources, module: text or fault.applied(sources[module])}
 
     def checkers(chain: Sequence[str]) -> Iterator[Sources]:
-        deadline = time.monotonic() + 2 * PROOF_SECONDS
+        deadline = time.monotonic() + 4 * PROOF_SECONDS
         if fault.kind == "width":
             yield {module: _with_comparison(sources[module], fault)}
         for twinned in chain:
@@ -84,6 +88,26 @@ def proved_equivalent(folder: Path, fault: Fault) -> bool:
         if not any(_holds(folder, {**context, **each}, top) for each in checkers(chain)):
             return False
     return True
+
+
+def _as_read(sources: Sources, top: str, fault: Fault) -> tuple[str, str]:
+    """The module that alone reads the faulty memory, and a text that flips the bit as it comes."""
+    instances, file = list(_INSTANCE.finditer(sources[top])), Path(fault.file).name
+    [rom] = (found[2].removeprefix("rom_") for found in instances if f'"{file}"' in found[0])
+    reading = re.compile(rf"\.(\w+)__data\({rom}__word\)")
+    readers = [(found[1], port) for found in instances for port in reading.findall(found[0])]
+    users = [found for found in instances if readers and found[1] == readers[0][0]]
+    if len(readers) != 1 or len(users) != 1:
+        return top, ""
+    [(module, port)] = readers
+    word, flip = fault.start // (len(fault.old) + 1), int(fault.old, 16) ^ int(fault.new, 16)
+    header, body = _HEADER.findall(sources[module])[0], _HEADER.split(sources[module])[1]
+    lines = f"""
+      reg [1:0] flips = 0;
+      always @(posedge clk) flips <= {{flips[0], {port}__addr == {word}}};
+      wire [$bits({port}__data)-1:0] flipped =
+          {port}__data ^ (flips[1] ? {flip.bit_length()}'h{flip:x} : 1'b0);"""
+    return module, header + lines + re.sub(rf"(?<![.\w]){port}__data\b", "flipped", body)
 
 
 def _with_comparison(source: str, fault: Fault) -> str:
@@ -161,13 +185,16 @@ def _holds(folder: Path, sources: Sources, top: str) -> bool:
         _forget_contents(netlist["modules"][top]["cells"])
         (work / "pair.json").write_text(json.dumps(netlist))
         _run(work, "yosys", "-q", "-p", _TO_GATES.format(top=top))
-        try:
-            check = _CHECK.format(merge="lcorr; scorr; " * has_twin, seconds=PROOF_SECONDS)
-            log = _run(work, "yosys-abc", "-c", check, limit=2 * PROOF_SECONDS)
-        except subprocess.TimeoutExpired:
-            return False
-    # PDR gives no verdict once nothing is left but a constant.
-    return "Property proved" in log or "UNSATISFIABLE" in log
+        for merge in _MERGES if has_twin else [""]:
+            check = _CHECK.format(merge=merge, seconds=PROOF_SECONDS)
+            with suppress(subprocess.TimeoutExpired):
+                log = _run(work, "yosys-abc", "-c", check, limit=2 * PROOF_SECONDS)
+                # PDR gives no verdict once nothing is left but a constant.
+                if "Property proved" in log or "UNSATISFIABLE" in log:
+                    return True
+                if "asserted in frame" in log:
+                    break
+    return False
 
 
 def _forget_contents(cells: dict[str, Any]) -> None:
