@@ -23,7 +23,7 @@ from .job import (
     Job,
 )
 from .plan import Plan, Vectors
-from .pressure import Spell, pressure_run
+from .pressure import MOST_TO_FILL, Spell, pressure_run
 from .scoreboard import Scoreboard, stimulus
 
 _CLOCK_NS = 10
@@ -123,10 +123,13 @@ class Bench:
         self.harness.patience.value = int(self.harness.patience.value) + sum(
             spell.cycles for spell in spells
         )
-        self.board.findings.ending["paused_frames"] = frames
-        pausing = cocotb.start_soon(self.pause(spells))
-        goes_on = await self.batch(0, frames, 0, last=True, timed=False)
+        most = frames
+        if any(spell.fills for spell in spells):
+            most = min(max(frames, MOST_TO_FILL), self.plan.batch_frames)
+        pausing = cocotb.start_soon(self.pause(spells, frames))
+        goes_on = await self.batch(0, most, 0, last=True, timed=False)
         pausing.cancel()
+        self.board.findings.ending["paused_frames"] = int(self.harness.frames.value)
         self.apply(Spell(0, self.job.stalls))
         self.blame("That happened only when the ports paused for long: look at a handshake.")
         return goes_on and not self.board.findings.failed
@@ -169,10 +172,16 @@ class Bench:
         self.harness.stall_threshold.value = int(spell.stalls * (2**32 - 1))
         self.harness.jam.value = _JAM_NOW * spell.jam
 
-    async def pause(self, spells: list[Spell]) -> None:
+    async def pause(self, spells: list[Spell], fewest_frames: int) -> None:
+        harness, quiet = self.harness, self.plan.interval // 8 + 64
         for spell in spells:
             self.apply(spell)
             await Timer(spell.cycles * _CLOCK_NS, "ns")
+            if spell.fills:
+                while int(harness.idle.value) < quiet:
+                    await Timer(quiet * _CLOCK_NS, "ns")
+                enough = max(int(harness.frames_in.value) + 1, fewest_frames)
+                harness.frames.value = min(enough, int(harness.frames.value))
 
     async def resets(self, count: int) -> bool:
         """Resets the design at moments from its first beat until it is full and steady."""
@@ -208,7 +217,6 @@ class Bench:
     ) -> bool:
         """Sends frames back to back into the empty pipeline, and says whether to go on."""
         samples = (start + np.arange(frames)) % self.job.samples
-        batch = self.vectors.take(samples)
         played = np.concatenate([reset.doomed, samples]) if reset else samples
         for index in self.plan.indices("input"):
             text = stimulus(self.plan.probes[index], self.vectors.codes[index][played])
@@ -241,6 +249,8 @@ class Bench:
             done = min(int(harness.frames_out.value), self.job.samples)
             with (self.work / PROGRESS_FILE).open("ab") as progress:
                 progress.truncate(done)  # a size can be read at any time, unlike contents
+        samples = samples[: int(harness.frames.value)]  # a jam may have needed fewer
+        batch, frames = self.vectors.take(samples), len(samples)
         if 0 <= self.job.dump_frame < self.board.frames + frames:
             self.capture = {"dump": self.board.dump(self.job.dump_probe, self.job.dump_frame)}
             return False

@@ -46,11 +46,16 @@ def flaws(index: int, probe: Probe, first: np.ndarray, *, video: bool) -> Iterat
         yield flaw("an early tlast", whole[:kept], [*sound[: kept - 1], sound[kept - 1] | _LAST])
         if video:
             yield flaw("an early tuser", whole[:kept], sound[:kept])
-    overrun = [middle] * (_STRAY_BEATS - 1) + [middle | _LAST]
-    yield flaw("a late tlast", whole + strays, [*sound[:-1], sound[-1] ^ _LAST, *overrun])
+
+    def overrun(beats: int) -> tuple[list[int], list[int]]:
+        marks = [*sound[:-1], sound[-1] ^ _LAST, *[middle] * (beats - 1), middle | _LAST]
+        return whole + strays[:beats], marks
+
+    yield flaw("a late tlast", *overrun(_STRAY_BEATS))
     yield flaw("a wrong tkeep", whole, [*sound[:-1], sound[-1] ^ _KEEP])
     if video:
         yield flaw("beats before a tuser", strays + whole, [sound[0] ^ _USER] * len(strays) + sound)
+    yield flaw("a tlast one beat late", *overrun(1))
 
 
 def _keeping(probe: Probe, lanes: int) -> int:

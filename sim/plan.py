@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-FORMAT = 5
+FORMAT = 6
 SIMULATORS = ("verilator", "icarus")
 PLAN_FILE = "tb/plan.json"
 VECTORS_FILE = "tb/vectors.npz"

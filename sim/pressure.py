@@ -14,15 +14,20 @@ _CYCLES = 100_000
 _MOST_ROUNDS = 8
 _FRAMES_PER_ROUND = 12
 _FEWEST_FRAMES = 3
+MOST_TO_FILL = 24
 
 
 @dataclass(frozen=True)
 class Spell:
-    """For `cycles`, ports pause on a share `stalls` of them. A `jam` blocks the outputs."""
+    """For `cycles`, ports pause on a share `stalls` of them. A `jam` blocks the outputs.
+
+    One that `fills` goes on until the whole design stands still, with as many frames as that takes.
+    """
 
     cycles: int
     stalls: float
     jam: bool = False
+    fills: bool = False
 
 
 def pressure_run(plan: Plan, seed: int) -> tuple[int, list[Spell]]:
@@ -40,11 +45,11 @@ def pressure_run(plan: Plan, seed: int) -> tuple[int, list[Spell]]:
         return int(random.integers(cycles)) + 1
 
     spells = []
-    for _ in range(max(frames // _FRAMES_PER_ROUND, 1)):
+    for turn in range(max(frames // _FRAMES_PER_ROUND, 1)):
         spells += [
             Spell(up_to(interval), 0.0),
             Spell(up_to(latency + 1), 1.0),
-            Spell(filling, 0.25, jam=True),
+            Spell(filling, 0.25, jam=True, fills=not turn and plan.format >= 6),
             Spell(up_to(2 * interval + 8), 0.5),
             Spell(up_to(interval + 8), 0.0, jam=True),
             Spell(filling, trickle),

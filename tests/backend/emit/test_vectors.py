@@ -12,8 +12,10 @@ from hwgen.backend.emit.vectors import synthetic_frames
 from hwgen.backend.simulation import simulate
 from hwgen.integer.builder import ProgramBuilder
 from hwgen.integer.golden import compute, execute
+from hwgen.integer.primitives import Reduction
 from hwgen.integer.range import Range
 from hwgen.sim.plan import VECTORS_FILE, Plan, Vectors, plain_count
+from hwgen.sim.pressure import MOST_TO_FILL
 from hwgen.support.errors import CheckError
 from tests.backend.emit.designs import emit, small_program
 
@@ -117,6 +119,19 @@ def test_a_queue_that_overflows_fails_a_run_without_stalls(tmp_path):
     plain = plain_count(Plan.load(tmp_path).interval)
     assert len(Vectors.load(tmp_path / VECTORS_FILE)) > plain
     assert simulate(tmp_path, samples=plain).mismatches == 0
+    with pytest.raises(CheckError, match="only when the ports paused for long"):
+        simulate(tmp_path)
+
+
+def test_a_jam_reaches_the_first_layer_however_many_frames_the_last_ones_hold(tmp_path):
+    steps = ProgramBuilder()
+    value = steps.input("x", (1, 32768, 1), Range(0, 3))
+    value = steps.conv(value, np.full((1, 1, 1, 1), 3), name="first")
+    value = steps.pool(value, Reduction.SUM, kernel=(1, 16384), stride=(1, 16384), name="halves")
+    emit(steps.finish(steps.conv(value, np.full((1, 1, 1, 1), 5), name="tail")), tmp_path)
+    assert 3 < simulate(tmp_path).ending["paused_frames"] < MOST_TO_FILL
+    [first] = tmp_path.glob("rtl/*first_layer.v")
+    first.write_text(re.sub(r"\.permit\([^;]*?\)(?=,\n)", ".permit(1'b1)", first.read_text()))
     with pytest.raises(CheckError, match="only when the ports paused for long"):
         simulate(tmp_path)
 

@@ -66,6 +66,10 @@ def test_a_frame_is_cut_short_only_where_it_ends_in_zeros():
             [0, 1, 2, 0, 1, 2, 3, 4, 5],
             [0b1110, 0b1100, 0b0100, 0b1100, 0b1100, 0b1101, *sound],
         ),
+        "a tlast one beat late on s": (
+            [0, 1, 2, 0, 3, 4, 5],
+            [0b1110, 0b1100, 0b0100, 0b1101, *sound],
+        ),
         "a wrong tkeep on s": ([0, 1, 2, 3, 4, 5], [0b1110, 0b1100, 0b0001, *sound]),
     }
     assert "an early tlast on s" not in sent(probe, [1, 2, 3, 4, 5])
