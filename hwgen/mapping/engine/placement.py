@@ -14,6 +14,7 @@ import numpy as np
 from hwgen.mapping.engine.bands import Bands, Task
 
 _START, _END, _BORN, _DIES = range(4)
+_NOWHERE = -(1 << 60)
 _ROUNDS, _PROMOTION, _HOPELESS = 5, 2.5, 1.1
 
 
@@ -89,10 +90,10 @@ def _attempts(pieces: list[np.ndarray], aim: float) -> Iterator[tuple[list[int],
         np.array(areas, float),
         np.array([b[:, _DIES].max() for b in pieces], float),
     )
-    tops = []
+    tops, conflicts = [], _conflicts(pieces)
     for _ in range(_ROUNDS):
         for ranks in rankings:
-            addresses = _placed(pieces, np.argsort(-ranks, kind="stable"))
+            addresses = _placed(conflicts, np.argsort(-ranks, kind="stable"))
             tops.append(int((addresses + sizes).max()))
             yield addresses.tolist(), tops[-1]
             ranks[addresses + sizes > aim] *= _PROMOTION
@@ -100,22 +101,49 @@ def _attempts(pieces: list[np.ndarray], aim: float) -> Iterator[tuple[list[int],
             return
 
 
-def _placed(pieces: list[np.ndarray], order: np.ndarray) -> np.ndarray:
-    taken, count = np.zeros((4, sum(map(len, pieces))), np.int64), 0
-    addresses = np.zeros(len(pieces), np.int64)
-    for index in order:
-        boxes = pieces[index]
-        others = taken[:, :count]
-        near = (others[_BORN] <= boxes[:, _DIES].max()) & (others[_DIES] >= boxes[0, _BORN])
-        others, own = others[:, near], boxes.T[:, :, None]
+def _conflicts(pieces: list[np.ndarray]) -> list[np.ndarray]:
+    """For each piece, rows of another piece, a `below` and an `above`.
+
+    Its address, less the other's, must not lie strictly between those two.
+    """
+    counts = list(map(len, pieces))
+    boxes, owners = np.concatenate(pieces).T.copy(), np.arange(len(pieces)).repeat(counts)
+    apart, found = 2 * int(boxes[_END].max()) + 1, []
+    for index, (piece, earlier) in enumerate(zip(pieces, np.cumsum([0, *counts]), strict=False)):
+        born, dies = boxes[_BORN:, :earlier]
+        near = np.flatnonzero((born <= piece[:, _DIES].max()) & (dies >= piece[0, _BORN]))
+        others, own = boxes[:, near], piece.T[:, :, None]
         meets = (others[_BORN] <= own[_DIES]) & (others[_DIES] >= own[_BORN])
-        # The address must not lie strictly between a `below` and its `above`.
-        below, above = (others[_START] - own[_END])[meets], (others[_END] - own[_START])[meets]
+        # Each other piece gets a stretch of one line, on which ranges that overlap are joined.
+        places = others[:_BORN] + owners[near] * apart
+        below, above = (places[_START] - own[_END])[meets], (places[_END] - own[_START])[meets]
         upward = below.argsort()
-        lowest = np.maximum.accumulate(np.append(0, above[upward]))
-        address = int(lowest[np.append(lowest[:-1] <= below[upward], True).argmax()])
-        taken[:, count : count + len(boxes)] = boxes.T
-        taken[:_BORN, count : count + len(boxes)] += address
-        count += len(boxes)
+        below, above = below[upward], np.maximum.accumulate(above[upward])
+        is_first = np.ones(len(below) + 1, bool)
+        is_first[1:-1] = below[1:] >= above[:-1]
+        below, above = below[is_first[:-1]], above[is_first[1:]]
+        other = (below + apart // 2) // apart
+        found.append(
+            [np.full(len(other), index), other, below - other * apart, above - other * apart]
+        )
+    own, other, below, above = np.hstack(found)
+    rows = np.hstack([(own, other, below, above), (other, own, -above, -below)])
+    rows = rows[:, rows[0].argsort()]
+    return np.split(rows[1:], rows[0].searchsorted(np.arange(1, len(pieces))), axis=1)
+
+
+def _placed(conflicts: list[np.ndarray], order: np.ndarray) -> np.ndarray:
+    addresses = np.full(len(conflicts), _NOWHERE)
+    for index in order.tolist():
+        others, below, above = conflicts[index]
+        bases, address = addresses[others], 0
+        lows, highs = below + bases, above + bases
+        in_the_way = np.flatnonzero(highs > 0)
+        for low, high in sorted(
+            zip(lows[in_the_way].tolist(), highs[in_the_way].tolist(), strict=True)
+        ):
+            if low >= address:
+                break
+            address = max(address, high)
         addresses[index] = address
     return addresses
