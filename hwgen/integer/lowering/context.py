@@ -36,14 +36,18 @@ class Operand:
     chain: tuple[Node, ...] = ()
     layer: Node | None = None
 
+    def __post_init__(self) -> None:
+        # Bipolar codes lie around one half, but their sums can lie around a whole number.
+        zero = np.asarray(self.zero_point)
+        if zero.dtype.kind == "f" and not (zero % 1).any() and (abs(zero) < 2**62).all():
+            object.__setattr__(self, "zero_point", zero.astype(np.int64))
+
     @classmethod
     def of_codes(cls, value: Value, grid: Quantization, shape: Shape) -> "Operand":
         """A tensor of `shape` whose codes on `grid` are `value`."""
         scale, zero_point = (refit(x, shape, value.shape) for x in grid.parameters(len(shape)))
-        is_whole = not (zero_point % 1).any()  # bipolar codes lie around one half
-        return cls(
-            value, scale.astype(np.float64), zero_point.astype(np.int64 if is_whole else float)
-        )
+        wide = float if zero_point.dtype.kind == "f" else np.int64
+        return cls(value, scale.astype(np.float64), zero_point.astype(wide))
 
     @property
     def pending(self) -> tuple[Node, ...]:
