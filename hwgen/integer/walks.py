@@ -1,6 +1,7 @@
 """Where each element of a `Rearrange`'s output comes from."""
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from hwgen.integer.primitives import Rearrange
 
@@ -19,6 +20,11 @@ def leaves_view(step: Rearrange) -> bool:
 def gather(step: Rearrange, values: np.ndarray) -> np.ndarray:
     """The output for a batch of inputs, with one axis per walk after the samples."""
     counts = [walk.count for walk in step.walks]
+    if not leaves_view(step):
+        viewed = np.ascontiguousarray(values).reshape(len(values), *step.view)
+        strides = [viewed.strides[walk.axis + 1] * walk.step for walk in step.walks]
+        first = viewed[(slice(None), *(slice(start, None) for start in step.start))]
+        return as_strided(first, (len(values), *counts), (viewed.strides[0], *strides)).copy()
     coordinates = [np.array(start) for start in step.start]
     for walk, moves in zip(step.walks, np.indices(counts, sparse=True), strict=True):
         coordinates[walk.axis] = coordinates[walk.axis] + moves * walk.step
@@ -27,4 +33,4 @@ def gather(step: Rearrange, values: np.ndarray) -> np.ndarray:
         inside = inside & (coordinate >= 0) & (coordinate < size)
         index = index * size + coordinate.clip(0, size - 1)
     taken = values.reshape(len(values), -1).take(np.broadcast_to(index, counts), axis=1)
-    return taken if inside.all() else np.where(inside, taken, step.fill)
+    return np.where(inside, taken, step.fill)

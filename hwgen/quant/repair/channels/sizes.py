@@ -79,7 +79,7 @@ def channel_ranges(region: Region, seen: Mapping[str, Seen]) -> Ranges | None:
     choices = {name: long_axes(graph.tensors[name].shape) for name in edges}
     axes = {name: own[-1] for name, own in choices.items()}
     best, ranges = judge.trial(axes)
-    for name, own in choices.items():
+    for name, own in choices.items() if judge.has_channels else ():
         for axis in own[:-1]:
             worth, other = judge.trial(axes | {name: axis})
             if worth > best:
@@ -101,14 +101,15 @@ def rows_of(array: np.ndarray, axis: int | None) -> np.ndarray:
     return np.moveaxis(array, axis, 0).reshape(array.shape[axis], -1)
 
 
-def _channels(size: int, ties: Sequence[np.ndarray]) -> np.ndarray:
-    """A number for each value, which is the same for all values in a row of any of `ties`."""
-    labels, before = np.arange(size), None
-    while not np.array_equal(labels, before if before is not None else ()):
+def _channels(given: np.ndarray, ties: Sequence[np.ndarray]) -> np.ndarray:
+    """A number for each value: the same where it is in `given`, or in a row of any of `ties`."""
+    members = [given[rows] for rows in ties]
+    labels, before = np.arange(given.max() + 1), np.empty(0)
+    while not np.array_equal(labels, before):
         before = labels.copy()
-        for rows in ties:
-            labels[rows] = labels[rows].min(axis=1, keepdims=True)
-    return (np.cumsum(labels == np.arange(size)) - 1)[labels]
+        for rows in members:
+            np.minimum.at(labels, rows.ravel(), labels[rows].min(axis=1).repeat(rows.shape[1]))
+    return (np.cumsum(labels == np.arange(len(labels))) - 1)[labels][given]
 
 
 class _Judge:
@@ -148,6 +149,9 @@ class _Judge:
                 groups = np.square(weights).reshape(trace.origin.shape[-1] // depth, -1, depth)
                 self._reads.append((trace, groups.sum(axis=1).ravel(), True))
         self._reads += [(region.next_rounded(name), 1.0, False) for name in region.others]
+        self._tied = _channels(np.arange(region.size), self._ties)
+        self.has_channels = bool(self._tied.any())
+        """False if all values must share a scale, whichever axes the ports' channels lie on."""
 
     def _add_result(self, name: str, origin: np.ndarray, seen: Seen) -> None:
         """A computed source is one channel, unless it leaves the model with unlike ones."""
@@ -176,7 +180,7 @@ class _Judge:
         """If ports have their channels on `axes`: whether and how much it pays, and the ranges."""
         region = self._region
         ports = [rows_of(region.traces[name].origin, axis) for name, axis in axes.items()]
-        channel = _channels(region.size, [*self._ties, *ports])
+        channel = _channels(self._tied, ports) if self.has_channels else self._tied
         each, is_constant = self._ranges(channel)
         each = self._with_idle_widened(each, channel, is_constant)
         span, is_constant = (each.high - each.low)[channel], is_constant[channel]
