@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import hwgen
 from hwgen.data import Dataset
 from hwgen.integer import host
 from hwgen.integer.lowering import lower
@@ -149,3 +150,20 @@ def test_a_minifloat_after_a_channel_without_gain(tmp_path):
     path = model.save(tmp_path, float_quant(model, x, 0.06, 3, 2, 3, 28))
     samples = model.weights(16, 4)
     np.testing.assert_allclose(run_hwgen(path, samples), run_qonnx(path, samples), rtol=1e-6)
+
+
+def test_a_leaky_relu_after_bipolar_sums_too_wide_for_a_table(tmp_path):
+    model, e4m3 = QonnxModel({"x": (1, 4)}), (4, 3, 7, 448)
+    weights = float_quant(model, model.weights(4, 2), 0.007, *e4m3)
+    x = model.op("LeakyRelu", model.op("MatMul", model.bipolar("x", 0.9), weights), alpha=0.3)
+    path, samples = model.save(tmp_path, model.quant(x, 0.02, 8)), model.weights(16, 4)
+    np.testing.assert_allclose(run_hwgen(path, samples), run_qonnx(path, samples), rtol=1e-6)
+
+
+def test_a_probe_rounds_a_minifloat_input_as_the_hardware_does(tmp_path):
+    model = QonnxModel({"x": (1, 2)})
+    x = model.op("Relu", float_quant(model, "x", 1, 2, 3, 1, 7.5))
+    graph = hwgen.quantize(model.save(tmp_path, model.quant(x, 0.5, 8)))
+    near_ties = {"x": np.nextafter(np.float32([[6.75, 6.25]]), np.float32([0, 9]))}
+    seen = Probe(graph).read(near_ties, ["x", *graph.outputs])
+    assert [values.ravel().tolist() for values in seen.values()] == [[7, 6], [7, 6]]
