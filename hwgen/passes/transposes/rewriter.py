@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from hwgen.graph import Graph, GraphEditor, NameManager, Node, Tensor
+from hwgen.graph.state import loop_steps
 from hwgen.ops import traits
 from hwgen.ops.builder import add_node
 from hwgen.passes.transposes.cost import Cost, cost
@@ -77,15 +78,16 @@ class _Sweep:
         self._made: dict[tuple[str, Step], str] = {}
 
     def run(self) -> Rewrite:
+        looped = loop_steps(self._graph)  # their steps must stay in order
         for name in self._graph.inputs:
-            wanted = self._wanted.get(name)
+            wanted = None if name in looped else self._wanted.get(name)
             if wanted and wanted.steps and not per_axis(self._graph.tensors[name]):
                 self._views[name] = View(self._make(View(name, wanted)), wanted.inverse())
         for node in self._graph.nodes:
             if step := movable_step(self._graph, node):
                 stored, change = self._view(node.inputs[0])
                 self._views[node.outputs[0]] = View(stored, change.then(step))
-            elif not (self._by_rule(node) or self._dense(node)):
+            elif node.outputs[0] in looped or not (self._by_rule(node) or self._dense(node)):
                 self._put(node, [self._make(self._view(name)) for name in node.inputs])
         self._name_outputs()
         self._editor.remove_dead_nodes()

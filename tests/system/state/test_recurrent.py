@@ -28,6 +28,18 @@ def test_a_layer_starts_afresh_for_each_sample(tmp_path, caplog, kind, attribute
     expected = onnx_stream(path, x)
     assert_near(hwgen.run_float(path, x).outputs, expected, 1e-5)
     assert "starts afresh for each sample" in caplog.text
+    hwgen.quantize(path, stored := tmp_path / "stored.hwg", calibrate=x)
+    assert_near(hwgen.run(stored, x).outputs, expected, 0.08)
+
+
+@pytest.mark.parametrize("kind", ["RNN", "GRU", "LSTM"])
+def test_a_loop_keeps_its_order_between_layers_that_work_along_time(tmp_path, kind):
+    model, x = OnnxModel({"x": (1, 3, 5)}), samples(40, 3, 5)
+    steps = model.op("Transpose", model.op("Relu", model.conv("x", 3, 3, (1,))), perm=[2, 0, 1])
+    y = model.op("Transpose", recurrent(model, kind, steps, 3, 4)[0], perm=[1, 2, 3, 0])
+    y = model.op("Reshape", y, model.constant(np.int64([1, 4, 5])))
+    path = model.save(tmp_path, model.op("MatMul", y, model.weights(5, 3)))
+    expected = onnx_stream(path, x[:, np.newaxis])
     assert_near(hwgen.run(path, x, calibrate=x).outputs, expected, 0.08)
 
 
