@@ -196,6 +196,12 @@ def _sum(lowering: Lowering, node: Node) -> Operand | None:
     bits = 20 if all(grid.high - grid.low < 256 for grid in grids) else 15
     common = 2 * max(float(grid.scale) for grid in grids)
     finest, result = min(float(grid.scale) for grid in grids), result_grid(lowering, node)
+    if result and lowering.has_target and lowering.graph.metadata.get("runtime") != "tflite":
+        # TFLite's grid is too coarse where an input has far fewer bits than the result.
+        finer = common / float(result.scale)
+        if lowering.loadable:
+            finer = 4 * (result.high - result.low) / min(max(g.high - g.low, 1) for g in grids)
+        bits = min(max(bits, math.ceil(math.log2(max(finer, 1))) + 2), _WORD_BITS - 2)
     if lowering.shifts_only and not lowering.loadable:
         # The finer input's own grid holds both exactly.
         bits = min(round(math.log2(common / finest)), bits)

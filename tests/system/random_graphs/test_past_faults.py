@@ -167,3 +167,20 @@ def test_a_probe_rounds_a_minifloat_input_as_the_hardware_does(tmp_path):
     near_ties = {"x": np.nextafter(np.float32([[6.75, 6.25]]), np.float32([0, 9]))}
     seen = Probe(graph).read(near_ties, ["x", *graph.outputs])
     assert [values.ravel().tolist() for values in seen.values()] == [[7, 6], [7, 6]]
+
+
+@pytest.mark.parametrize("loadable", [False, True])
+def test_a_wide_difference_from_a_tensor_of_one_bit(loadable):
+    def build(m, x):
+        size = m.op("Relu", x)
+        return m.op("Sub", m.op("Relu", m.op("Mul", size, 0.97), name="bit"), size)
+
+    case = Case("sub", build, [Input((1, 64))])
+    widths = Widths(layers={"bit": Bits(activation_bits=1)})
+    graph = quantize(
+        prepared(case), Dataset(case.feeds()), Recipe(target="s16-channel", widths=widths)
+    )
+    [(name, actual)] = host.run(lower(graph, loadable=loadable), Dataset(case.feeds())).items()
+    bare = {**graph.tensors, name: replace(graph.tensors[name], quantization=None)}
+    exact = evaluate(replace(graph, tensors=bare), case.feeds())[name]
+    assert steps_apart(graph.tensors[name], actual, exact) <= 1
