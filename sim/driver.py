@@ -173,13 +173,13 @@ class Bench:
         self.harness.jam.value = _JAM_NOW * spell.jam
 
     async def pause(self, spells: list[Spell], fewest_frames: int) -> None:
-        harness, quiet = self.harness, self.plan.interval // 8 + 64
+        harness, quiet = self.harness, self.plan.interval + 64
         for spell in spells:
             self.apply(spell)
             await Timer(spell.cycles * _CLOCK_NS, "ns")
             if spell.fills:
-                while int(harness.idle.value) < quiet:
-                    await Timer(quiet * _CLOCK_NS, "ns")
+                while (idle := int(harness.idle.value)) < quiet:
+                    await Timer((quiet - idle) * _CLOCK_NS, "ns")
                 enough = max(int(harness.frames_in.value) + 1, fewest_frames)
                 harness.frames.value = min(enough, int(harness.frames.value))
 
