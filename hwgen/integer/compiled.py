@@ -1,6 +1,8 @@
 """The golden model's convolutions and rescaling for long runs, as loops that Numba compiles."""
 
+import inspect
 import math
+import zlib
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -12,6 +14,7 @@ from numba.extending import register_jitable
 
 from hwgen.graph import Shape
 from hwgen.graph.rounding import Rounding
+from hwgen.integer import lanes, rounding
 from hwgen.integer.lanes import LANES, add_products, load, repeat, store
 from hwgen.integer.primitives import Conv, Rescale
 from hwgen.integer.rounding import SHIFTS, magnitude, narrow_type
@@ -26,7 +29,10 @@ for _shift in SHIFTS.values():
     register_jitable(_shift)
 
 
-def _compile(function: Callable[..., None]) -> Callable[..., None]:
+def _compile(function: Callable[..., None], variant: str = "") -> Callable[..., None]:
+    # Numba keeps machine code by the function's name, and notices changes only in its own file.
+    sources = (inspect.getsource(module) for module in (lanes, rounding))
+    function.__qualname__ += f"_{variant}{zlib.crc32(''.join(sources).encode()):08x}"
     try:
         return njit(cache=True)(function)
     except RuntimeError:  # no folder can take the machine code
@@ -174,8 +180,8 @@ class _Scaling:
 
 
 @cache
-def _scaling_loop(rounding: Rounding) -> Callable[..., None]:
-    shifted = SHIFTS[rounding]
+def _scaling_loop(rule: Rounding) -> Callable[..., None]:
+    shifted = SHIFTS[rule]
 
     def loop(
         values: Any,
@@ -193,7 +199,7 @@ def _scaling_loop(rounding: Rounding) -> Callable[..., None]:
                 scaled = shifted((line[n] + offset[n]) * multiplier[n], shift[n])
                 results[n] = min(max(scaled + zero_point, low), high)
 
-    return _compile(loop)
+    return _compile(loop, rule.name)
 
 
 _convolutions: WeakKeyDictionary[Conv, _Convolution] = WeakKeyDictionary()

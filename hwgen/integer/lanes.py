@@ -10,6 +10,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, models, register_model
 
+_intrinsic: Any = intrinsic  # its types count the first argument, which callers leave out
+
 LANES = 16
 _WORD = ir.IntType(32)
 _VECTOR = ir.VectorType(_WORD, LANES)
@@ -40,29 +42,29 @@ def _picked(builder: Any, vector: Any, places: Any) -> Any:
     return builder.shuffle_vector(vector, vector, _VECTOR(list(places)))
 
 
-@intrinsic
+@_intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
     """The elements from `index` on."""
 
-    def build(context: Any, builder: Any, *call: Any) -> Any:
-        elements = builder.load(_address(context, builder, *call, LANES), align=1)
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        elements = builder.load(_address(context, builder, signature, arguments, LANES), align=1)
         return builder.sext(elements, _VECTOR)
 
     return _lanes(array, types.intp), build
 
 
-@intrinsic
+@_intrinsic
 def repeat(_: Any, array: Any, index: Any) -> Any:
     """One 32-bit element in all lanes."""
 
-    def build(context: Any, builder: Any, *call: Any) -> Any:
-        element = builder.load(_address(context, builder, *call, 1), align=1)
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        element = builder.load(_address(context, builder, signature, arguments, 1), align=1)
         return _picked(builder, element, [0] * LANES)
 
     return _lanes(array, types.intp), build
 
 
-@intrinsic
+@_intrinsic
 def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         builder.store(arguments[2], _address(context, builder, signature, arguments, LANES), 1)
@@ -70,7 +72,7 @@ def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
     return types.none(array, types.intp, lanes), build
 
 
-@intrinsic
+@_intrinsic
 def add_products(_: Any, sums: Any, left: Any, right: Any) -> Any:
     """`sums`, plus the products of the two 16-bit halves of each lane."""
 

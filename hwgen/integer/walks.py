@@ -20,7 +20,7 @@ def leaves_view(step: Rearrange) -> bool:
 def gather(step: Rearrange, values: np.ndarray) -> np.ndarray:
     """The output for a batch of inputs, with one axis per walk after the samples."""
     counts = [walk.count for walk in step.walks]
-    if not leaves_view(step):
+    if not leaves_view(step) and all(walk.axis >= 0 for walk in step.walks):
         viewed = np.ascontiguousarray(values).reshape(len(values), *step.view)
         strides = [viewed.strides[walk.axis + 1] * walk.step for walk in step.walks]
         first = viewed[(slice(None), *(slice(start, None) for start in step.start))]
