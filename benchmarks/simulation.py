@@ -35,7 +35,7 @@ DESIGNS |= {
 }
 DRAFTED = ("kws:plain",)
 CNNS = (*(f"mlperf_{short}_int8" for short in TINY[:3]), "mobilenet_v2_int8")
-REPEATS, GOLDEN_TURNS = 3, 40
+REPEATS, GOLDEN_TURNS = 7, 40
 HEADERS = {
     "builds": "Model|Options|Cycles|First `sim`, s|With the simulator built, s|Share",
     "simulator": "`hwgen sim`, cycles/s|Bare C++, cycles/s|Share",

@@ -1,5 +1,6 @@
 """The cocotb test. Python acts once per batch; the harness runs every cycle in between."""
 
+import gc
 import json
 import time
 from dataclasses import asdict, dataclass
@@ -266,5 +267,6 @@ async def equals_golden_model(harness: Any) -> None:
     found = bench.board.findings
     np.savez(bench.work / CAPTURE_FILE, **bench.capture)
     (bench.work / FINDINGS_FILE).write_text(json.dumps(asdict(found)))
+    gc.freeze()  # so that Python ends sooner
     assert found.fault is None, found.fault
     assert found.first_difference is None, "the design differs from the golden model"

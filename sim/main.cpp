@@ -15,7 +15,7 @@ extern "C" void vlog_startup_routines_bootstrap();
 
 namespace {
 
-constexpr uint64_t HALF_CYCLE = 5;
+constexpr uint64_t HALF_CYCLE = 5, EDGES_PER_LOOK = 32;
 uint64_t now = 0;
 
 struct Bench {
@@ -53,7 +53,7 @@ struct Bench {
         record();
     }
 
-    // Runs until cocotb's next timer, or until a signal that it watches changes.
+    // Runs until cocotb's next timer, or until soon after a signal that it watches changes.
     void advance() {
         const uint64_t timer = VerilatedVpi::cbNextDeadline();
         for (uint64_t edge = now / HALF_CYCLE + 1;; ++edge) {
@@ -61,7 +61,8 @@ struct Bench {
             top.clk = now / HALF_CYCLE % 2;
             if (now == timer) break;
             top.eval();
-            if (top.clk && (VerilatedVpi::callValueCbs() || top.contextp()->gotFinish())) return;
+            const bool looks = edge % EDGES_PER_LOOK == 1;
+            if (looks && (VerilatedVpi::callValueCbs() || top.contextp()->gotFinish())) return;
             record();
         }
         VerilatedVpi::callCbs(cbNextSimTime);
