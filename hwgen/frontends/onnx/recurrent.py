@@ -64,7 +64,7 @@ def _sequence(call: Call, batch_first: int) -> str:
 def _add_direction(call: Call, source: str, index: int) -> None:
     kind, directions = call.node.op_type, len(_BACKWARDS[call.attribute("direction", "forward")])
     weights, recurrent, count = call.real(_W), call.real(_R), len(_GATES[kind])
-    units = recurrent.shape[-1]
+    units = recurrent.shape[-1] if recurrent.ndim else 0
     biases = call.real(_B) if call.has(_B) else np.zeros((directions, 2 * count * units))
     wanted = [(count * units, call.shape(source)[2]), (count * units, units), (2 * count * units,)]
     if [weights.shape, recurrent.shape, biases.shape] != [(directions, *n) for n in wanted]:

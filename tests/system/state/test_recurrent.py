@@ -43,6 +43,13 @@ def test_a_loop_keeps_its_order_between_layers_that_work_along_time(tmp_path, ki
     assert_near(hwgen.run(path, x, calibrate=x).outputs, expected, 0.08)
 
 
+def test_recurrent_weights_that_are_one_number(tmp_path):
+    model = OnnxModel({"x": (5, 1, 3)})
+    path = model.save(tmp_path, model.op("RNN", "x", model.weights(1, 4, 3), 1.0, hidden_size=4))
+    with pytest.raises(hwgen.InputError, match="do not fit each other"):
+        load_model(path)
+
+
 @pytest.mark.parametrize("steps", [1, 3])
 def test_fed_back_ports_vanish_and_share_a_grid(tmp_path, steps):
     model = OnnxModel({"x": (steps, 1, 3), "h": (1, 1, 4), "c": (1, 1, 4)})
