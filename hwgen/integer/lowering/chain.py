@@ -9,7 +9,12 @@ import numpy as np
 from hwgen.graph import Graph, Node, Tensor
 from hwgen.graph.rounding import Rounding
 from hwgen.integer.lowering.context import Lowering, Operand, refit, refusal
-from hwgen.integer.lowering.multipliers import fixed_point, reciprocal, short_fixed_point
+from hwgen.integer.lowering.multipliers import (
+    LARGEST_FACTOR,
+    fixed_point,
+    reciprocal,
+    short_fixed_point,
+)
 from hwgen.integer.lowering.rescalers import add_rescale
 from hwgen.integer.program import Value
 from hwgen.integer.range import Range
@@ -144,6 +149,9 @@ def scale_steps(
         # A format's fine grid has more digits than the float32 of the runtime that it follows.
         span = fields["high"] - fields["low"]
         bits = min(bits, max(room, _fraction_bits(offset, factor, span * _FLOAT32_ERROR)))
+    # A rescale has no larger factor, and only a result as wide as a format's fine grid needs one.
+    steepest = min(np.abs(factor).max(), fields["high"] - fields["low"])
+    bits = max(bits, math.ceil(math.log2(max(steepest / LARGEST_FACTOR, 1))))
     reach <<= bits
     if reach.bit_length() > _WIDEST_OPERAND:
         raise InputError(

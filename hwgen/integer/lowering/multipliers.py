@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 _MULTIPLIER_BITS = 31
+LARGEST_FACTOR = 2.0 ** (_MULTIPLIER_BITS - 1)
 
 
 def fixed_point(factor: np.ndarray, largest: int = 0) -> tuple[np.ndarray, np.ndarray]:
@@ -15,7 +16,7 @@ def fixed_point(factor: np.ndarray, largest: int = 0) -> tuple[np.ndarray, np.nd
     size that they have.
     """
     # Beyond this any input but zero saturates, and the shift would be negative.
-    fraction, exponent = np.frexp(np.minimum(np.abs(factor), 2.0 ** (_MULTIPLIER_BITS - 1)))
+    fraction, exponent = np.frexp(np.minimum(np.abs(factor), LARGEST_FACTOR))
     multiplier = np.floor(np.ldexp(fraction, _MULTIPLIER_BITS) + 0.5).astype(np.int64)
     carry = multiplier >> _MULTIPLIER_BITS
     multiplier, exponent = multiplier >> carry, exponent + carry

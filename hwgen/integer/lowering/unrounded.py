@@ -38,20 +38,31 @@ _LOADED_GAINS = Range(-1 << 24, (1 << 24) - 1)
 
 @dataclass(frozen=True, eq=False)
 class _Term:
-    """`clip(gain * value + bias, low, high)` in real numbers."""
+    """`clip(gain * value + bias, low, high)` in real numbers. `zero` is the value's zero point."""
 
     value: Value
     gain: np.ndarray
     bias: np.ndarray
     low: np.ndarray
     high: np.ndarray
+    zero: np.ndarray
 
     def __neg__(self) -> "_Term":
-        return _Term(self.value, -self.gain, -self.bias, -self.high, -self.low)
+        return _Term(self.value, -self.gain, -self.bias, -self.high, -self.low, self.zero)
+
+    def anchored(self, unit: float) -> "_Term":
+        """Rounding the gain then leaves a real zero exact, which a ceiling or floor would show."""
+        excess = np.rint(self.gain / unit) * unit - self.gain
+        return replace(self, bias=self.bias - excess * self.zero) if self.zero.any() else self
 
     @property
     def is_clipped(self) -> bool:
         return bool(np.isfinite(self.low).any() or np.isfinite(self.high).any())
+
+    @property
+    def inner(self) -> "_Term":
+        """Without a constant that lies outside any clip."""
+        return self if self.is_clipped else replace(self, bias=np.array(0.0))
 
     @property
     def largest(self) -> int:
@@ -86,7 +97,8 @@ def _term(lowering: Lowering, node: Node, index: int, shape: Shape) -> _Term:
         raise NotQuantizedError(node, node.inputs[index])
     line = fold(lowering.graph, operand)
     parts = line.gain / operand.divisor, line.bias - line.gain * operand.zero_point
-    constants = [refit(x, operand.value.shape, shape) for x in (*parts, line.low, line.high)]
+    arrays = *parts, line.low, line.high, operand.zero_point * operand.divisor
+    constants = [refit(x, operand.value.shape, shape) for x in arrays]
     fields = step_fields(node, f"{node.name}.input")
     return _Term(lowering.builder.reshape(operand.value, shape, **fields), *constants)
 
@@ -145,9 +157,10 @@ def join(lowering: Lowering, node: Node) -> Operand:
         taken = 0 if node.attributes.get("swapped") else 1
         terms[taken] = -terms[taken]
     # A constant outside any clip costs nothing if it waits for the next rounding.
+    unit = _common_unit([term.inner for term in terms])
+    terms = [term.anchored(unit) for term in terms]
     bias = sum((term.bias for term in terms if not term.is_clipped), np.array(0.0))
-    terms = [term if term.is_clipped else replace(term, bias=np.array(0.0)) for term in terms]
-    unit = _common_unit(terms)
+    terms = [term.inner for term in terms]
     gains = None if any(term.is_clipped for term in terms) else lowering.if_loadable(_LOADED_GAINS)
     total = lowering.builder.elementwise(
         [term.value for term in terms],
@@ -156,7 +169,6 @@ def join(lowering: Lowering, node: Node) -> Operand:
     )
     # As a zero point, a constant on the same grid cancels exactly.
     whole = np.rint(bias / unit)
-    rest = np.where(
-        np.abs(bias - whole * unit) <= _PRECISION * np.abs(bias), 0, bias - whole * unit
-    )
+    rest = bias - whole * unit
+    rest = np.where(np.abs(rest) <= _PRECISION * np.maximum(np.abs(bias), unit), 0, rest)
     return Operand(total, np.array(unit), np.asarray(-whole, np.int64), bias=rest, layer=node)

@@ -27,7 +27,7 @@ from tests.system.formats.test_onnx import float_quant
 from tests.system.operators.case import Case, Input
 from tests.system.operators.cases import CASES
 from tests.system.operators.checks import prepared, quantized, steps_apart, unrounded
-from tests.system.random_graphs import hunt
+from tests.system.random_graphs import hunt, meaning
 from tests.system.random_graphs.specimen import plain_specimen
 
 
@@ -184,3 +184,36 @@ def test_a_wide_difference_from_a_tensor_of_one_bit(loadable):
     bare = {**graph.tensors, name: replace(graph.tensors[name], quantization=None)}
     exact = evaluate(replace(graph, tensors=bare), case.feeds())[name]
     assert steps_apart(graph.tensors[name], actual, exact) <= 1
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16"])
+def test_a_negative_slope_rounds_its_ties_as_tflite_does(dtype):
+    net, zero = Net(dtype), 128 * (dtype == "uint8")
+    x = net.input((1, 200), dtype, (2**-7, zero))
+    grid = 2**-5, zero
+    check_exact(net, net.op("LEAKY_RELU", [x], (1, 200), grid, "LeakyReluOptions", alpha=-0.5))
+
+
+def test_a_difference_of_two_zeros_is_not_rounded_up(tmp_path):
+    model = QonnxModel({"x": (1, 4)})
+    fine, coarse = model.quant("x", 0.00012418, 8, 1), model.quant("x", 0.07492422, 5, signed=0)
+    y = model.quant(model.op("Sub", fine, coarse), 0.29990533, 3, signed=0, mode="CEIL")
+    assert not run_hwgen(model.save(tmp_path, y), np.zeros((1, 4), np.float32)).any()
+
+
+def test_a_narrow_input_reaches_the_largest_numbers_of_a_wide_minifloat():
+    case = Case(
+        "mul", lambda m, x: m.op("MatMul", m.op("Mul", x, 3.0), m.weights(8, 2)), [Input((1, 8))]
+    )
+    widths = Widths(Bits(activation_format="e5m2"), layers={"x0": Bits(activation_bits=2)})
+    graph = quantize(prepared(case), Dataset(case.feeds()), Recipe(widths=widths, repairs=()))
+    meaning.check_each_node(graph, lower(graph), case.feeds())
+
+
+@pytest.mark.parametrize("function", ["Tanh", "Sigmoid"])
+def test_a_curve_of_16_bits_stays_within_a_step_where_tflites_does_not(function):
+    case = Case(function.lower(), lambda m, x: m.op(function, x), [Input((1, 999), -15.9, 15.9)])
+    recipe = Recipe(target="tensorrt", widths=Widths(Bits(activation_bits=16)))
+    graph = quantize(prepared(case), Dataset(case.feeds()), recipe)
+    graph = replace(graph, metadata={**graph.metadata, "rounding": "twice"})
+    meaning.check_each_node(graph, lower(graph), case.feeds())

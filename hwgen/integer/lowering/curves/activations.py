@@ -47,6 +47,8 @@ def _activation(lowering: Lowering, node: Node) -> Operand | None:
             value, entries.clip(*codes), **step_fields(node, result.name)
         )
     elif node.operator in _INTERPOLATED and codes == INT16:
+        if lowering.has_target:  # these kernels are off by up to two steps
+            return None
         if source.zero_point or grid.zero_point or _power_of_two(float(grid.scale)) != -15:
             return None
         value = _INTERPOLATED[node.operator](lowering, node, value, scale)

@@ -22,14 +22,20 @@ def two_lines(
     rounding: Rounding,
     grid: Quantization,
     fields: dict[str, Any],
+    *,
+    mirrored: bool = False,
 ) -> Value:
-    """The codes on `grid`, with the first of `factors` below zero and the second from there on."""
+    """The codes on `grid`, with the first of `factors` below zero and the second from there on.
+
+    If `mirrored`, ties below zero go down where they would go up.
+    """
 
     def line(value: formula.Expression) -> formula.Expression:
         centred = value - source.zero_point
         negative = formula.less(centred, 0)
         multiplier, shift = (formula.select(negative, *x) for x in zip(*factors, strict=True))
-        steps = formula.shift_right(centred * multiplier, shift, rounding)
+        product = centred * multiplier
+        steps = formula.shift_right(product - negative if mirrored else product, shift, rounding)
         return formula.clip(steps + int(grid.zero_point), grid.low, grid.high)
 
     return lowering.builder.elementwise([source.value], line, **fields)

@@ -45,13 +45,22 @@ class _Kernel:
         fields = step_fields(self.node, self.result.name)
         return self.lowering.builder.table(self.source.value, entries, **fields)
 
-    def bent(self, below: Factor, above: Factor) -> Value:
-        centred = self.centred
+    def bent(self, below: Factor, above: Factor, *, mirrored: bool = False) -> Value:
+        """If `mirrored`, a value below zero is scaled by the factor's size, and then negated."""
+        centred, sign = self.centred, -1 if mirrored else 1
         if len(centred) <= _LARGEST_TABLE and not below[0].ndim:
-            return self.table(np.where(centred < 0, *(_scaled(centred, x) for x in (below, above))))
-        fields = step_fields(self.node, self.result.name)
-        factors = below, above
-        return two_lines(self.lowering, self.source, factors, Rounding.TWICE, self.grid, fields)
+            lower = sign * _scaled(sign * centred, below)
+            return self.table(np.where(centred < 0, lower, _scaled(centred, above)))
+        fields, factors = step_fields(self.node, self.result.name), (below, above)
+        return two_lines(
+            self.lowering,
+            self.source,
+            factors,
+            Rounding.TWICE,
+            self.grid,
+            fields,
+            mirrored=mirrored,
+        )
 
 
 FUNCTIONS: Registry[Callable[[_Kernel], Value | None]] = Registry("TFLite function kernel")
@@ -85,7 +94,8 @@ def _leaky_relu(kernel: _Kernel) -> Value:
         kernel.scales if code_type(kernel.result) == "uint8" else map(float, kernel.scales)
     )
     alpha = kernel.node.attributes["alpha"]  # LiteRT multiplies in float32
-    return kernel.bent(_factor(source * alpha / result), _factor(source / result))
+    factors = _factor(source * alpha / result), _factor(source / result)
+    return kernel.bent(*factors, mirrored=alpha < 0)
 
 
 @FUNCTIONS.register("abs")
