@@ -47,6 +47,9 @@ def _check_node(graph: Graph, node: Node, steps: int) -> None:
     fill = node.attributes.get(traits(node).fill_attribute or "", 0)
     if result.dtype == "bool" and fill not in (0, 1):
         raise ValueError(f"it fills booleans with {fill}, and not with 0 or 1")
+    kinds = {graph.tensors[name].dtype for name in graph.computed_inputs(node)}
+    if traits(node).copies and "bool" in kinds and len(kinds) > 1:
+        raise ValueError(f"it joins {' and '.join(sorted(kinds))}; cast its parts to one type")
     conditions = node.inputs if node.operator.startswith("logical_") else ()
     for tensor in (
         graph.tensors[name] for name in conditions or node.inputs[: traits(node).chooses]

@@ -136,6 +136,14 @@ def test_a_loop_whose_steps_would_cut_a_row(tmp_path):
         stored_again(replace(graph, metadata={**graph.metadata, "state": records}), tmp_path)
 
 
+def test_booleans_that_are_joined_with_numbers(tmp_path):
+    model = OnnxModel({"x": (1, 4)})
+    places, flags = model.constant(np.int64([[0, 1, 2]])), model.op("Greater", "x", 0.0)
+    updates = model.op("Slice", flags, *(model.constant(np.int64([n])) for n in (0, 3, 1)))
+    with pytest.raises(InputError, match="joins bool and float32"):
+        hwgen.load(model.save(tmp_path, model.op("ScatterElements", "x", places, updates, axis=1)))
+
+
 def test_booleans_that_are_padded_with_a_fraction(tmp_path):
     model = OnnxModel({"x": (1, 4)})
     padded = model.op("Pad", model.op("Greater", "x", 0.0), model.constant(np.int64([0, 1, 0, 1])))
