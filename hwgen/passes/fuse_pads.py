@@ -1,12 +1,13 @@
 """Turn explicit zero padding into the padding of the windows that read it.
 
 Before: channels are last. After: no convolution or average reads a spatial `pad` where its own
-padding gives the same result, unless the padded tensor is rounded to a new grid.
+padding gives the same result, unless the padded tensor is rounded to a new grid, or to one
+without a zero.
 """
 
 from dataclasses import replace
 
-from hwgen.graph import Graph, GraphEditor, Node
+from hwgen.graph import Graph, GraphEditor, Node, Quantization
 from hwgen.graph.graph import merged_sources
 from hwgen.graph.quantization import is_new_grid
 from hwgen.ops import traits
@@ -38,6 +39,8 @@ def _with_padding(editor: GraphEditor, node: Node) -> Node | None:
     old, new = (editor.tensors[names[0]].quantization for names in (pad.inputs, pad.outputs))
     if attributes is None or not is_spatial or is_new_grid(old, new):
         return None
+    if new and not _holds_zero(new):
+        return None
     totals = {
         side: tuple(map(sum, zip(attributes[side], pad.attributes[side][1:-1], strict=True)))
         for side in _SIDES
@@ -48,3 +51,8 @@ def _with_padding(editor: GraphEditor, node: Node) -> Node | None:
         attributes={**attributes, **totals},
         sources=merged_sources(node, pad),
     )
+
+
+def _holds_zero(grid: Quantization) -> bool:
+    zero = grid.zero_point
+    return bool(((zero % 1 == 0) & (grid.low <= zero) & (zero <= grid.high)).all())

@@ -217,3 +217,11 @@ def test_a_curve_of_16_bits_stays_within_a_step_where_tflites_does_not(function)
     graph = quantize(prepared(case), Dataset(case.feeds()), recipe)
     graph = replace(graph, metadata={**graph.metadata, "rounding": "twice"})
     meaning.check_each_node(graph, lower(graph), case.feeds())
+
+
+def test_padding_that_is_made_bipolar_is_no_longer_zero(tmp_path):
+    model = QonnxModel({"x": (1, 2, 4, 4)})
+    padded = model.op("Pad", model.bipolar("x"), model.constant(np.int64([0, 0, 1, 1] * 2)))
+    y = model.quant(model.quant_conv(model.bipolar(padded), 2, 2, scale=0.125), 0.125, 8)
+    path, samples = model.save(tmp_path, y), model.weights(8, 2, 4, 4)
+    np.testing.assert_array_equal(run_hwgen(path, samples), run_qonnx(path, samples))
