@@ -9,7 +9,7 @@ def main() -> None:
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
     # Most objects live to the end, so the usual search for cycles after every 700 finds little.
-    gc.set_threshold(1_000_000, 20, 20)
+    gc.set_threshold(100_000, 20, 20)
     from hwgen import cli
 
     try:
