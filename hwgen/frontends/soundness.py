@@ -34,7 +34,7 @@ def check_graph(graph: Graph) -> None:
 def _keeps_steps_apart(graph: Graph, node: Node, steps: int) -> bool:
     source = graph.tensors[node.inputs[0]].shape
     has_whole_rows = step_shape(source, steps)[-1:] == source[-1:]
-    is_by_value = traits(node).elementwise or node.operator == "requantize"
+    is_by_value = traits(node).elementwise or traits(node).channelwise
     return is_by_value or (traits(node).mixes_last_axis and has_whole_rows)
 
 
