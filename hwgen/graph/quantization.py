@@ -16,6 +16,8 @@ ROUNDINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "away": lambda steps: np.copysign(np.ceil(np.abs(steps)), steps),
     "half_away": lambda steps: np.copysign(np.floor(np.abs(steps) + 0.5), steps),
     "half_to_zero": lambda steps: np.copysign(np.ceil(np.abs(steps) - 0.5), steps),
+    # A later rounding that drops two bits or more gives what it would give for the real value.
+    "odd": lambda steps: np.floor(steps / 2) + np.ceil(steps / 2),
 }
 
 

@@ -61,12 +61,7 @@ class Probe:
                 received = host.epilogue_inputs(program, codes)
                 real = evaluate(program.epilogue, received, [name])[name]
             elif name in graph.inputs:
-                real = feeds[name].reshape(-1, *tensor.shape)
-                port = program.prologue.tensors.get(name, tensor).quantization
-                if port and tensor.quantization and tensor.quantization.format:
-                    rank = len(tensor.shape)  # the hardware rounds what the port has rounded
-                    real = port.dequantize(port.quantize(real, rank), rank)
-                real = on_grid(tensor, real)
+                real = on_grid(tensor, feeds[name].reshape(-1, *tensor.shape))
             else:
                 real = as_real(outputs[name].reshape(-1, *tensor.shape), tensor)
             values[name] = real.reshape(-1, *tensor.shape)

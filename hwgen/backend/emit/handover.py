@@ -30,6 +30,7 @@ _C_ROUNDINGS = {
     "away": "copysign(ceil(fabs(x)), x)",
     "half_away": "copysign(floor(({real})(fabs(x) + 0.5)), x)",
     "half_to_zero": "copysign(ceil(({real})(fabs(x) - 0.5)), x)",
+    "odd": "floor(x / 2) + ceil(x / 2)",
     "sign": "x >= 0",
 }
 

@@ -8,6 +8,7 @@ from hwgen.graph import Graph, NameManager, Node, Quantization
 from hwgen.graph.state import user_inputs
 from hwgen.integer.codes import code_range, decoding, encoding
 from hwgen.integer.lowering.context import MANTISSA, Lowering, Operand, refusal, step_fields
+from hwgen.integer.lowering.edges import input_edge
 from hwgen.integer.primitives import Decode, Encode
 from hwgen.integer.range import Range
 from hwgen.ops import traits
@@ -17,6 +18,8 @@ from hwgen.support.errors import InputError
 _FINE_BITS, _RUNTIME_FINE_BITS = 22, 30
 _GUARD_BITS = 4, 16
 """The fewest and the most of those bits that lie below the format's smallest step."""
+_FLOAT32_GUARD_BITS = 24
+"""With so many, the grid holds every float32 that does not round to zero."""
 
 
 def with_even_grids(graph: Graph) -> Graph:
@@ -50,7 +53,30 @@ def with_even_grids(graph: Graph) -> Graph:
             nodes += [replace(node, outputs=(fine,)), rounding(result, fine, result, node)]
         else:
             nodes.append(node)
-    return replace(graph, tensors=tensors, nodes=tuple(nodes))
+    return _with_odd_ports(replace(graph, tensors=tensors, nodes=tuple(nodes)))
+
+
+def _with_odd_ports(graph: Graph) -> Graph:
+    """So that a value next to one of the format's ties does not enter as that tie."""
+    tensors = dict(graph.tensors)
+    for name in user_inputs(graph):
+        port = input_edge(graph, name).inner
+        if port.quantization and any(MANTISSA in n.attributes for n in graph.consumers[port.name]):
+            grid = replace(port.quantization, rounding="odd")
+            tensors[port.name] = replace(port, quantization=grid)
+    return replace(graph, tensors=tensors)
+
+
+def bits_short_of_float32(lowering: Lowering, name: str) -> int:
+    """By how much the tensor's grid is too coarse, if it leads to another runtime's minifloat."""
+    if lowering.has_target or name not in lowering.mantissas:
+        return 0
+    graph = lowering.graph
+    fine, coarse = (
+        graph.tensors[n].quantization for n in (name, *graph.consumers[name][0].outputs)
+    )
+    assert fine and coarse
+    return _FLOAT32_GUARD_BITS - round(np.log2(coarse.scale / fine.scale))
 
 
 def _fine_grid(graph: Graph, grid: Quantization, name: str) -> Quantization:

@@ -6,7 +6,8 @@ A curve on a wide value is interpolated, to within a step; the first two are wit
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
 from typing import Any
@@ -21,6 +22,7 @@ from hwgen.integer.lowering.chain import fold, rounding_fields, scale_steps, set
 from hwgen.integer.lowering.context import Lowering, NotQuantizedError, Operand, refit, refusal
 from hwgen.integer.lowering.curves import bends, wide
 from hwgen.integer.lowering.loadable import not_loadable
+from hwgen.integer.lowering.minifloats import bits_short_of_float32
 from hwgen.integer.lowering.unrounded import is_linear
 from hwgen.integer.program import Value
 from hwgen.ops import OPERATORS, traits
@@ -143,10 +145,23 @@ def round_as_float(lowering: Lowering, operand: Operand, node: Node) -> Operand:
     assert grid is not None
     if grid.axis is not None:
         raise refusal(node, "its result has a scale per channel", "Use a single scale.")
+    if (most := bits_short_of_float32(lowering, tensor.name)) and is_linear(operand):
+        grid = _refined(lowering.graph, operand, grid, most)
     fields = rounding_fields(operand, node)
     rule = _loaded_codes if lowering.loadable and not _stays(operand, grid) else _codes
     value = rule(lowering, _Staircase(lowering.graph, operand, grid), node, fields)
     return Operand.of_codes(value, grid, tensor.shape)
+
+
+def _refined(graph: Graph, operand: Operand, grid: Quantization, most: int) -> Quantization:
+    """`grid` with the further bits, up to `most`, that keep the operand's values unrounded."""
+    line, scale = fold(graph, operand), float(grid.scale)
+    factor = line.gain / scale / operand.divisor
+    if any(_denominators(factor)):  # more bits would show how a binary multiplier misses its ties
+        return grid
+    steps = np.append(factor, (line.bias - line.gain * operand.zero_point) / scale)
+    bits = next((n for n in range(most) if not (np.ldexp(steps, n) % 1).any()), most)
+    return replace(grid, scale=np.ldexp(scale, -bits), low=grid.low << bits, high=grid.high << bits)
 
 
 def _codes(lowering: Lowering, stairs: _Staircase, node: Node, fields: dict[str, Any]) -> Value:
@@ -296,7 +311,7 @@ def _rescaled(lowering: Lowering, stairs: _Staircase, fields: dict[str, Any]) ->
     low, high = int(stairs.ends.min()), int(stairs.ends.max())
     scale, zero_point = float(grid.scale), int(grid.zero_point)
     factor, bias = line.gain / scale / operand.divisor, line.bias / scale
-    if grid.rounding == "nearest" and not _has_inexact_ties(factor):
+    if grid.rounding == "nearest" and all(each % 2 for each in _denominators(factor)):
         limits = {"zero_point": zero_point, "low": low, "high": high}
         return scale_steps(lowering, operand, factor, bias, fields | limits, _TOLERANCE)
 
@@ -315,13 +330,15 @@ def _rescaled(lowering: Lowering, stairs: _Staircase, fields: dict[str, Any]) ->
     )
 
 
-def _has_inexact_ties(factors: np.ndarray) -> bool:
+def _denominators(factors: np.ndarray) -> Iterator[int]:
+    """Those of the simple ratios that no binary fraction equals."""
     for factor in np.unique(factors).tolist():
         ratio = Fraction(factor).limit_denominator(1 << 12)
-        is_simple = math.isclose(ratio, factor, rel_tol=1e-12)
-        if is_simple and ratio.denominator % 2 == 0 and ratio.denominator.bit_count() > 1:
-            return True
-    return False
+        # Among longer ratios, one is this close to any factor.
+        is_short = abs(ratio.numerator) * ratio.denominator < 1 << 32
+        is_simple = is_short and math.isclose(ratio, factor, rel_tol=1e-12)
+        if is_simple and ratio.denominator.bit_count() > 1:
+            yield ratio.denominator
 
 
 def drop_bits(value: formula.Expression, bits: int, rounding: str) -> formula.Expression:
@@ -334,5 +351,6 @@ def drop_bits(value: formula.Expression, bits: int, rounding: str) -> formula.Ex
         "away": formula.select(negative, 0, almost_one),
         "half_away": half - negative,
         "half_to_zero": half - 1 + negative,
+        "odd": formula.select((value >> bits) & 1, 0, almost_one),
     }
     return (value + bump.get(rounding, half - 1 + ((value >> bits) & 1))) >> bits

@@ -129,6 +129,38 @@ def test_float_quant_equals_qonnx(tmp_path, sizes, mode, name):
     assert stored_formats(path) == [name]
 
 
+@pytest.mark.parametrize("dtype", [E4M3, E5M2, E2M1])
+@pytest.mark.parametrize("scaled", [False, True])
+def test_an_input_next_to_a_tie_rounds_as_the_runtime(tmp_path, dtype, scaled):
+    numbers = np.unique(np.arange(256, dtype=np.uint8).view(dtype).astype(np.float32))
+    numbers = numbers[np.isfinite(numbers)]
+    ties = (numbers[1:] + numbers[:-1]) / 2 * np.float32(0.3)
+    rows = np.float32([np.nextafter(ties, -np.inf), ties, np.nextafter(ties, np.inf)])
+    model = OnnxModel({"x": (1, len(ties))}, opset=23)
+    x = paired(model, model.op("Mul", "x", np.float32(-1)) if scaled else "x", 0.3, dtype)
+    path = model.save(tmp_path, paired(model, model.op("Relu", x), 0.3, dtype))
+    np.testing.assert_allclose(run_hwgen(path, rows), by_reference(path, rows), rtol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [E4M3, E5M2, E2M1])
+@pytest.mark.parametrize("bias", [0, 2.0**-20, -(2.0**-20)])
+def test_a_small_sum_next_to_a_tie_rounds_as_the_runtime(tmp_path, dtype, bias):
+    step = float(ml_dtypes.finfo(dtype).smallest_subnormal)
+    model = OnnxModel({"x": (1, 2)}, opset=23)
+    matrix = model.op("DequantizeLinear", np.int16([[1 << 14], [1]]), np.float32(2.0**-15))
+    sums = model.op("MatMul", paired(model, "x", 1, dtype), matrix)
+    sums = model.op("Add", sums, np.float32([bias * step])) if bias else sums
+    path = model.save(tmp_path, paired(model, sums, 1, dtype))
+    rows = np.float32([(x, y) for x in range(-3, 4) for y in (-1, 0, 1)]) * np.float32(step)
+    np.testing.assert_array_equal(run_hwgen(path, rows), by_reference(path, rows))
+    if bias > 0:
+        hwgen.emit_rtl(path, tmp_path / "design")
+        [outputs] = hwgen.simulate(
+            tmp_path / "design", data=rows, simulator="icarus"
+        ).outputs.values()
+        np.testing.assert_array_equal(outputs, by_reference(path, rows))
+
+
 @pytest.mark.parametrize(("dtype", "value"), [(E4M3, np.nan), (E5M2, np.inf)])
 def test_a_weight_that_is_no_number_is_refused(tmp_path, dtype, value):
     model = OnnxModel({"x": (1, 2)}, opset=21)

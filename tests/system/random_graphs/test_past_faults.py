@@ -160,13 +160,13 @@ def test_a_leaky_relu_after_bipolar_sums_too_wide_for_a_table(tmp_path):
     np.testing.assert_allclose(run_hwgen(path, samples), run_qonnx(path, samples), rtol=1e-6)
 
 
-def test_a_probe_rounds_a_minifloat_input_as_the_hardware_does(tmp_path):
+def test_a_probe_sees_a_minifloat_input_next_to_a_tie(tmp_path):
     model = QonnxModel({"x": (1, 2)})
     x = model.op("Relu", float_quant(model, "x", 1, 2, 3, 1, 7.5))
     graph = hwgen.quantize(model.save(tmp_path, model.quant(x, 0.5, 8)))
     near_ties = {"x": np.nextafter(np.float32([[6.75, 6.25]]), np.float32([0, 9]))}
     seen = Probe(graph).read(near_ties, ["x", *graph.outputs])
-    assert [values.ravel().tolist() for values in seen.values()] == [[7, 6], [7, 6]]
+    assert [values.ravel().tolist() for values in seen.values()] == [[6.5, 6.5], [6.5, 6.5]]
 
 
 @pytest.mark.parametrize("loadable", [False, True])
