@@ -11,6 +11,7 @@ import numpy as np
 from hwgen.api.search.drop import Scores, classifier_drop, relative_error
 from hwgen.data import Dataset
 from hwgen.graph import Graph
+from hwgen.graph.state import user_outputs
 from hwgen.integer.lowering import lower
 from hwgen.mapping.goal import Goal
 from hwgen.ops import traits
@@ -69,17 +70,16 @@ class Problem:
 
     @property
     def watched(self) -> tuple[str, ...]:
-        """The tensors whose errors count: a classifier's scores before any softmax, or all outputs.
+        """The tensors whose errors count: the outputs, but a classifier's before any softmax.
 
         A softmax hides the error of every sample but the closest calls.
         """
-        graph = self.graph
-        if not class_count(graph):
-            return graph.outputs
-        name = graph.outputs[0]
+        graph, (first, *others) = self.graph, user_outputs(self.graph)
+        name = first
         while (node := graph.producers.get(name)) and traits(node).rearranges:
             name = node.inputs[0]
-        return (node.inputs[0] if node and traits(node).normalizes else graph.outputs[0],)
+        is_softmax = class_count(graph) and node and traits(node).normalizes
+        return (node.inputs[0] if node and is_softmax else first, *others)
 
 
 def score(problem: Problem, layers: Layers) -> dict[str, Any]:
@@ -87,18 +87,20 @@ def score(problem: Problem, layers: Layers) -> dict[str, Any]:
     models = [problem.quantized(layers, fold) for fold in problem.folds]
     design = map_design(lower(models[0]), problem.goal, models[0])
     summary = summarize_types(models[0])
-    first, classes = problem.graph.outputs[0], class_count(problem.graph)
-    likeness, batches = Likeness(), []
+    outputs, classes = user_outputs(problem.graph), class_count(problem.graph)
+    first, likenesses, batches = outputs[0], defaultdict[str, Likeness](Likeness), []
     for model, fold in zip(models, problem.folds, strict=True):
         probe = Probe(model)
-        names = [name for name in problem.watched if name in probe.visible] or [first]
+        pairs = zip(problem.watched, outputs, strict=True)
+        names = [name if name in probe.visible else output for name, output in pairs]
         for _, exact in Pairing(problem.graph, model, ()).float_values(fold.scored):
             rounded = probe.read(exact, {first, *names})
             for name in names:
-                likeness.add(exact[name], rounded[name])
+                likenesses[name].add(exact[name], rounded[name])
             if classes:
                 sides = (side[name] for side in (exact, rounded) for name in (first, names[0]))
                 batches.append([values.reshape(-1, classes) for values in sides])
+    likeness = min(likenesses.values(), key=lambda each: each.sqnr)
     if classes:
         columns = [np.concatenate(parts) for parts in zip(*batches, strict=True)]
         known = [fold.scored.labels for fold in problem.folds if fold.scored.labels is not None]
@@ -106,13 +108,16 @@ def score(problem: Problem, layers: Layers) -> dict[str, Any]:
         drop = classifier_drop(Scores(*columns[:2]), Scores(*columns[2:]), labels)
     else:
         drop = relative_error(likeness)
+    unseen = max(
+        _unseen_loss(problem.graph, *pair) for pair in zip(models, problem.folds, strict=True)
+    )
     multipliers: dict[str, int] = defaultdict(int)
     for stage in design.stages:
         for layer, count in stage.products.items():
             multipliers[layer] += count
     return {
-        "drop": drop.measured,
-        "expected_drop": drop.expected,
+        "drop": max(drop.measured, unseen),
+        "expected_drop": max(drop.expected, unseen),
         "sqnr": likeness.sqnr,
         "area": problem.goal.technology.prices.of(design.area),
         "estimate": {key: math.ceil(amount) for key, amount in asdict(design.area).items()},
@@ -123,16 +128,34 @@ def score(problem: Problem, layers: Layers) -> dict[str, Any]:
     }
 
 
+def _unseen_loss(source: Graph, model: Graph, fold: Fold) -> float:
+    """The check against float's worst loss in the outputs that are not known to be class scores.
+
+    A regressor's largest value can stay the largest, and a small channel adds little to an RMS.
+    """
+    first, *others = user_outputs(source)
+    is_scored = class_count(source) and fold.scored.labels is not None
+    if is_scored and not others:
+        return -math.inf
+    outputs = Reference(source, fold.scored).figures(model, golden_probe(model))
+    if is_scored or (class_count(source) and outputs[first].agreement is not None):
+        del outputs[first]
+    return max((figures.loss for figures in outputs.values()), default=-math.inf)
+
+
 def own_damage(problem: Problem, layers: Layers) -> dict[str, Any]:
-    """By rounded tensor, the error energy in the watched tensors that its layer causes alone."""
+    """By rounded tensor, the sum of the watched tensors' shares of noise from its layer alone."""
     fold = problem.folds[0]
     model = problem.quantized(layers, fold)
     rounded = [name for name, tensor in model.tensors.items() if tensor.quantization]
     pairing, watched = Pairing(problem.graph, model, {*rounded, *model.outputs}), problem.watched
-    damage = {layer.tensor: Likeness() for layer in pairing.layers}
+    damage = {layer.tensor: {name: Likeness() for name in watched} for layer in pairing.layers}
     for _, exact in pairing.float_values(fold.scored.head(_SENSITIVITY_SAMPLES)):
         for layer in pairing.layers:
             alone = pairing.alone(layer, exact, watched)
             for name in watched:
-                damage[layer.tensor].add(exact[name], alone[name])
-    return {name: likeness.noise for name, likeness in damage.items()}
+                damage[layer.tensor][name].add(exact[name], alone[name])
+    return {
+        tensor: sum(each.noise / (each.signal or 1) for each in found.values())
+        for tensor, found in damage.items()
+    }

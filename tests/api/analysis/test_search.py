@@ -11,7 +11,7 @@ from hwgen.api.search import search
 from hwgen.api.search.drop import Scores, classifier_drop
 from hwgen.api.search.folds import split
 from hwgen.data import Dataset
-from tests.models import OnnxModel
+from tests.models import OnnxModel, run_onnx
 
 OPTIONS = {"max_drop": 12, "repairs": "none", "calibrator": "minmax", "multipliers": 2, "jobs": 1}
 
@@ -85,6 +85,32 @@ def test_a_model_that_is_no_classifier(tmp_path):
     assert result.start.drop < result.best.drop <= 12
     with pytest.raises(hwgen.CheckError, match="already drops"):
         hwgen.search(path, x, max_drop=0.01, jobs=1)
+
+
+@pytest.mark.parametrize("shape", [(1, 4), (1, 2, 2)])
+def test_a_small_second_output_is_kept_too(tmp_path, shape):
+    model = OnnxModel({"x": (1, 16)})
+    large = model.op("MatMul", "x", model.weights(16, 4, scale=100))
+    hidden = model.op("Relu", model.op("MatMul", "x", model.weights(16, 32, scale=0.1)))
+    small = model.op("MatMul", hidden, model.weights(32, 4, scale=0.1))
+    path = model.save(tmp_path, model.op("Reshape", large, np.array(shape)), small)
+    np.save(data := tmp_path / "x.npy", model.weights(200, 16))
+    hwgen.search(path, data, config := tmp_path / "w.toml", **OPTIONS | {"max_drop": 6})
+    assert "accept_loss" not in tomllib.loads(config.read_text())
+    exact = np.concatenate([run_onnx(path, {"x": x[None]})[small] for x in np.load(data)])
+    error = hwgen.run(path, data, config=config).outputs[small] - exact
+    assert np.square(error).mean() < 0.06 * exact.var()
+
+
+def test_a_regressor_whose_largest_value_never_changes_is_kept(tmp_path):
+    model = OnnxModel({"x": (1, 16)})
+    hidden = model.op("Relu", model.op("MatMul", "x", model.weights(16, 32, scale=0.1)))
+    y = model.op("Gemm", hidden, model.weights(32, 3, scale=0.1), np.float32([3, 0, 0]))
+    path, x = model.save(tmp_path, y), model.weights(200, 16)
+    best = hwgen.search(path, x, **OPTIONS | {"max_drop": 2}).best
+    exact = np.concatenate([run_onnx(path, {"x": row[None]})[y] for row in x])
+    error = hwgen.run(path, x, layers=best.layers, repairs="none").outputs[y] - exact
+    assert (np.square(error).mean(axis=0) < 0.1 * exact.var(axis=0)).all()
 
 
 def test_refusals(classifier, tmp_path):
