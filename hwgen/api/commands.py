@@ -146,7 +146,7 @@ def run(
     check_save(save, [model, *settings.values()], settings.get("force"))
     graph = prepared_graph(model, settings, progress)
     settings["data"] = dataset = dataset_for(data, graph)
-    graph, _ = quantize_graph(graph, settings, progress)
+    graph, _ = quantize_graph(graph, settings, progress, for_one_run=True)
     program = lower(graph)
     outputs = detected(program.epilogue, host.run(program, dataset, progress))
     save_outputs(outputs, save, settings.get("force"))

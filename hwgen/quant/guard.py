@@ -70,11 +70,13 @@ def quantize_checked(
     *,
     accept_loss: bool = False,
     pixels: Collection[str] = (),
+    for_one_run: bool = False,
 ) -> Graph:
     """`graph`, all or part of which is in float, quantized and with its record.
 
     If `origin` is the default range, any `data` serves only to check the result. The inputs
-    named in `pixels` take raw pixels, so their range is known.
+    named in `pixels` take raw pixels, so their range is known. A model `for_one_run` meets no
+    other data, so its data may be blank.
     """
     calibration = None if origin == "default_range" else data
     unstated = calibration is None and recipe.input_range is None
@@ -82,8 +84,8 @@ def quantize_checked(
         if not activation_bits(graph, recipe):  # logic on booleans has no range to guess
             return quantize(graph, None, recipe, progress)
         raise _needs_data(f"{graph.name} is a float model, which guessed ranges can ruin")
-    if origin == "calibrate" and data is not None and not accept_loss:
-        _refuse_blank_inputs(graph, data)
+    if calibration is not None and not (accept_loss or (origin == "data" and for_one_run)):
+        _refuse_blank_inputs(graph, calibration)
     if origin == "data" and is_quantized(graph):  # nobody asked to round what the model does not
         wide = recipe.widths.default.over(Bits(activation_bits=WIDE_BITS))
         recipe = replace(recipe, widths=replace(recipe.widths, default=wide))
@@ -192,7 +194,7 @@ def _refusal(source: Graph, attempt: _Attempt, reference: Reference, origin: Ori
 
 def _needs_data(cause: str) -> InputError:
     return InputError(
-        f"{cause}. Give about a hundred typical inputs with --calibrate DATA.npz, or state the "
+        f"{cause}. Give about 200 typical inputs with --calibrate DATA.npz, or state the "
         "inputs' range with --default-range LOW,HIGH, which leaves accuracy unchecked."
     )
 

@@ -26,7 +26,7 @@ _log = logging.getLogger(__name__)
 
 
 def quantize_graph(
-    graph: Graph, settings: Options, progress: Progress
+    graph: Graph, settings: Options, progress: Progress, *, for_one_run: bool = False
 ) -> tuple[Graph, Dataset | None]:
     """The quantized graph, and the calibration data if there is any that it takes as input."""
     origin, recipe = _origin(settings), quantization_recipe(settings)
@@ -43,7 +43,14 @@ def quantize_graph(
     else:
         accepted = bool(settings.get("accept_loss"))
         quantized = quantize_checked(
-            graph, data, origin, recipe, progress, accept_loss=accepted, pixels=steps
+            graph,
+            data,
+            origin,
+            recipe,
+            progress,
+            accept_loss=accepted,
+            pixels=steps,
+            for_one_run=for_one_run,
         )
     quantized = carry_masks(graph, quantized)
     if starts := settings.get("inputs"):

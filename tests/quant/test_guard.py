@@ -67,6 +67,12 @@ def test_calibration_data_of_zeros_is_refused(network):
         hwgen.quantize(network, calibrate=0 * SAMPLES)
 
 
+def test_no_design_is_calibrated_on_test_data_of_zeros(network, tmp_path):
+    with pytest.raises(InputError, match="'x' is all zero"):
+        hwgen.build(network, tmp_path / "design", data=0 * SAMPLES)
+    assert not (tmp_path / "design").exists()
+
+
 def test_the_stored_figure_is_the_golden_model_s_and_reaches_every_report(network, tmp_path):
     hwgen.quantize(network, stored := tmp_path / "model.hwg", calibrate=SAMPLES)
     exact, rounded = outputs(hwgen.run_float(network, SAMPLES)), outputs(hwgen.run(stored, SAMPLES))
