@@ -11,7 +11,7 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 FORCED := $(if $(filter-out 0,$(FORCE)),--force)
 
-.PHONY: help install demo litex test matrix soak operators pages lint format clean emit sim synth pnr bitstream program flash
+.PHONY: help install demo litex test matrix soak pages lint format clean emit sim synth pnr bitstream program flash
 
 help:
 	@echo "make demo     train a small CNN, turn it into RTL and simulate it"
@@ -51,10 +51,8 @@ matrix: $(INSTALLED)
 soak: $(INSTALLED)
 	$(BIN)/python -m tests.system.random_graphs --graphs $(GRAPHS) --seed $(SEED) --simulator $(SIMULATOR) $(ARGS)
 
-operators: $(INSTALLED)
+pages: $(INSTALLED)
 	$(BIN)/hwgen ops --markdown > docs/operators.md
-
-pages: operators
 	$(BIN)/hwgen passes --markdown > docs/passes.md
 
 ifndef MODEL

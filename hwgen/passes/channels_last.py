@@ -1,7 +1,6 @@
 """Move transposes and reshapes until they cancel, vanish into weights or reach the graph's edge.
 
-Frontends wrap each channels-last operator in two transposes. `transposes.rules` says which nodes
-they can pass, and this file how far they go.
+Frontends wrap each channels-last operator in two transposes.
 
 Before: no dead nodes, and constants are folded. After: values change their order only next to a
 graph input or output, or where the model itself reorders them between two layers that mind.

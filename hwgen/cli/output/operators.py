@@ -18,7 +18,7 @@ _ON_CONSTANTS = "TFLite, on shapes and constants only"
 _INTRODUCTION = """\
 # Operators
 
-<!-- Written by `make operators`. Edit an operator's `summary` and `limits`, not this page. -->
+<!-- Written by `make pages`. Edit an operator's `summary` and `limits`, not this page. -->
 
 `hwgen ops` prints these lists, with the operators of your [plug-ins](developing.md#plug-ins),
 and `hwgen ops NAME` looks one up. The guide to models describes

@@ -21,8 +21,9 @@ _INTRODUCTION = """\
 
 The *standard rewrites* simplify every model on import. They are listed in their order, from
 `remove_dead_nodes` on, and each gets the model as the earlier ones leave it. Every pass takes
-`--config`, `--outputs` and `--sequence-length`. Other passes run after the standard rewrites, and
-after the pixel, YUV, pruning and `--passes` [options](command-line.md#options)."""
+`--config`, `--outputs`, `--input-shape`, `--signature` and `--sequence-length`. Other passes run
+after the standard rewrites, and after the
+pixel, YUV, pruning and `--passes` [options](command-line.md#options)."""
 
 _COMMANDS = {QuantizeOptions: "quantize", EmitOptions: "emit"}
 

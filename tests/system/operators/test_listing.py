@@ -32,7 +32,7 @@ def ops(capsys, *arguments):
 
 def test_the_page_is_up_to_date():
     page = (ROOT / "docs" / "operators.md").read_text(encoding="utf-8")
-    assert page == python("-m", "hwgen", "ops", "--markdown"), "run: make operators"
+    assert page == python("-m", "hwgen", "ops", "--markdown"), "run: make pages"
 
 
 def test_the_list_has_every_operator_and_both_formats(capsys):
