@@ -35,7 +35,7 @@ def quantize(
         )
         if output is None:
             return
-        hwgen.quantize(quantized, output, force=flags["force"])
+        hwgen.quantize(quantized, output, force=options.or_force_key(flags["force"], flags.config))
     types = quantization_text.describe_types(hwgen.quantization_summary(quantized))
     with terminal.progress_bar() as progress:
         summary = hwgen.inspect(quantized, progress=progress)

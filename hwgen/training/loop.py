@@ -86,7 +86,7 @@ def finetune(
     tuned = _recorded(trainable.graph(), source, samples)
     if "target" in tuned.metadata:
         verify(tuned).require("Lower the learning rate, or give these layers more bits.")
-    return api.quantize(tuned, output)
+    return api.quantize(tuned, output, force=settings.get("force"))
 
 
 def _check_schedule(epochs: int, learning_rate: float, batch_size: int) -> None:
