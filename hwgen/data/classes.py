@@ -43,7 +43,7 @@ def number_classes(
         return _by_name(names, given, origin, advice) if given else None
     known = expected.classes
     are_known = _places(known).keys() >= set(map(plain_name, names))
-    if not are_known and all(name.isdecimal() and len(name) < 10 for name in names):
+    if not are_known and _are_numbers(names):
         return Classes({name: int(name) for name in names})
     if known and (are_known or not expected.for_calibration):
         advice = f"the model lacks: it has {listed(known)}. Rename it, or set classes in [{table}]"
@@ -65,6 +65,24 @@ def number_classes(
     return Classes({name: n for n, name in enumerate(names)}, tuple(names) if count else ())
 
 
+def disputed_orders(names: Collection[str], expected: Expected) -> tuple[list[str], ...]:
+    """All classes sorted as text and as numbers, if that changes the place of one of `names`."""
+    known = _places(expected.classes)
+    if not expected.class_count or not _are_numbers(names) or known.keys() >= set(names):
+        return ()
+    if known and not any(map(str.isdecimal, known)):  # trained on words, so these are their places
+        return ()
+    # Classes without a folder here had one in training, and shifted the others.
+    width = max((len(name) for name in names if name.startswith("0")), default=1)
+    absent = set(range(expected.class_count)) - set(map(int, names))
+    every = [*names]
+    if len(every) < expected.class_count:
+        every += [str(number).zfill(width) for number in absent]
+    as_text, as_numbers = sorted(every), sorted(every, key=int)
+    moved = {one for one, other in zip(as_text, as_numbers, strict=True) if one != other}
+    return () if moved.isdisjoint(names) else (as_text, as_numbers)
+
+
 def named_classes(labels: np.ndarray, known: Sequence[str]) -> np.ndarray | None:
     """The numbers of labels that are text, or None unless the model knows all of these names."""
     if labels.dtype.kind not in "UO" or labels.size != len(labels):
@@ -73,6 +91,24 @@ def named_classes(labels: np.ndarray, known: Sequence[str]) -> np.ndarray | None
     if not _places(known).keys() >= set(map(plain_name, names)):
         return None
     return np.array([*_by_name(names.tolist(), known, "", "").numbers.values()])[each]
+
+
+def why_no_classes(labels: np.ndarray, known: Sequence[str]) -> str:
+    """What is wrong with labels that give no class numbers, and what to do about it."""
+    if labels.dtype.kind not in "USO":
+        return (
+            "they are neither class numbers nor one-hot rows. For a classifier, store each "
+            "sample's class number as y. Otherwise leave y out"
+        )
+    knows = f"has only the classes {listed(known)}" if known else "remembers no class names"
+    return (
+        f"they are text, and the model {knows}. Store each sample's class number as y, counting "
+        "the model's outputs from 0"
+    )
+
+
+def _are_numbers(names: Collection[str]) -> bool:
+    return all(name.isdecimal() and len(name) < 10 for name in names)
 
 
 def _places(classes: Sequence[str]) -> dict[str, int]:

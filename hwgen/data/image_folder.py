@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
-from hwgen.data.classes import Classes, number_classes, plain_name
+from hwgen.data.classes import Classes, disputed_orders, number_classes, plain_name
 from hwgen.data.dataset import Dataset
 from hwgen.data.pictures import PictureFitter, resized
 from hwgen.data.quoting import listed
@@ -33,6 +33,7 @@ _log = logging.getLogger(__name__)
 @DATASETS.register("images", *_ENDINGS)
 class ImageFolder:
     repeatable = True
+    why_unlabelled = ""
 
     def __init__(self, request: Request) -> None:
         root = self._root = request.path
@@ -58,13 +59,15 @@ class ImageFolder:
         root, expected, given = self._root, request.expected, request.images.get("classes")
         if not all(folders):
             if any(folders):
-                _log.warning("No labels: %s has images outside its class folders.", root)
+                self.why_unlabelled = (
+                    f"{root} has images outside its class folders. Move them into one."
+                )
             return None
         names = {parts[0] for parts in folders}
         known = set(map(plain_name, expected.classes))
         if given is None and not known.issuperset(map(plain_name, names)):
             if len(names) > 1 and _SPLITS.issuperset(map(plain_name, names)):
-                _log.warning("No labels: %s holds the sets %s. Name one.", root, listed(names))
+                self.why_unlabelled = f"{root} holds the sets {listed(names)}. Name one."
                 return None
             if (
                 not known
@@ -74,6 +77,13 @@ class ImageFolder:
                 # An empty folder is a class without samples, so the later ones keep their numbers.
                 names |= {path.name for path in _entries(root) if _is_branch(path)}
             if len(names) == 1 and not min(names).isdecimal():
+                return None
+            if orders := disputed_orders(names, expected):
+                self.why_unlabelled = (
+                    f"the folders in {root} are numbers, which sort in two ways. Set classes in "
+                    f"[images] to the order of your training: [{listed(orders[0])}] if it sorted "
+                    f"them as text, as torchvision and Keras do, or else [{listed(orders[1])}]."
+                )
                 return None
         return number_classes(sorted(names), given, expected, root, "images")
 

@@ -13,7 +13,7 @@ import numpy as np
 from hwgen.data import cifar, idx
 from hwgen.data.arrays import NamedArrays, Rows, rows_of
 from hwgen.data.checks import check_counts, class_numbers, fitted, input_key
-from hwgen.data.classes import named_classes
+from hwgen.data.classes import named_classes, why_no_classes
 from hwgen.data.dataset import Arrays, Dataset, StreamedDataset, joined
 from hwgen.data.image_folder import ImageFolder, common_size
 from hwgen.data.iterables import Recording, as_batch, items_of
@@ -105,9 +105,11 @@ def load_dataset(
     expected: Expected | None = None,
 ) -> Dataset:
     """The samples of `source`, or its first `limit`. Large data is read again on every pass."""
-    reading = _Reading(source, graph_inputs, expected or Expected())
+    expected = expected or Expected()
+    reading = _Reading(source, graph_inputs, expected)
     kept: list[Arrays] = []
-    labels, labelled, samples, size = array.array("q"), False, 0, 0
+    labels, samples, size = array.array("q"), 0, 0
+    fault = getattr(reading.items, "why_unlabelled", "")
     for batch in reading.checked(limit):
         samples += len(batch)
         size += sum(values.nbytes for values in batch.inputs.values())
@@ -115,9 +117,12 @@ def load_dataset(
             # An iterable may fill the same buffer again.
             kept.append({name: values.copy() for name, values in batch.inputs.items()})
         if batch.labels is not None:
-            labelled, numbers = True, class_numbers(batch.labels)
-            if numbers is None and expected:
+            numbers = class_numbers(batch.labels)
+            if numbers is None:
                 numbers = named_classes(batch.labels, expected.classes)
+            if numbers is None:
+                cause = why_no_classes(batch.labels, expected.classes)
+                fault = f"those in {reading.origin} are unused, as {cause}."
             labels.extend(() if numbers is None else numbers.tolist())
     if not samples:
         raise InputError(
@@ -125,11 +130,10 @@ def load_dataset(
             "used up before. Give at least one sample."
         )
     classes = np.frombuffer(labels, np.int64) if len(labels) == samples else None
-    if labelled and classes is None:
-        _log.warning(
-            "The labels in %s are neither class numbers nor one-hot rows, so they are unused.",
-            reading.origin,
-        )
+    if labels and classes is None and not fault:
+        fault = f"only some samples in {reading.origin} have one. Give a label to each."
+    if fault and not expected.for_calibration:  # which needs none, and often reads the same data
+        _log.warning("No labels: %s", fault)
     if size <= _KEPT_BYTES and len(kept) <= _KEPT_PARTS:
         return Dataset(joined(kept), classes)
     return StreamedDataset(lambda: (b.inputs for b in reading.checked(limit)), samples, classes)
