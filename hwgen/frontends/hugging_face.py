@@ -4,7 +4,7 @@ import inspect
 import json
 import logging
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,11 @@ _HEADS = (
     "ForTokenClassification",
     "ForImageClassification",
     "ForQuestionAnswering",
+)
+# Base checkpoints name the head that they were pre-trained with, and are used without it.
+_PRETRAINING_HEADS = (
+    *("ForPreTraining", "ForMaskedLM", "ForMaskedImageModeling"),
+    *("LMHeadModel", "ForCausalLM", "ForConditionalGeneration"),
 )
 _OWN_POOLING = (
     "Load the encoder with transformers, wrap it in a module that pools, and pass that to the "
@@ -67,7 +72,10 @@ def load_pretrained(name: str) -> torch.nn.Module:
             dtype=torch.float32,
             output_loading_info=True,
         )
-        return _with_pooling(_without_untrained(model, report["missing_keys"], name), name)
+        module = _with_pooling(_without_untrained(model, report["missing_keys"], name), name)
+        if module is model and stored_as not in ("", type(model).__name__):
+            _check_dropped(report["unexpected_keys"], stored_as, name)
+        return module
     except InputError:
         raise
     except Exception as error:  # each library that reads a damaged file has a type of its own
@@ -79,6 +87,22 @@ def load_pretrained(name: str) -> torch.nn.Module:
         transformers.logging.set_verbosity(verbosity)
         if shows_progress:
             transformers.logging.enable_progress_bar()
+
+
+def _check_dropped(unused: Collection[str], stored_as: str, name: str) -> None:
+    """For a model that was saved from another class, and so left the weights `unused`."""
+    whole = "load it with that class and pass the module to the Python API"
+    if stored_as.endswith(_PRETRAINING_HEADS):
+        _log.warning(
+            "%s is a %s, and is read without its pre-training head. To keep the head, %s.",
+            *(name, stored_as, whole),
+        )
+    elif lost := sorted(key for key in unused if not key.endswith("_ids") and "pooler." not in key):
+        raise InputError(
+            f"{name} is a {stored_as}, whose head ({lost[0]}) hwgen does not read from files. To "
+            f"keep the head, {whole}. For the encoder alone, load it with transformers.AutoModel "
+            "and save that."
+        )
 
 
 def _without_untrained(model: Any, missing: list[str], name: str) -> Any:
