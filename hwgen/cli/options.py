@@ -40,8 +40,10 @@ _ALL = declared.flags_of(declared.Options)
 if TYPE_CHECKING:
     Config: TypeAlias = Path | None
     Force: TypeAlias = bool | None
+    AcceptScale: TypeAlias = bool | None
 else:
     Config, Force = (flag_annotation(name, _ALL[name]) for name in ("config", "force"))
+    AcceptScale = flag_annotation("accept_scale", _ALL["accept_scale"])
 
 ModelFlags = Annotated[Flags, FlagsOf(declared.ModelOptions)]
 ReadOnlyFlags = Annotated[Flags, FlagsOf(declared.QuantizeOptions, without=("force",))]

@@ -32,18 +32,27 @@ def report(
     ] = None,
     config: options.Config = None,
     force: options.Force = None,
+    accept_scale: options.AcceptScale = None,
 ) -> None:
     """Write a design's report as one HTML page."""
+    from hwgen.steps.options.reading import merged_options
+
     directory = options.or_key(directory, config, "output")
-    force = options.or_force_key(force, config)
+    flags = {"config": config, "data": data, "force": force, "accept_scale": accept_scale}
+    settings = merged_options(flags)
+    if samples is None and "data" in settings:  # without data, the key is for the simulation
+        samples = settings.get("samples")
     with terminal.progress_bar() as progress:
         path = hwgen.write_report(
             directory,
             output,
-            data=data,
+            data=settings.get("data"),
             samples=samples,
             source=source,
-            force=force,
+            images=settings.get("images"),
+            csv=settings.get("csv"),
+            accept_scale=settings.get("accept_scale"),
+            force=settings.get("force"),
             progress=progress,
         )
     terminal.say(f"Wrote {path}")

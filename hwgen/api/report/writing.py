@@ -11,9 +11,11 @@ from hwgen.backend.flow.errors import FlowError
 from hwgen.backend.flow.results import PAGE_FILE, current_report, opened
 from hwgen.backend.flow.swap import FILE_LIST, listed_files, swap
 from hwgen.sim.plan import Plan
+from hwgen.steps.options.reading import resolve
 from hwgen.steps.preparing import Model
 from hwgen.support.errors import InputError, cannot_write
-from hwgen.support.options import Data, FilePath
+from hwgen.support.option_tables import CsvOptions, ImageOptions
+from hwgen.support.options import Data, FilePath, SimOptions
 from hwgen.support.outputs import check_destination
 from hwgen.support.own_files import PAGE, check_replaceable, make_way, write_own
 from hwgen.support.progress import Progress, no_progress
@@ -28,6 +30,9 @@ def write_report(
     data: Data = None,
     samples: int | None = None,
     source: "Model | None" = None,
+    images: ImageOptions | None = None,
+    csv: CsvOptions | None = None,
+    accept_scale: bool | None = None,
     force: bool | None = False,
     progress: Progress = no_progress,
 ) -> Path:
@@ -40,6 +45,8 @@ def write_report(
         raise InputError("--source and --samples need --data DATA, the inputs to measure on.")
     if samples is not None and samples < 1:
         raise InputError(f"The number of samples must be at least 1, not {samples}.")
+    reading = {"data": data, "accept_scale": accept_scale, "images": images, "csv": csv}
+    data = resolve(reading, SimOptions).get("data")
     folder = Path(directory)
     path = folder / PAGE_FILE if output is None else Path(output)
     try:

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import hwgen
@@ -63,3 +64,21 @@ def test_a_folder_without_a_whole_design_is_refused(folder, tmp_path):
         report["design"]["stages"].pop()
     with pytest.raises(InputError, match="Emit the design again"):
         hwgen.write_report(folder)
+
+
+def test_the_configuration_names_the_data_and_how_to_read_it(folder, tmp_path):
+    def page(keys, *flags):
+        (config := tmp_path / "hwgen.toml").write_text(keys)
+        with pytest.raises(SystemExit) as ending:
+            main(["report", str(folder), "--config", str(config), *flags])
+        return None if ending.value.code else (folder / "report.html").read_bytes()
+
+    large = IMAGES * 1000
+    rows = large.reshape(len(large), -1)
+    np.savetxt(tmp_path / "rows.csv", rows[:, ::-1], delimiter=",")
+    keys = f'data = "rows.csv"\nsamples = 3\n[csv]\ncolumns = {[*range(32, 0, -1)]}'
+    wanted = hwgen.write_report(folder, data=large, samples=3, accept_scale=True).read_bytes()
+    assert page(keys) is None
+    assert page(f"accept_scale = true\n{keys}") == page(keys, "--accept-scale") == wanted
+    assert page(keys, "--accept-scale", "--samples", "2") not in (None, wanted)
+    assert page("samples = 3") == hwgen.write_report(folder).read_bytes() != wanted
