@@ -9,7 +9,8 @@ from hwgen.api import commands
 from hwgen.api.regression.inputs import received
 from hwgen.api.regression.results import Figures
 from hwgen.api.regression.suite import Case
-from hwgen.backend.flow.families import RESOURCES
+from hwgen.api.regression.tools import Versions, versions
+from hwgen.backend.flow.families import FAMILIES, RESOURCES
 from hwgen.frontends.zoo import zoo_model
 from hwgen.steps.options.reading import data_source
 from hwgen.steps.preparing import dataset_for
@@ -18,7 +19,9 @@ from hwgen.support.options import EmitOptions, QuantizeOptions, SimOptions, Synt
 _CYCLES = ("interval_cycles", "latency_cycles")
 
 
-def measure(root: Path, case: Case) -> Figures:
+def measure(root: Path, case: Case) -> tuple[Figures, Versions]:
+    """The figures, and the tools that gave them."""
+    tools = set()
     options = received(case.options, root)
     model = options.pop("model")
     if (stored := zoo_model(model)) and stored.suits(options):
@@ -32,6 +35,11 @@ def measure(root: Path, case: Case) -> Figures:
         if case.simulate:
             result = commands.simulate(folder, **_of(SimOptions, options))
             accuracy = result.accuracy
+            tools.add("verilator")  # a shell's bus needs it with either simulator
+            if str(options.get("simulator")).lower() == "icarus":
+                tools.add("iverilog")
+            if options.get("netlist"):
+                tools.add("yosys")
             if options.get("stalls") or options.get("resets"):
                 # Timing under random pauses says nothing about the design.
                 same = {key: options[key] for key in ("simulator", "netlist") if key in options}
@@ -47,7 +55,11 @@ def measure(root: Path, case: Case) -> Figures:
             synth = commands.synthesize(folder, config=_of(SynthOptions, options))
             figures |= {f"synth_{key}": synth[key] for key in RESOURCES}
             figures |= {"fmax_mhz": synth["fmax_mhz"]} if "fmax_mhz" in synth else {}
-    return {key: _short(value) for key, value in figures.items()}
+            tools.add("yosys")
+            if (router := FAMILIES[synth["family"]].router) and options.get("route") is not False:
+                tools.add(router.nextpnr)
+    # Asked last, as a tool may have installed itself on the way.
+    return {key: _short(value) for key, value in figures.items()}, versions(root, sorted(tools))
 
 
 def _golden_accuracy(model: Any, options: Mapping[str, Any]) -> float | None:

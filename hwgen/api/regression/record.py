@@ -3,11 +3,13 @@
 import hashlib
 import json
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from hwgen.api.regression.results import Figures
 from hwgen.api.regression.suite import Case
+from hwgen.api.regression.tools import Versions
 from hwgen.steps.options.writer import write_configuration
 from hwgen.support.atomic import write_atomically
 from hwgen.support.errors import InputError
@@ -26,12 +28,14 @@ class Record:
                 f"Cannot keep results in {folder}: {error.strerror}. Name a folder with --output."
             ) from error
 
-    def figures(self, case: Case, digest: str | None) -> Figures | None:
-        """None unless the case's last run had this digest and ran through."""
+    def figures(
+        self, case: Case, digest: str | None, current: Callable[[Versions], bool]
+    ) -> Figures | None:
+        """None unless the case's last run had this digest and `current` tools, and ran through."""
         with suppress(OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError):
             stored = json.loads(self._file(case, ".json").read_bytes())
             numbers = all(type(value) in (int, float) for value in stored["figures"].values())
-            if digest and stored["digest"] == digest and numbers:
+            if digest and stored["digest"] == digest and numbers and current(stored["tools"]):
                 return dict(stored["figures"])
         return None
 
@@ -40,8 +44,8 @@ class Record:
         if TOML.origin(path := self._file(case, ".toml")) == "hwgen":
             path.unlink(missing_ok=True)
 
-    def keep(self, case: Case, digest: str | None, figures: Figures) -> None:
-        content = {"case": case.name, "digest": digest, "figures": figures}
+    def keep(self, case: Case, digest: str | None, figures: Figures, tools: Versions) -> None:
+        content = {"case": case.name, "digest": digest, "tools": tools, "figures": figures}
         write_atomically(self._file(case, ".json"), json.dumps(content, indent=1).encode())
 
     def configuration(self, case: Case) -> Path:

@@ -24,6 +24,7 @@ from hwgen.api.regression.measure import measure
 from hwgen.api.regression.record import Record
 from hwgen.api.regression.results import CaseResult, Figures, RegressResult
 from hwgen.api.regression.suite import Case, read_suite
+from hwgen.api.regression.tools import Versions, versions
 from hwgen.support.errors import CheckError, HwgenError, InputError
 from hwgen.support.options import FilePath
 from hwgen.support.outputs import check_destination
@@ -33,7 +34,7 @@ from hwgen.support.progress import Progress, no_progress
 from hwgen.support.toml_file import unknown_key
 from hwgen.support.wording import counted
 from hwgen.support.workers import Reply, Workers, open_workers
-from hwgen.support.workers.parcel import pack_plugins
+from hwgen.support.workers.parcel import Parcel, pack_plugins
 
 _log = logging.getLogger(__name__)
 
@@ -120,6 +121,7 @@ class _Runner:
     def __init__(self, workers: Workers, packer: Packer, record: Record) -> None:
         self._workers, self._packer, self._record = workers, packer, record
         self._running: dict[Future[Reply], tuple[Case, str | None, float]] = {}
+        self._tools: Versions = {}
 
     def results(self, cases: Sequence[Case], rerun: bool) -> Iterator[CaseResult]:
         for case in cases:
@@ -130,7 +132,7 @@ class _Runner:
             except InputError as error:
                 yield self._failed(case, error)
                 continue
-            if not rerun and (figures := self._record.figures(case, shipment.digest)):
+            if not rerun and (figures := self._record.figures(case, shipment.digest, self._has)):
                 yield replace(_passed(case, figures), unchanged=True)
                 continue
             self._record.forget(case)
@@ -139,14 +141,24 @@ class _Runner:
         while self._running:
             yield from self._finished()
 
+    def _has(self, tools: Versions) -> bool:
+        """Asks a worker, once for each tool: a cluster's are not this machine's."""
+        if unknown := sorted(tools.keys() - self._tools.keys()):
+            reply = self._workers.submit(Parcel(), versions, unknown).result()
+            if reply.error:
+                return False
+            self._tools |= reply.value
+        return tools.items() <= self._tools.items()
+
     def _finished(self) -> Iterator[CaseResult]:
         for future in wait(self._running, return_when=FIRST_COMPLETED).done:
             (case, digest, start), reply = self._running.pop(future), future.result()
             if reply.error:
                 result = self._failed(case, reply.error)
             else:
-                self._record.keep(case, digest, reply.value)
-                result = _passed(case, reply.value)
+                figures, tools = reply.value
+                self._record.keep(case, digest, figures, tools)
+                result = _passed(case, figures)
             notes = (*reply.warnings, *result.notes)
             yield replace(result, notes=notes, seconds=time.monotonic() - start)
 

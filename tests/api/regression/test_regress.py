@@ -10,6 +10,8 @@ import pytest
 import tomli_w
 
 import hwgen
+from hwgen.api.regression.tools import versions
+from hwgen.backend.toolchain import find_tool
 from hwgen.quant.calibrators import CALIBRATORS
 from hwgen.support.workers import open_workers
 from hwgen.support.workers.parcel import Parcel
@@ -116,6 +118,52 @@ def test_a_failure_is_neither_accepted_nor_skipped(again, monkeypatch, tmp_path)
     status, text = again()
     assert status == 1 and "0 unchanged" in text and marks() == {"good": ["failure"]}
     assert (tmp_path / "copy/suite.baseline.toml").read_bytes() == baseline
+
+
+def stand_in(folder, name, version, real="false"):
+    """A program that gives this version, and otherwise is `real`."""
+    program = folder / name
+    program.write_text(
+        f'#!/bin/sh\ncase "$1" in --version|-V) echo "{version}";; *) exec "{real}" "$@";; esac\n'
+    )
+    program.chmod(0o755)
+
+
+def test_a_case_runs_again_when_one_of_its_tools_has_changed(inputs, tmp_path, monkeypatch):
+    tools = {name: find_tool(name) for name in ("verilator", "yosys")}
+    shared = {"model": str(inputs / "net.onnx"), "calibrate": str(inputs / "data.npz")}
+    shared |= {"multipliers": 1, "simulate": False}
+    models = {
+        "predicted": shared,
+        "simulated": shared | {"simulate": True, "samples": 2},
+        "synthesized": shared | {"synthesize": True, "route": False},
+    }
+    suite = tmp_path / "suite.toml"
+    suite.write_text(tomli_w.dumps({"models": models}))
+
+    def ran():
+        result = hwgen.regress(suite, jobs=1)
+        assert result.passed
+        return [case.name for case in result.cases if not case.unchanged]
+
+    # The pinned Verilator has its compiler beside it.
+    path = [str(tmp_path), os.environ["PATH"], str(tools["verilator"].parent)]
+    monkeypatch.setenv("PATH", os.pathsep.join(path))
+    stand_in(tmp_path, "yosys", "Yosys 0.99", tools["yosys"])
+    stand_in(tmp_path, "verilator", "Verilator 5.998", tools["verilator"])
+    assert ran() == list(models)
+    stand_in(tmp_path, "yosys", "Yosys 0.99+12", tools["yosys"])
+    assert ran() == ["synthesized"]
+    stand_in(tmp_path, "verilator", "Verilator 5.999", tools["verilator"])
+    assert ran() == ["simulated"]
+
+
+def test_the_versions_of_icarus_and_nextpnr(tmp_path, monkeypatch):
+    lines = {"iverilog": "Icarus Verilog version 13.0 (devel)", "nextpnr-ice40": "nextpnr-0.11-4"}
+    for name, line in (lines | {"icepack": ""}).items():
+        stand_in(tmp_path, name, line)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert versions(tmp_path, lines) == lines
 
 
 @pytest.mark.parametrize(
