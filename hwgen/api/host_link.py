@@ -109,14 +109,15 @@ class HostLink:
         arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         arrays = detected(program.epilogue, arrays)
         save_outputs(arrays, save, force)
-        ports = self._plan.inputs + self._plan.outputs
+        # The count stops whenever the core waits for a chunk, though its stages work on.
+        exact = all(port.chunks == 1 for port in self._plan.inputs + self._plan.outputs)
         return BoardRun(
             outputs=arrays,
             samples=len(dataset),
             accuracy=top1_accuracy(arrays, dataset.labels),
             retries=self._session.retries - retries,
-            cycles=np.array(cycles),
-            cycles_exact=all(port.chunks == 1 for port in ports),
+            cycles=np.array(cycles) if exact else None,
+            cycles_exact=exact,
         )
 
     def clear_state(self) -> None:

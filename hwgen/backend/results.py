@@ -79,10 +79,10 @@ class BuildResult:
 class BoardRun(RunResult):
     """What a board returned. `retries` counts the frames that had to be sent again.
 
-    `cycles` has the core's clock cycles for each sample, counted on the chip. With `cycles_exact`
-    that is its latency; otherwise the frames went in chunks, and the waits for them are left out.
+    `cycles` has each sample's latency, counted on the chip. If frames go in several chunks, the
+    chip's count is not the latency: `cycles` is then None, and `cycles_exact` is false.
     """
 
     retries: int
-    cycles: np.ndarray
+    cycles: np.ndarray | None
     cycles_exact: bool

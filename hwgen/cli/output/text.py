@@ -231,12 +231,11 @@ def describe_board_run(result: "BoardRun") -> Lines:
         f"Ran {result.samples:,} sample{'s' * (result.samples != 1)} on the board: 0 mismatches, "
         f"{result.retries:,} {'retry' if result.retries == 1 else 'retries'}"
     )
-    counts = " to ".join(f"{n:,}" for n in sorted({result.cycles.min(), result.cycles.max()}))
-    if result.cycles_exact:
+    if result.cycles is not None:
+        counts = " to ".join(f"{n:,}" for n in sorted({result.cycles.min(), result.cycles.max()}))
         yield f"Counted on the chip: latency {counts} cycles"
     else:
-        yield f"Counted on the chip: {counts} cycles, too few as frames travel in chunks"
-        yield "`hwgen sim` measures the latency."
+        yield "The chip cannot time frames that travel in chunks. `hwgen sim` measures the latency."
     yield from _accuracy(result)
 
 

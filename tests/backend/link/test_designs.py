@@ -5,6 +5,7 @@ import pytest
 
 import hwgen
 from hwgen.backend.emit import emit_design
+from hwgen.cli.output.text import describe_board_run
 from hwgen.integer.builder import ProgramBuilder
 from hwgen.integer.primitives import Reduction
 from hwgen.integer.range import Range
@@ -23,7 +24,9 @@ def test_the_chip_counts_the_latency_that_simulation_measures(tiny, board):
         result = link.run(random_inputs(tiny_program(), 300))  # the sequence number wraps
     assert result.retries == 0
     assert result.cycles_exact
-    assert set(result.cycles) == {map_program(tiny_program(), Goal(multipliers=1)).latency}
+    latency = map_program(tiny_program(), Goal(multipliers=1)).latency
+    assert set(result.cycles) == {latency}
+    assert f"Counted on the chip: latency {latency:,} cycles" in describe_board_run(result)
 
 
 def test_the_link_works_at_the_boards_baud_rate(tiny):
@@ -57,7 +60,7 @@ def test_large_frames_go_in_chunks_as_the_core_needs_them(tmp_path):
     peak = builder.pool(slow, Reduction.MAX, name="peak", kernel=(2, 2), stride=(2, 2))
     program = builder.finish(total, small, peak)
     ports = PortStyle(input_width=64, output_width=96, reset_low=True)
-    design = emit(program, tmp_path, Goal(multipliers=1, ports=ports))
+    emit(program, tmp_path, Goal(multipliers=1, ports=ports))
     data = random_inputs(program, 1)
     with hwgen.VirtualBoard(tmp_path) as board, faulty_line(board.port) as line:
         with hwgen.HostLink(tmp_path, line.port, timeout=20) as link:
@@ -67,8 +70,10 @@ def test_large_frames_go_in_chunks_as_the_core_needs_them(tmp_path):
             line.arm(to_host={3000: lambda byte: [byte ^ 4]})
             assert link.run(data).retries == 1
     assert clean.retries == 0
-    assert not clean.cycles_exact
-    assert 0 < clean.cycles.max() < 1.1 * design.latency
+    assert (clean.cycles, clean.cycles_exact) == (None, False)
+    assert list(describe_board_run(clean))[1:] == [
+        "The chip cannot time frames that travel in chunks. `hwgen sim` measures the latency."
+    ]
 
 
 def test_video_ports_and_a_core_that_is_slower_than_the_line(tmp_path):
