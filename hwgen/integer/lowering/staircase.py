@@ -33,7 +33,7 @@ _MOST_STEPS = 256
 _LARGEST_TABLE = 1 << 10
 _MOST_ENUMERATED = 1 << 17
 # In steps of the result: the most that a rescale's added constant may be off by.
-_TOLERANCE = 2.0**-16
+_TOLERANCE, _FINE_TOLERANCE = 2.0**-16, 1 / 4
 # Below a step of the result. Another runtime's rounding is followed more closely than need be.
 _GUARD_BITS, _RUNTIME_GUARD_BITS = 5, 12
 _FINE_BITS, _MOST_FRACTION_BITS = 28, 16
@@ -313,7 +313,10 @@ def _rescaled(lowering: Lowering, stairs: _Staircase, fields: dict[str, Any]) ->
     factor, bias = line.gain / scale / operand.divisor, line.bias / scale
     if grid.rounding == "nearest" and all(each % 2 for each in _denominators(factor)):
         limits = {"zero_point": zero_point, "low": low, "high": high}
-        return scale_steps(lowering, operand, factor, bias, fields | limits, _TOLERANCE)
+        # A step of a minifloat's fine grid is far below one of the format already.
+        is_fine = bits_short_of_float32(lowering, fields["output"])
+        tolerance = _FINE_TOLERANCE if is_fine else _TOLERANCE
+        return scale_steps(lowering, operand, factor, bias, fields | limits, tolerance)
 
     if lowering.loadable:
         return None
@@ -324,7 +327,7 @@ def _rescaled(lowering: Lowering, stairs: _Staircase, fields: dict[str, Any]) ->
     bits = max(1, min(_MOST_FRACTION_BITS, _FINE_BITS - max(-low, high).bit_length()))
     limits = {"zero_point": added_before << bits, "low": low << bits, "high": high << bits}
     inner = fields | limits | {"output": f"{fields['output']}.fine"}
-    fine = scale_steps(lowering, operand, factor * 2**bits, bias * 2**bits, inner, 1 / 4)
+    fine = scale_steps(lowering, operand, factor * 2**bits, bias * 2**bits, inner, _FINE_TOLERANCE)
     return lowering.builder.elementwise(
         [fine], lambda x: drop_bits(x, bits, grid.rounding) + (zero_point - added_before), **fields
     )

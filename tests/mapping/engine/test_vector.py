@@ -84,14 +84,15 @@ def test_tables_are_filled_by_the_microcode():
 
 
 @pytest.mark.parametrize("rounding", list(Rounding))
-def test_a_rescale_whose_product_passes_64_bits_keeps_every_tie(rounding):
-    builder, limits = ProgramBuilder(), Range(-(1 << 42), 1 << 42)
+@pytest.mark.parametrize("bits", [42, 57])
+def test_a_rescale_whose_product_passes_64_bits_keeps_every_tie(rounding, bits):
+    builder, limits = ProgramBuilder(), Range(-(1 << bits), 1 << bits)
     scales = {"multiplier": [(1 << 31) - 1, 3 << 29, -(1 << 30), 5], "shift": [50, 40, 31, 3]}
     wide = {"low": -(1 << 40), "high": 1 << 40, "rounding": rounding}
     builder.rescale(builder.input("x", (4,), limits), name="scale", offset=7, **scales, **wide)
     [step], random = builder.steps, np.random.default_rng(0)
     arrays, terms = rescaling(step, limits)
-    x = random.integers(-(1 << 12), 1 << 12, (999, 4)) << random.integers(0, 31, (999, 4))
+    x = random.integers(-(1 << 12), 1 << 12, (999, 4)) << random.integers(0, bits - 11, (999, 4))
     operands = [
         np.broadcast_to(each, x.shape).astype(np.int64).ravel() for each in (x - 7, *arrays)
     ]

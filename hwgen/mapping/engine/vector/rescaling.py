@@ -71,9 +71,11 @@ def _spare_bits(step: Rescale) -> int:
 
 def _without_low_bits(value: Expression, multiplier: Expression, dropped: int) -> Expression:
     """One bit stands for the product's `dropped` lowest ones, as it is only asked if any is set."""
+    is_wide = value.range.magnitude.bit_length() + dropped > _MOST_BITS
+    whole, split = (multiplier, value) if is_wide else (value, multiplier)
     mask = (1 << dropped) - 1
-    low = value * (multiplier & mask)
-    return (value * (multiplier >> dropped) + (low >> dropped) << 1) + less(0, low & mask)
+    low = whole * (split & mask)
+    return (whole * (split >> dropped) + (low >> dropped) << 1) + less(0, low & mask)
 
 
 def _shifted(product: Expression, shift: Expression, done: int, rounding: Rounding) -> Expression:
