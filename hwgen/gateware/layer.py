@@ -97,8 +97,9 @@ class Layer(Component):
         self._exposed = {
             name: part
             for part in self._chain
+            for roms in [{*roms_of(part)}]
             for name in part.signature.members
-            if name == "clear_state" or name[1:].isdigit() or name in roms_of(part)
+            if name == "clear_state" or name[1:].isdigit() or name in roms
         }
         members = {name: part.signature.members[name] for name, part in self._exposed.items()}
         super().__init__({**members, "o0": Out(stream.Signature(result))})

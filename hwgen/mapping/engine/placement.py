@@ -16,6 +16,8 @@ from hwgen.mapping.engine.bands import Bands, Task
 _START, _END, _BORN, _DIES = range(4)
 _NOWHERE = -(1 << 60)
 _ROUNDS, _PROMOTION, _HOPELESS = 5, 2.5, 1.1
+_MOST_BOXES = 1024
+"""Those of two pieces are compared in pairs, so a long piece's neighbouring runs share a box."""
 
 
 class Placement:
@@ -70,15 +72,12 @@ def _first_rows(bands: Bands, seams: bool) -> dict[Task, list[int]]:
 
 def _boxes(bands: Bands, task: Task, rows: range) -> np.ndarray:
     """The words and the times of each run of rows that live equally long."""
-    born, dies = (
-        times[task][rows.start : rows.stop].tolist() for times in (bands.born, bands.dies)
-    )
-    boxes: list[list[int]] = []
-    for row, life in enumerate(zip(born, dies, strict=True)):
-        if not boxes or tuple(boxes[-1][_BORN:]) != life:
-            boxes.append([math.floor(task.words(row)), 0, *life])
-        boxes[-1][_END] = math.ceil(task.words(row + 1))
-    return np.array(boxes)
+    born, dies = (times[task][rows.start : rows.stop] for times in (bands.born, bands.dies))
+    firsts = np.flatnonzero(np.r_[True, (born[1:] != born[:-1]) | (dies[1:] != dies[:-1])])
+    firsts = firsts[:: math.ceil(len(firsts) / _MOST_BOXES)]
+    edges = [task.words(row) for row in (*firsts.tolist(), len(rows))]
+    lives = np.minimum.reduceat(born, firsts), np.maximum.reduceat(dies, firsts)
+    return np.stack([np.floor(edges[:-1]), np.ceil(edges[1:]), *lives], axis=1).astype(np.int64)
 
 
 def _attempts(pieces: list[np.ndarray], aim: float) -> Iterator[tuple[list[int], int]]:

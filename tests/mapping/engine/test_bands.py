@@ -38,7 +38,9 @@ def test_random_bands_are_exact_and_on_time(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_no_row_is_overwritten_before_its_last_reader(seed):
+@pytest.mark.parametrize("boxes", [2, 1024])
+def test_no_row_is_overwritten_before_its_last_reader(seed, boxes, monkeypatch):
+    monkeypatch.setattr("hwgen.mapping.engine.placement._MOST_BOXES", boxes)
     random = np.random.default_rng(seed)
     program = random_program(random, most_rows=30) if seed else residual_network()
     placement = in_random_bands(Schedule(partition(program), 4, 4), random).placement
