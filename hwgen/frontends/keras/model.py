@@ -166,6 +166,10 @@ class _Translation:
                 self._unsupported[call.name] = kind
         except ValueError as error:
             self._problems[call.name] = f"{kind} {call.name!r}: {error}."
+        except OverflowError:
+            self._problems[call.name] = (
+                f"{kind} {call.name!r}: one of its settings passes 64 bits. Make it smaller."
+            )
         if not made:
             failures |= {call.name}
         names = [call.name, *(self.draft.names.claim(call.name) for _ in results[1:])]

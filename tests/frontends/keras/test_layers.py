@@ -187,6 +187,11 @@ def test_all_that_is_in_the_way_is_named_and_can_be_cut_off():
     assert hwgen.load(model, outputs=["start"]).outputs == ("start",)
 
 
+def test_a_setting_past_64_bits_is_refused():
+    with pytest.raises(hwgen.InputError, match="passes 64 bits"):
+        hwgen.load(branches(SEQUENCE, lambda x: x[:, : 1 << 70]))
+
+
 def test_masks_and_classes_of_the_user_are_refused():
     class Dense(L.Dense):
         def call(self, x):
