@@ -10,7 +10,7 @@ are there. ResNet-18 is downloaded, and needs `pip install ".[benchmarks]"`.
 
 import argparse
 import json
-import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -26,6 +26,13 @@ ROWS = {
 STEPS = "emit", "sim", "route"
 CYCLES_TOLERANCE = 0.05
 ROUTE_LIMIT_SECONDS = 3600
+MEASURE = """
+import json, pathlib, resource, subprocess, sys
+subprocess.run(sys.argv[2:], check=True)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+spent = {"seconds": usage.ru_utime + usage.ru_stime, "megabytes": usage.ru_maxrss / 1024}
+pathlib.Path(sys.argv[1]).write_text(json.dumps(spent))
+"""
 
 
 def resnet18():
@@ -46,11 +53,11 @@ def emit(source, folder, board):
     """In a process of its own, whose time and memory are noted."""
     [model] = source.glob("model.*")
     command = [sys.executable, "-m", "hwgen", "emit", model, "--board", board, "-o", folder]
-    _, status, usage = os.wait4(os.posix_spawn(sys.executable, command, os.environ), 0)
-    if status:
+    # A child's peak starts at its parent's, so a small process stands between the two.
+    if subprocess.run(
+        [sys.executable, "-c", MEASURE, folder.with_suffix(".json"), *command], check=False
+    ).returncode:
         sys.exit(f"{model} could not be emitted.")
-    spent = {"seconds": usage.ru_utime + usage.ru_stime, "megabytes": usage.ru_maxrss / 1024}
-    folder.with_suffix(".json").write_text(json.dumps(spent))
 
 
 def simulate(source, folder):

@@ -271,11 +271,13 @@ class Figures(NamedTuple):
 
 def speed_cells(report, model, goal):
     found = Figures.of(report)
+    # The digest does not cover the code that plans, emits and simulates.
+    steps = [step for step in report["seconds"] if step not in ("plan", "emit and sim")]
     return [
         *(f"{found.cycles:,}", found.mhz or NOT_ROUTED),
         f"**{found.cycles / found.mhz / 1000:.3f}**" if found.mhz else NOT_ROUTED,
         *(*RECORDS_MS[model], found.cells_text, found.dsp, found.bram),
-        ", ".join(f"{step} {spent:.0f}" for step, spent in report["seconds"].items()),
+        ", ".join(f"{step} {report['seconds'][step]:.0f}" for step in steps) or NOT_ROUTED,
         report.get("digest", "none"),
     ]
 
