@@ -21,6 +21,7 @@ from hwgen.integer.lowering.curves.kernels import FUNCTIONS, tflite_function
 from hwgen.integer.lowering.multipliers import fixed_point as multiplier_and_shift
 from hwgen.integer.program import Value
 from hwgen.integer.rounding import shift_right
+from hwgen.ops import OPERATORS
 
 INT8, UINT8, INT16 = (-128, 127), (0, 255), (-32768, 32767)
 _INPUT_FRACTION_BITS = 27
@@ -43,9 +44,10 @@ def _activation(lowering: Lowering, node: Node) -> Operand | None:
         centred = np.arange(value.range.low, value.range.high + 1) - int(source.zero_point)
         if (entries := kernel(centred, scale, grid)) is None:
             return None
-        value = lowering.builder.table(
-            value, entries.clip(*codes), **step_fields(node, result.name)
-        )
+        entries = entries.clip(*codes)
+        if lowering.has_target and _steps_off(node, centred * scale, entries, grid) > 1:
+            return None  # on a coarse input these kernels saturate early, even at zero
+        value = lowering.builder.table(value, entries, **step_fields(node, result.name))
     elif node.operator in _INTERPOLATED and codes == INT16:
         if lowering.has_target:  # these kernels are off by up to two steps
             return None
@@ -55,6 +57,11 @@ def _activation(lowering: Lowering, node: Node) -> Operand | None:
     else:
         return tflite_function(lowering, node)
     return Operand.of_codes(value, grid, result.shape)
+
+
+def _steps_off(node: Node, inputs: np.ndarray, entries: np.ndarray, grid: Quantization) -> float:
+    exact = OPERATORS[node.operator].compute([inputs], node.attributes) / grid.scale
+    return float(np.abs((exact + grid.zero_point).clip(grid.low, grid.high) - entries).max())
 
 
 def _fixed_point_curve(
