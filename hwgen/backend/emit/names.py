@@ -59,7 +59,7 @@ def _sizes(parameters: Mapping[str, Any]) -> Iterator[str]:
     for key, value in parameters.items():
         items = value if isinstance(value, tuple) else (value,)
         if all(isinstance(item, Integral) for item in items) and max(items, default=0) > 1:
-            yield key + "x".join(map(str, items[:_SIZES_IN_A_NAME]))
+            yield key + "x".join(map(str, items[:_SIZES_IN_A_NAME])).replace("-", "m")
         for spec in items:
             if hasattr(spec, "build"):
                 inner = inner | {k: v for k, v in vars(spec).items() if k not in inner}

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import hwgen
+from hwgen.backend.emit.names import ModuleNames
 from hwgen.data import Dataset
 from hwgen.integer import host
 from hwgen.integer.lowering import lower
@@ -22,7 +23,7 @@ from tests.exports.onnx_checks import checked, run_runtime
 from tests.frontends.quantized.models import QonnxModel, run_hwgen, run_qonnx
 from tests.frontends.tflite.checks import check_exact
 from tests.frontends.tflite.layers import Net
-from tests.models import OnnxModel
+from tests.models import OnnxModel, run_onnx
 from tests.system.formats.test_onnx import float_quant
 from tests.system.operators.case import Case, Input
 from tests.system.operators.cases import CASES
@@ -167,6 +168,20 @@ def test_a_probe_sees_a_minifloat_input_next_to_a_tie(tmp_path):
     near_ties = {"x": np.nextafter(np.float32([[6.75, 6.25]]), np.float32([0, 9]))}
     seen = Probe(graph).read(near_ties, ["x", *graph.outputs])
     assert [values.ravel().tolist() for values in seen.values()] == [[6.5, 6.5], [6.5, 6.5]]
+
+
+@pytest.mark.parametrize(("operator", "step"), [("Tanh", 8), ("Sigmoid", 4), ("Sigmoid", 20)])
+def test_a_curve_of_a_coarse_input_is_within_a_step(tmp_path, operator, step):
+    model, x = OnnxModel({"x": (1, 256)}), np.float32([step * np.arange(-128, 128)])
+    path = model.save(tmp_path, model.op(operator, "x"))
+    actual = run_hwgen(path, x, calibrate=x, calibrator="minmax", repairs="none")
+    [exact] = run_onnx(path, {"x": x}).values()
+    np.testing.assert_allclose(actual, exact, atol=np.ptp(exact) / 255)
+
+
+def test_a_negative_constant_gives_a_module_a_valid_name():
+    name = ModuleNames("net").shared("spread", {"constants": (0, 83, -15)})
+    assert name == "net_spread_constants0x83xm15"
 
 
 @pytest.mark.parametrize("loadable", [False, True])
