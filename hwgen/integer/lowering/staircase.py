@@ -7,6 +7,7 @@ A curve on a wide value is interpolated, to within a step; the first two are wit
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
@@ -26,6 +27,7 @@ from hwgen.integer.lowering.minifloats import bits_short_of_float32
 from hwgen.integer.lowering.unrounded import is_linear
 from hwgen.integer.program import Value
 from hwgen.ops import OPERATORS, traits
+from hwgen.support.errors import InputError
 
 _FEW_STEPS = 64
 # Where a `Rescale` cannot do the work, thresholds serve up to this many steps.
@@ -145,12 +147,17 @@ def round_as_float(lowering: Lowering, operand: Operand, node: Node) -> Operand:
     assert grid is not None
     if grid.axis is not None:
         raise refusal(node, "its result has a scale per channel", "Use a single scale.")
-    if (most := bits_short_of_float32(lowering, tensor.name)) and is_linear(operand):
-        grid = _refined(lowering.graph, operand, grid, most)
     fields = rounding_fields(operand, node)
-    rule = _loaded_codes if lowering.loadable and not _stays(operand, grid) else _codes
-    value = rule(lowering, _Staircase(lowering.graph, operand, grid), node, fields)
-    return Operand.of_codes(value, grid, tensor.shape)
+
+    def codes_on(grid: Quantization) -> Operand:
+        rule = _loaded_codes if lowering.loadable and not _stays(operand, grid) else _codes
+        value = rule(lowering, _Staircase(lowering.graph, operand, grid), node, fields)
+        return Operand.of_codes(value, grid, tensor.shape)
+
+    if (most := bits_short_of_float32(lowering, tensor.name)) and is_linear(operand):
+        with suppress(InputError):  # a bias that dwarfs its sums leaves no room for more bits
+            return codes_on(_refined(lowering.graph, operand, grid, most))
+    return codes_on(grid)
 
 
 def _refined(graph: Graph, operand: Operand, grid: Quantization, most: int) -> Quantization:

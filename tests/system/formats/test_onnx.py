@@ -161,6 +161,15 @@ def test_a_small_sum_next_to_a_tie_rounds_as_the_runtime(tmp_path, dtype, bias):
         np.testing.assert_array_equal(outputs, by_reference(path, rows))
 
 
+def test_a_bias_that_dwarfs_its_sums_rounds_to_a_wide_format(tmp_path):
+    model = OnnxModel({"x": (1, 40)}, opset=21)
+    matrix = model.op("DequantizeLinear", np.ones((40, 2), np.int8), np.float32([1e-20, 0.01]))
+    sums = model.op("MatMul", paired(model, "x", 0.03, np.int8), matrix)
+    y = paired(model, model.op("Add", sums, np.float32([1.3, 0.1])), 2.0**-14, E5M2)
+    path = model.save(tmp_path, y)
+    np.testing.assert_array_equal(run_hwgen(path, ROWS), by_reference(path, ROWS))
+
+
 @pytest.mark.parametrize(("dtype", "value"), [(E4M3, np.nan), (E5M2, np.inf)])
 def test_a_weight_that_is_no_number_is_refused(tmp_path, dtype, value):
     model = OnnxModel({"x": (1, 2)}, opset=21)
