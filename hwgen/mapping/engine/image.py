@@ -28,6 +28,7 @@ from hwgen.mapping.engine.codes import elements_and_shifts
 from hwgen.mapping.engine.constants import constants_of
 from hwgen.mapping.engine.jobs import Job
 from hwgen.mapping.engine.schedule import Instruction, Schedule
+from hwgen.support.errors import CheckError
 
 _BODY_GRANULE = 64
 _WEIGHED = attrgetter("job", "channels", "slices", "summed", "block_rows", "borrows", "has_tables")
@@ -114,7 +115,9 @@ def image_words(schedule: Schedule, spec: EngineSpec) -> tuple[int, ...]:
             words.append(checksum % (1 << size))
             checksum = _summed(checksum, words[-1:], spec)
     image = np.array(words, f"<u{size // 8}").view("<u8").tolist()
-    assert len(image) == length >= BURST_WORDS
+    assert len(image) == length
+    if length < BURST_WORDS:  # a reader asks for a burst before it knows the image's length
+        raise CheckError("This model is too small for an engine. Use --architecture stream.")
     return tuple(image)
 
 

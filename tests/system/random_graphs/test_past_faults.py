@@ -179,6 +179,14 @@ def test_a_curve_of_a_coarse_input_is_within_a_step(tmp_path, operator, step):
     np.testing.assert_allclose(actual, exact, atol=np.ptp(exact) / 255)
 
 
+def test_an_image_shorter_than_a_burst_is_refused(tmp_path):
+    model = OnnxModel({"x": (1, 6)})
+    path = model.save(tmp_path, model.op("Tile", "x", np.array([1, 3])))
+    options = {"calibrate": model.weights(8, 6), "board": "icebreaker", "architecture": "engine"}
+    with pytest.raises(hwgen.CheckError, match="too small for an engine"):
+        hwgen.emit_rtl(path, tmp_path / "design", **options)
+
+
 def test_a_negative_constant_gives_a_module_a_valid_name():
     name = ModuleNames("net").shared("spread", {"constants": (0, 83, -15)})
     assert name == "net_spread_constants0x83xm15"
